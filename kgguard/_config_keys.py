@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin
 
-from kgguard._config_sections import Section
 from kgguard._config_yaml import Document, Location
+from kgguard._settings.base import Section
 
 # Each key maps to the keys below it, or to None where it holds a value.
 Keys = dict[str, "Keys | None"]

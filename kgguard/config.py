@@ -2,55 +2,66 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from kgguard import _config_sections as sections
 from kgguard._config_keys import keys_of, settings_in
 from kgguard._config_yaml import Document, Location, parse_yaml
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._migration.redirects import OLD_DEFAULT, redirected, refuse_old_workspace
+from kgguard._settings.audit import Audit
+from kgguard._settings.base import Section, section
+from kgguard._settings.database import Database
+from kgguard._settings.models import Embedder, Llm, Reranker
+from kgguard._settings.policy import Policy
+from kgguard._settings.server import Server
+from kgguard._settings.service import Service
+from kgguard._settings.workspace import Graph, Retention, Workspace
 from kgguard._validation import describe_problem, describe_validation
 from kgguard.errors import InvalidInput
 
 __all__ = ["Config", "load_config"]
 
 _PATH_VARIABLES = ("KGGUARD_CONFIG", "GRAPHITI_LOCAL_CONFIG", "KG_MCP_CONFIG")
+# Each extra, and a module that it installs.
+_CLIENTS = {"neo4j": "neo4j", "falkordb": "falkordb", "opa": "opa_client", "postgresql": "psycopg"}
 
 
-class Config(sections.Section):
+class Config(Section):
     """The settings in the file at `path`, with defaults filled in and every path absolute."""
 
     path: Path
-    graph: sections.Graph
-    workspace: sections.Workspace = sections.section()
-    retention: dict[str, sections.Retention] = sections.section()
-    policy: sections.Policy = sections.section()
-    audit: sections.Audit = sections.section()
-    database: sections.Database
-    server: sections.Server = sections.section()
-    llm: sections.Llm = sections.section()
-    embedder: sections.Embedder = sections.section()
-    reranker: sections.Reranker = sections.section()
+    graph: Graph
+    workspace: Workspace = section()
+    retention: dict[str, Retention] = section()
+    policy: Policy = section()
+    audit: Audit = section()
+    database: Database
+    server: Server = section()
+    service: Service = section()
+    llm: Llm = section()
+    embedder: Embedder = section()
+    reranker: Reranker = section()
 
     def unsupported(self) -> list[str]:
-        """A cause and a fix for each setting that this release cannot honour."""
-        checks = (
-            (
-                self.database.provider != "ladybug",
-                f"database.provider is {self.database.provider}, but this release stores its "
-                "graph in Ladybug only; set it to ladybug and restore a snapshot of the old graph",
-            ),
-            (
-                self.policy.engine != "embedded",
-                "policy.engine is opa, but this release runs Rego in its own process only; "
-                "set it to embedded",
-            ),
-        )
-        return [sentence for applies, sentence in checks if applies]
+        """A cause and a fix for each setting that needs an extra which is not installed."""
+        chosen = {"database.provider": self.database.provider, "policy.engine": self.policy.engine}
+        return [
+            f"{key} is {extra}, whose client is not installed; install kgguard with the extra "
+            f"`{extra}`, as in `pip install '.[{extra}]'`"
+            for key, extra in chosen.items()
+            if extra in _CLIENTS and not _is_installed(_CLIENTS[extra])
+        ]
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    return find_spec(module) is not None
 
 
 def find_config(path: Path | None = None, env: Mapping[str, str] | None = None) -> Path:
@@ -169,8 +180,8 @@ workspace:
 def starter_config(groups: Sequence[str], profile: str) -> str:
     """The file that `kg init` writes. Raises InvalidInput for a bad group or profile."""
     try:
-        sections.Graph.model_validate({"groups": groups, "workspace_dir": "workspace"})
-        sections.Workspace.model_validate({"profile": profile})
+        Graph.model_validate({"groups": groups, "workspace_dir": "workspace"})
+        Workspace.model_validate({"profile": profile})
     except ValidationError as error:
         raise InvalidInput(describe_validation(error)) from None
     # Quoted, so that other YAML readers also take a group such as `no` or `2024` as text.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from kgguard._config_sections import Audit
 from kgguard._files import private_dir, shown
+from kgguard._settings.audit import Audit
 from kgguard.audit._note import MAX_NOTE_CHARS, Checkpoint
 from kgguard.errors import Failed
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from kgguard._anchors.http import post, unexpected
-from kgguard._config_sections import Witness
+from kgguard._settings.audit import Witness
 from kgguard._store.ledger import Ledger
 from kgguard._store.view import Head, Log
 from kgguard.audit._cosignature import cosigned, witness_key

@@ -88,4 +88,4 @@ def _versions() -> Verdict:
 def _supported(site: Site) -> Verdict:
     if unsupported := site.config.unsupported():
         return "fail", ". ".join(unsupported)
-    return "ok", "this release honours every setting"
+    return "ok", "every extra that the settings need is installed"

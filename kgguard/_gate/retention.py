@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 
 from kgguard._change_set import Details
-from kgguard._config_sections import Retention
 from kgguard._gate.call import Call
 from kgguard._gate.erasure import propose_erasure
 from kgguard._gate.erasure_plan import ErasurePlan
@@ -11,6 +10,7 @@ from kgguard._gate.quotes import words_of
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups
 from kgguard._records import Fact
+from kgguard._settings.workspace import Retention
 from kgguard._store import erasing
 from kgguard._store.append import Draft
 from kgguard._store.records import Accounted

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kgguard._anchors.silences import HEARTBEAT
-from kgguard._config_sections import Audit
 from kgguard._gate.call import Call
 from kgguard._gate.registry import Json, Operation, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._gate.site import Site
+from kgguard._settings.audit import Audit
 from kgguard.audit._changes import ROLES
 from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import timestamp

@@ -5,9 +5,9 @@ import traceback
 
 import pytest
 
-from kgguard._config_sections import Llm
 from kgguard._graph.extraction import TransientModelError, wire
 from kgguard._graph.extraction.failures import for_status
+from kgguard._settings.models import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
 FAULTS = {

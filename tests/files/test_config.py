@@ -232,10 +232,12 @@ def test_no_refusal_echoes_a_secret(form):
     ("key", "value"),
     [
         ("database.provider", "neo4j"),
-        ("policy.engine", "opa, url: x"),
+        ("policy.engine", "opa, url: 'http://127.0.0.1:1'"),
     ],
 )
-def test_a_setting_that_cannot_be_honoured_is_reported(key, value):
+def test_a_setting_whose_extra_is_not_installed_is_reported(key, value, monkeypatch):
+    assert load(nested(key, value)).unsupported() == []
+    monkeypatch.setattr("kgguard.config._is_installed", lambda module: False)
     (sentence,) = load(nested(key, value)).unsupported()
     assert sentence.startswith(key)
     assert SECRET not in sentence

@@ -85,10 +85,6 @@ FAULTS = {
         lambda w: set_config(w, "server", transport="streamable-http"),
         {"transport": "fail"},
     ),
-    "unsupported": (
-        lambda w: set_config(w, "database", provider="neo4j"),
-        {"settings": "fail", "database": "warn"},
-    ),
 }
 
 

@@ -12,7 +12,6 @@ from graphiti_core.prompts import prompt_library
 from graphiti_core.prompts.dedupe_edges import EdgeDuplicate
 from graphiti_core.search.search_config_recipes import EDGE_HYBRID_SEARCH_RRF
 
-from kgguard._config_sections import Llm
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction.clients import KeepOrder, Model, Vectors
 from kgguard._graph.extraction.document import Document
@@ -20,6 +19,7 @@ from kgguard._graph.extraction.drafts import Draft, records_of
 from kgguard._graph.extraction.endpoint import Endpoint
 from kgguard._graph.graphiti_file import GraphFile
 from kgguard._graph.graphiti_ladybug import LadybugDriver
+from kgguard._settings.models import Llm
 from kgguard.errors import Failed
 
 # A staging graph serves one group, whose real name may hold a dot, which Graphiti refuses.

@@ -10,10 +10,10 @@ from graphiti_core.llm_client.config import LLMConfig
 from graphiti_core.prompts.models import Message
 from pydantic import BaseModel, ValidationError
 
-from kgguard._config_sections import Llm
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction import failures, wire
 from kgguard._graph.extraction.endpoint import Endpoint
+from kgguard._settings.models import Llm
 from kgguard.errors import KgguardError
 
 _REQUESTS_AT_ONCE = 4

@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from kgguard._config_sections import Llm
 from kgguard._graph.extraction import failures
 from kgguard._graph.extraction.failures import TransientModelError
+from kgguard._settings.models import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
 _REPLY_BYTES = 16 << 20

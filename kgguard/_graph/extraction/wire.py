@@ -5,8 +5,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from kgguard._config_sections import Llm
 from kgguard._graph.extraction import failures
+from kgguard._settings.models import Llm
 
 Json = dict[str, Any]
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)

@@ -1,0 +1,36 @@
+"""The `database` section: where the graph is kept."""
+
+from typing import Literal
+
+from pydantic import (
+    Field,
+    SecretStr,
+)
+
+from kgguard._settings.base import NO_SECRET, AbsolutePath, Port, Section, section
+
+
+class FalkorDB(Section):
+    host: str = "127.0.0.1"
+    port: Port = 6379
+    username: str | None = None
+    password: SecretStr | None = None
+
+
+class Neo4j(Section):
+    uri: str = Field(default="bolt://127.0.0.1:7687", repr=False)
+    username: str = "neo4j"
+    password: SecretStr = NO_SECRET
+
+
+class Ladybug(Section):
+    path: AbsolutePath
+    layout: Literal["single", "per-group"] = "single"
+    directory: AbsolutePath
+
+
+class Database(Section):
+    provider: Literal["ladybug", "falkordb", "neo4j"] = "ladybug"
+    falkordb: FalkorDB = section()
+    neo4j: Neo4j = section()
+    ladybug: Ladybug

@@ -1,0 +1,49 @@
+"""The `server` section: MCP, and who may call it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    model_validator,
+)
+
+from kgguard._settings.base import NO_SECRET, Groups, Section, listed, section
+
+_TOKEN_CHARS = 16
+
+
+def _long_enough(token: SecretStr) -> SecretStr:
+    if len(token) < _TOKEN_CHARS:
+        raise ValueError(f"should have at least {_TOKEN_CHARS} characters")
+    return token
+
+
+class Token(Section):
+    token: Annotated[SecretStr, AfterValidator(_long_enough)]
+    groups: Groups = ()
+    name: str = ""
+
+
+class Auth(Section):
+    token: Annotated[SecretStr, AfterValidator(lambda t: t and _long_enough(t))] = NO_SECRET
+    groups: Groups = ()
+    tokens: tuple[Token, ...] = ()
+
+    @model_validator(mode="after")
+    def _tokens_differ(self) -> Self:
+        tokens = [self.token, *(grant.token for grant in self.tokens)]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError("holds the same token twice; give each its own")
+        return self
+
+
+class Server(Section):
+    transport: Literal["stdio", "streamable-http"] = "stdio"
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    rate_limit_per_minute: int = Field(default=6000, ge=1, le=1_000_000_000)
+    auth: Auth = section()
+    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
