@@ -1,15 +1,20 @@
-"""The web server under MCP over HTTP and the console: its socket, settings and clean stop."""
+"""The web server under each of kgguard's servers: its socket, TLS, settings and clean stop."""
 
 import logging
 import signal
 import socket
+import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
+
+from kgguard.errors import InvalidInput
 
 
 def bind(host: str, port: int, backlog: int | None = None) -> socket.socket:
@@ -20,8 +25,46 @@ def bind(host: str, port: int, backlog: int | None = None) -> socket.socket:
     return listener
 
 
+def tls_files(cert: Path | None, key: Path | None, section: str) -> tuple[Path | None, Path | None]:
+    """The same pair, once it is known to work. Uvicorn would fail later, with a traceback."""
+    if cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, lambda: b"")
+        except OSError:
+            raise InvalidInput(
+                f"{section} must name a readable PEM certificate and its unencrypted key"
+            ) from None
+    return cert, key
+
+
+class _Draining(uvicorn.Server):
+    """It serves on for a while after SIGTERM, so that a load balancer can see that it is going."""
+
+    drain_seconds = 0.0
+    leaves_at: float | None = None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if sig == signal.SIGTERM and self.drain_seconds and self.leaves_at is None:
+            self.leaves_at = time.monotonic() + self.drain_seconds
+        else:
+            super().handle_exit(sig, frame)
+
+    async def on_tick(self, counter: int) -> bool:
+        if self.leaves_at is not None and time.monotonic() >= self.leaves_at:
+            self.should_exit = True
+        return await super().on_tick(counter)
+
+
+def is_stopping(server: uvicorn.Server) -> bool:
+    return server.should_exit or (isinstance(server, _Draining) and server.leaves_at is not None)
+
+
 def quiet_server(
-    app: ASGIApp, stopping_seconds: int, tls_cert: Path | None = None, tls_key: Path | None = None
+    app: ASGIApp,
+    stopping_seconds: int,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    drain_seconds: float = 0,
 ) -> uvicorn.Server:
     # Uvicorn would log a line for each bad request, from anyone.
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL + 1)
@@ -38,7 +81,9 @@ def quiet_server(
         ssl_keyfile=tls_key,
         timeout_graceful_shutdown=stopping_seconds,
     )
-    return uvicorn.Server(config)
+    server = _Draining(config)
+    server.drain_seconds = drain_seconds
+    return server
 
 
 @contextmanager

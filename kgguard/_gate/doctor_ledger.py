@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kgguard._files import shown
-from kgguard._gate.call import active_modules, whole_input
+from kgguard._gate.call import active_modules
 from kgguard._gate.doctor_check import Verdict
-from kgguard._gate.findings import NOTHING
 from kgguard._gate.policies import settings_of
+from kgguard._gate.probes import sample_read
 from kgguard._gate.scope import Reach
 from kgguard._gate.site import Site
 from kgguard._gate.token_config import enrolment
@@ -79,13 +79,7 @@ def policy(site: Site) -> Verdict:
     """The Rego runs in another process, where a crash or an endless loop cannot stop the rest."""
     with site.ledger.view() as view:
         roster, modules = view.roster, active_modules(view)
-    reader = {
-        "time": int(site.sources.now().timestamp()),
-        "needs": ["reader"],
-        "principal": {"name": "local", "kind": "local", "roles": ["reader"]},
-        "findings": NOTHING.for_policy(),
-    }
-    sample = whole_input(roster, reader, "read", "ask", roster.groups[0], "cli")
+    sample = sample_read(site, roster)
     try:
         decision = decide_apart(modules, json.dumps(sample), site.config.policy.timeout_seconds)
     except ValueError:

@@ -65,21 +65,50 @@ NOTHING = Findings()
 
 # The reasons that have an exit of their own, most urgent first. Any other is a plain denial.
 _RANKED = ("secret", "source_required", "not_atomic", "resembles_rejection")
+_REPLACE = "an admin can replace it with `kg policy activate DIR`"
+_PUBLISH = "have an admin run `kg policy activate`, or load the server with the activated files"
+# Each has a cause and a fix.
 _FAULTS = {
-    "policy_error": "the active policy failed or gave no decision",
-    "policy_timeout": "the active policy took too long",
+    "policy_error": ("the active policy failed or gave no decision", _REPLACE),
+    "policy_timeout": ("the active policy took too long", _REPLACE),
+    "policy_server_down": ("no OPA server answers at policy.url", "start it, or correct the URL"),
+    "policy_server_slow": (
+        "the OPA server did not answer in time",
+        "look at its load, or raise policy.timeout_seconds",
+    ),
+    "policy_server_refused": (
+        "the OPA server refused kgguard's request",
+        "check policy.token, and what the server lets that token do",
+    ),
+    "policy_server_untrusted": (
+        "no trusted TLS connection could be made to the OPA server",
+        "check its certificate, policy.ca_file and the scheme of policy.url",
+    ),
+    "policy_missing": (
+        "the OPA server lacks the activated policy, as after a restart",
+        f"try again, and if this lasts, {_PUBLISH}",
+    ),
+    "policy_mismatch": (
+        "the OPA server's policy or data is not what was activated",
+        f"remove what was added there, and {_PUBLISH}",
+    ),
 }
+
+
+def fault_in(reasons: Iterable[str]) -> Denied | None:
+    """The error for a denial that is the engine's failure, and not the policy's answer."""
+    for reason in reasons:
+        if reason in _FAULTS:
+            cause, fix = _FAULTS[reason]
+            return Denied(f"{cause}, which denies the call; {fix}", code=reason)
+    return None
 
 
 def refusal(reasons: tuple[str, ...], findings: Findings, quote: bool = True) -> KgguardError:
     """The error for a denial. With `quote`, it may repeat the rejected texts of the group."""
     others = [reason for reason in reasons if reason not in _RANKED]
-    if fault := next((reason for reason in others if reason in _FAULTS), None):
-        return Denied(
-            f"{_FAULTS[fault]}, which denies the call; an admin can replace it with "
-            "`kg policy activate DIR`",
-            code=fault,
-        )
+    if fault := fault_in(others):
+        return fault
     if others or not reasons:
         return Denied(
             f"the active policy denies this ({', '.join(others) or 'it gives no reason'}); "

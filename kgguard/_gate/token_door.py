@@ -6,10 +6,11 @@ Anyone who can reach the port can be turned away, so the entries for that are bo
 import logging
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from kgguard._gate import probes
 from kgguard._gate.identity import Caller, os_user
 from kgguard._gate.pipeline import SERVER, Gate
 from kgguard._gate.token_config import not_activated
@@ -50,6 +51,10 @@ class Door:
         error = InvalidInput(f"HTTP is not served without a live token; {fix}", code="no_token")
         error.audit_seq = self._record(Caller(SERVER, "none"), "serve", (error.code,), {})
         raise error
+
+    def probes(self) -> dict[str, Callable[[], object]]:
+        """For each backend, a check that raises if calls would fail. None records anything."""
+        return probes.of(self._site)
 
     def identify(self, token: str | None) -> Caller:
         """Records nothing: pass a caller with a `refusal` to `turn_away`."""

@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from kgguard._settings.base import NO_SECRET, Groups, Section, listed, section
+from kgguard._settings.base import NO_SECRET, AbsolutePath, Groups, Section, listed, section
 
 _TOKEN_CHARS = 16
 
@@ -21,6 +21,9 @@ def _long_enough(token: SecretStr) -> SecretStr:
     return token
 
 
+OptionalToken = Annotated[SecretStr, AfterValidator(lambda t: t and _long_enough(t))]
+
+
 class Token(Section):
     token: Annotated[SecretStr, AfterValidator(_long_enough)]
     groups: Groups = ()
@@ -28,7 +31,7 @@ class Token(Section):
 
 
 class Auth(Section):
-    token: Annotated[SecretStr, AfterValidator(lambda t: t and _long_enough(t))] = NO_SECRET
+    token: OptionalToken = NO_SECRET
     groups: Groups = ()
     tokens: tuple[Token, ...] = ()
 
@@ -40,6 +43,17 @@ class Auth(Section):
         return self
 
 
+class Tls(Section):
+    certificate: AbsolutePath | None = None
+    key: AbsolutePath | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("needs both certificate and key, or neither")
+        return self
+
+
 class Server(Section):
     transport: Literal["stdio", "streamable-http"] = "stdio"
     host: str = "127.0.0.1"
@@ -47,3 +61,7 @@ class Server(Section):
     rate_limit_per_minute: int = Field(default=6000, ge=1, le=1_000_000_000)
     auth: Auth = section()
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    tls: Tls = section()
+    log: Literal["requests", "faults"] = "requests"
+    metrics_token: OptionalToken = NO_SECRET
+    drain_seconds: float = Field(default=0, ge=0, le=600)

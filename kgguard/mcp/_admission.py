@@ -1,5 +1,6 @@
 """Whether an HTTP request may come in: its host, its token, its rate and its session."""
 
+import hashlib
 import hmac
 import secrets
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from anyio import to_thread
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
 
+from kgguard._ops import note
 from kgguard.guard import Guard
 from kgguard.mcp._rate import RateLimit
 
@@ -62,7 +64,6 @@ class Admission:
         self.door = guard.door()
         self._hosts = _hosts(settings.allowed_hosts, loopback)
         self._rate = RateLimit(settings.rate_limit_per_minute)
-        self._session_key = secrets.token_bytes(32)
         # Threads of their own, so that a flood of logins takes none from admitted calls.
         self._threads = anyio.CapacityLimiter(8)
 
@@ -72,6 +73,7 @@ class Admission:
             await self._refuse(TurnedAway(refused.status_code, "host_not_allowed", why))
         token = _bearer(request)
         caller = await to_thread.run_sync(self.door.identify, token, limiter=self._threads)
+        note(request.scope, principal=caller.name)
         if caller.refusal:
             challenge = {"WWW-Authenticate": "Bearer"}
             reply = TurnedAway(401, "unauthenticated", str(caller.refusal), challenge)
@@ -84,7 +86,7 @@ class Admission:
         for session in request.headers.getlist(SESSION_HEADER):
             own = self._session(session.partition(".")[0], caller.token)
             if not hmac.compare_digest(session.encode(), own.encode()):
-                why = "this token opened no such session on this server; initialize a new one"
+                why = "this token opened no such session; initialize a new one"
                 await self._refuse(TurnedAway(404, "wrong_session", why), caller)
         return Admitted(self._guard.with_token(token), caller.name, caller.token)
 
@@ -92,9 +94,13 @@ class Admission:
         return self._session(secrets.token_hex(16), admitted.token_id)
 
     def _session(self, nonce: str, token_id: str) -> str:
-        """The ID itself proves which token opened it, so sessions take no memory."""
-        proof = hmac.digest(self._session_key, f"{token_id} {nonce}".encode(), "sha256")
-        return f"{nonce}.{proof.hex()}"
+        """The ID itself says which token opened it, so any gateway can check it.
+
+        It needs no key: a session holds no state and grants nothing, since every request shows
+        its token. A bearer who works out an ID has only opened a session of their own.
+        """
+        bound = hashlib.sha256(f"kgguard session {token_id} {nonce}".encode())
+        return f"{nonce}.{bound.hexdigest()}"
 
     async def _refuse(self, reply: TurnedAway, *caller: Any, reason: str = "") -> NoReturn:
         await to_thread.run_sync(

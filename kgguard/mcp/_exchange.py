@@ -5,6 +5,7 @@ refusal has an entry.
 """
 
 import logging
+import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -15,15 +16,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from kgguard._ops import is_fault, note
 from kgguard.errors import KgguardError
 from kgguard.guard import Guard
 from kgguard.mcp._admission import SESSION_HEADER, Admission, Admitted, TurnedAway
 from kgguard.mcp._frames import MAX_LINE_BYTES, Unreadable, parse, too_large, trimmed
 from kgguard.mcp._refusals import recorded_error, unreadable_reply
 from kgguard.mcp._server import IN_FLIGHT, Context, build_server
+from kgguard.mcp._tools import TOOL_NAMES
 
 PATH = "/mcp"
 BODY_SECONDS = 30
+_QUIET_SECONDS = 60
 _GUARD = "kgguard.guard"
 _HEADERS = "send Content-Type: application/json, and Accept: application/json, text/event-stream"
 
@@ -32,6 +36,13 @@ def _guard_of(context: Context) -> Guard:
     assert context.request is not None
     guard: Guard = context.request.scope[_GUARD]
     return guard
+
+
+def _answered(context: Context, tool: str, error: KgguardError | None) -> None:
+    assert context.request is not None
+    note(context.request.scope, operation=tool if tool in TOOL_NAMES else None)
+    if error:
+        note(context.request.scope, code=error.code, fault=is_fault(error))
 
 
 def _reply(message: types.JSONRPCError, status: int) -> Response:
@@ -58,22 +69,24 @@ class Exchanges:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self.sdk = StreamableHTTPSessionManager(
-            build_server(_guard_of), json_response=True, stateless=True
+            build_server(_guard_of, _answered), json_response=True, stateless=True
         )
         # Past this a principal's bodies are not read, so a client that outruns the log waits.
         self._room: dict[str, anyio.Semaphore] = defaultdict(lambda: anyio.Semaphore(IN_FLIGHT))
-        self._reported: set[str] = set()
+        self._quiet_until: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             response = await self._respond(Request(scope, receive))
         except TurnedAway as refused:
+            note(scope, code=refused.code)
             body = {"error": str(refused), "code": refused.code}
             response = JSONResponse(body, refused.status, refused.headers)
         except KgguardError as error:
-            # The cause names files, and the caller may be anyone. Once, since they may flood.
-            if error.code not in self._reported:
-                self._reported.add(error.code)
+            note(scope, code=error.code)
+            # The cause names files, and the caller may be anyone. Seldom, as they may flood.
+            if time.monotonic() >= self._quiet_until.get(error.code, 0):
+                self._quiet_until[error.code] = time.monotonic() + _QUIET_SECONDS
                 logging.getLogger("kgguard").error("kgguard: %s", error)
             why = "the server cannot use its audit log; tell its operator"
             response = JSONResponse({"error": why, "code": error.code}, 503)
@@ -90,9 +103,11 @@ class Exchanges:
         async with self._room[admitted.principal]:
             body = await _body(request)
             if isinstance(body, tuple):
+                note(request.scope, code="malformed")
                 return _reply(await unreadable_reply(admitted.guard, body[1]), body[0])
             frame = parse(body)
             if isinstance(frame, Unreadable):
+                note(request.scope, code="malformed")
                 return _reply(await unreadable_reply(admitted.guard, frame), 400)
             if not isinstance(frame, types.JSONRPCRequest):
                 return Response(status_code=202)
@@ -111,6 +126,7 @@ class Exchanges:
                 return Response(answer, status, headers, "application/json")
             if isinstance(reply, types.JSONRPCError):
                 error = reply.error
+        note(scope, code="malformed")
         error = await recorded_error(admitted.guard, frame, error)
         return _reply(types.JSONRPCError(jsonrpc="2.0", id=frame.id, error=error), status)
 

@@ -8,14 +8,18 @@ from typing import Any
 import anyio
 import uvicorn
 
-from kgguard._uvicorn import bind, quiet_server, stopping
+from kgguard._ops import Operations
+from kgguard._uvicorn import bind, quiet_server, stopping, tls_files
 from kgguard.errors import Failed
 from kgguard.guard import Guard
 from kgguard.mcp._admission import Admission
 from kgguard.mcp._exchange import BODY_SECONDS, PATH, Exchanges
 from kgguard.mcp._server import silence_sdk
 
-_PLAIN = "server.host is not loopback, and tokens cross the network in clear; put TLS in front"
+_PLAIN = (
+    "server.host is not loopback, and tokens cross the network in clear; set server.tls, or put "
+    "TLS in front"
+)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -40,6 +44,7 @@ def serve_http(
 ) -> None:
     """Serve, with heartbeats, until SIGTERM or SIGINT. `ready` is given the URL and warnings."""
     settings = guard.config.server
+    cert, key = tls_files(settings.tls.certificate, settings.tls.key, "server.tls")
     warnings = guard.door().check()
     silence_sdk()
     with _listen(settings.host, settings.port if port is None else port) as listener:
@@ -48,10 +53,14 @@ def serve_http(
         loopback = ipaddress.ip_address(address).is_loopback
         admission = Admission(guard, host if loopback else None)
         app = Exchanges(admission)
-        server = quiet_server(app, BODY_SECONDS + int(guard.config.graph.query_timeout_seconds))
+        operations = Operations(app, guard, "gateway", (PATH, f"{PATH}/"))
+        patience = BODY_SECONDS + int(guard.config.graph.query_timeout_seconds)
+        server = quiet_server(operations, patience, cert, key, settings.drain_seconds)
         beating = guard.with_token("").heartbeats()
-        with stopping(server), beating, admission.door.summarising():
+        with stopping(server):
             if ready:
-                warnings += [] if loopback else [_PLAIN]
-                ready({"url": f"http://{host}:{port}{PATH}", "warnings": warnings})
-            anyio.run(_serve, app, server, listener)
+                warnings += [] if loopback or cert else [_PLAIN]
+                scheme = "https" if cert else "http"
+                ready({"url": f"{scheme}://{host}:{port}{PATH}", "warnings": warnings})
+            with operations.running(server), beating, admission.door.summarising():
+                anyio.run(_serve, app, server, listener)

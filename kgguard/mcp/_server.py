@@ -48,7 +48,10 @@ def _as_meant(key: str, value: Any) -> Any:
     return value
 
 
-def _answer(guard: Guard, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
+def _answer(
+    guard: Guard, tool: str, arguments: Mapping[str, Any]
+) -> tuple[types.CallToolResult, KgguardError | None]:
+    failure = None
     # Only the six names are passed on, since the gate has other operations.
     try:
         if tool not in TOOL_NAMES:
@@ -56,14 +59,19 @@ def _answer(guard: Guard, tool: str, arguments: Mapping[str, Any]) -> types.Call
             raise refusal(guard, tool, [tool, arguments], why)
         result = guard.call(tool, {key: _as_meant(key, each) for key, each in arguments.items()})
     except KgguardError as error:
+        failure = error
         # With no entry number: gaps between them would show an agent that others were active.
         result = {"error": str(error), "code": error.code}
     text = types.TextContent(type="text", text=json.dumps(result, ensure_ascii=False))
     misused = not names_fit(tool, arguments.keys())
-    return types.CallToolResult(content=[text], structured_content=result, is_error=misused)
+    reply = types.CallToolResult(content=[text], structured_content=result, is_error=misused)
+    return reply, failure
 
 
-def build_server(guard_of: Callable[[Context], Guard]) -> Server[Any]:
+def build_server(
+    guard_of: Callable[[Context], Guard],
+    answered: Callable[[Context, str, KgguardError | None], None] = lambda *_: None,
+) -> Server[Any]:
     async def list_tools(context: Context, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(TOOLS))
 
@@ -71,7 +79,9 @@ def build_server(guard_of: Callable[[Context], Guard]) -> Server[Any]:
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         guard = guard_of(context)
-        return await to_thread.run_sync(_answer, guard, params.name, params.arguments or {})
+        reply, error = await to_thread.run_sync(_answer, guard, params.name, params.arguments or {})
+        answered(context, params.name, error)
+        return reply
 
     server: Server[Any] = Server(
         "kgguard",

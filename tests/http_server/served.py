@@ -44,14 +44,19 @@ class Served:
         body = message if isinstance(message, bytes) else json.dumps(message)
         return self.client.post(self.url, content=body, headers=headers)
 
+    def get(self, path, **headers):
+        return self.client.get(self.url.removesuffix("/mcp") + path, headers=headers)
+
     def session(self, token):
         return self.post(token, request("initialize", HELLO)).headers["mcp-session-id"]
 
     def stop(self):
-        """Send SIGTERM. Returns its exit and all else that it printed."""
+        """Send SIGTERM. Returns its exit, and all that it printed but the routine log."""
         self.process.terminate()
         out, err = self.process.communicate(timeout=PATIENCE)
-        return self.process.returncode, out + err
+        self.printed, self.log = out + err, [json.loads(line) for line in err.splitlines()]
+        unusual = [json.dumps(line).encode() for line in self.log if line["level"] != "info"]
+        return self.process.returncode, out + b"\n".join(unusual)
 
     def __enter__(self):
         return self

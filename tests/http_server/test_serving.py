@@ -70,7 +70,7 @@ def test_a_bad_token_and_a_wrong_group_each_have_a_deny_entry_and_nothing_is_ech
             served.post(token, host=secret),
         ]
         assert served.stop() == (0, b"")
-    seen = world.stored_bytes() + b"".join(each.content for each in replies)
+    seen = world.stored_bytes() + served.printed + b"".join(each.content for each in replies)
     assert secret[4:].encode() not in seen and token[4:].encode() not in seen
 
 

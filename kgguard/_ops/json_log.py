@@ -1,0 +1,72 @@
+"""One JSON object a line on stderr. It is not the audit log, so a call never waits for it."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from queue import Full, Queue
+
+_BACKLOG = 10_000
+_SECONDS_TO_FLUSH = 2.0
+_STDERR = 2
+
+
+class JsonLog:
+    """`dropped` is called for each line lost because nobody is reading stderr."""
+
+    def __init__(self, server: str, dropped: Callable[[], None]) -> None:
+        self._server = server
+        self._dropped = dropped
+        self._lines: Queue[bytes | None] = Queue(_BACKLOG)
+
+    def write(self, level: str, event: str, **fields: object) -> None:
+        time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        line = {"time": time, "level": level, "event": event, "server": self._server}
+        known = {key: value for key, value in fields.items() if value is not None}
+        try:
+            self._lines.put_nowait(json.dumps(line | known).encode() + b"\n")
+        except Full:
+            self._dropped()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """While this is entered, what Python's `logging` and `warnings` say comes here too."""
+        thread = threading.Thread(target=self._drain, name="kgguard-log", daemon=True)
+        thread.start()
+        handler = _Handler(self)
+        logging.root.addHandler(handler)
+        logging.captureWarnings(True)
+        try:
+            yield
+        finally:
+            logging.captureWarnings(False)
+            logging.root.removeHandler(handler)
+            with suppress(Full):
+                self._lines.put(None, timeout=_SECONDS_TO_FLUSH)
+                thread.join(_SECONDS_TO_FLUSH)
+
+    def _drain(self) -> None:
+        while line := self._lines.get():
+            try:
+                # Not through sys.stderr, whose lock a blocked thread would hold at exit.
+                while line:
+                    line = line[os.write(_STDERR, line) :]
+            except OSError:
+                self._dropped()
+
+
+class _Handler(logging.Handler):
+    def __init__(self, log: JsonLog) -> None:
+        super().__init__(logging.WARNING)
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "error" if record.levelno >= logging.ERROR else "warning"
+        if record.name.partition(".")[0] == "kgguard":
+            self._log.write(level, "fault", error=record.getMessage().removeprefix("kgguard: "))
+        else:
+            # A library's message may quote a query or a password.
+            self._log.write(level, "library", logger=record.name, at=record.funcName)
