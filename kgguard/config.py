@@ -17,6 +17,7 @@ from kgguard._migration.redirects import OLD_DEFAULT, redirected, refuse_old_wor
 from kgguard._settings.audit import Audit
 from kgguard._settings.base import Section, section
 from kgguard._settings.database import Database
+from kgguard._settings.ledger import Ledger
 from kgguard._settings.models import Embedder, Llm, Reranker
 from kgguard._settings.policy import Policy
 from kgguard._settings.server import Server
@@ -41,6 +42,7 @@ class Config(Section):
     retention: dict[str, Retention] = section()
     policy: Policy = section()
     audit: Audit = section()
+    ledger: Ledger = section()
     database: Database
     server: Server = section()
     service: Service = section()
@@ -50,7 +52,11 @@ class Config(Section):
 
     def unsupported(self) -> list[str]:
         """A cause and a fix for each setting that needs an extra which is not installed."""
-        chosen = {"database.provider": self.database.provider, "policy.engine": self.policy.engine}
+        chosen = {
+            "ledger.provider": self.ledger.provider,
+            "database.provider": self.database.provider,
+            "policy.engine": self.policy.engine,
+        }
         return [
             f"{key} is {extra}, whose client is not installed; install kgguard with the extra "
             f"`{extra}`, as in `pip install '.[{extra}]'`"

@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from unittest import mock
 
 import pytest
+import yaml
 
 from kgguard import Guard
+from kgguard._store.postgres.connection import Connection
 from kgguard.cli._app import execute
+from kgguard.config import load_config, starter_config
 
 DENY_ALL = 'package kgguard\n\ndecision := {"allow": false, "reasons": ["closed"]}\n'
 ALLOW_ALL = 'package kgguard\n\ndecision := {"allow": true, "reasons": []}\n'
@@ -44,7 +47,8 @@ class Ran:
 
 
 class World:
-    def __init__(self, folder, groups=("example", "finance"), **options):
+    def __init__(self, folder, groups=("example", "finance"), settings=None, **options):
+        """`settings` are more sections for the configuration, such as a server's."""
         self.folder = folder
         self.config = folder / "kgguard.yaml"
         self.workspace = folder / "workspace"
@@ -52,6 +56,10 @@ class World:
         self.home = folder / "home"
         self.env = {"KGGUARD_HOME": str(self.home), "KGGUARD_CONFIG": str(self.config)}
         self._guards = {}
+        if settings:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.config.write_text(starter_config(groups, options.get("profile", "standard")))
+            self.add_settings(settings)
         Guard.init(admin="ada", groups=groups, no_passphrase=True, env=self.env, **options)
 
     def guard(self, principal="local"):
@@ -100,6 +108,10 @@ class World:
         self.config.write_text(text.replace(old, new))
         self.close()
 
+    def add_settings(self, settings):
+        self.config.write_text(self.config.read_text() + yaml.safe_dump(settings))
+        self.close()
+
     def activate(self, rego):
         folder = self.folder / "rego"
         folder.mkdir(exist_ok=True)
@@ -108,6 +120,9 @@ class World:
 
     def sql(self, query, *values):
         """Read or edit the ledger behind kgguard's back."""
+        if "provider: postgresql" in self.config.read_text():
+            with closing(Connection(load_config(self.config, {}).ledger, 30)) as db:
+                return db.execute(query, values, once=True).fetchall()
         with closing(sqlite3.connect(self.ledger)) as db, db:
             return db.execute(query, values).fetchall()
 

@@ -1,6 +1,7 @@
 """Going back to a backup, as a signed event that everyone can see."""
 
 import shutil
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Operation, Outcome, operations
 from kgguard._gate.site import Site
 from kgguard._gate.withdrawals import withdrawn_since
-from kgguard._store import copies, key_files
+from kgguard._store import key_files
 from kgguard._store.view import View
 from kgguard._validation import describe_validation
 from kgguard.audit._amend import origin
@@ -179,13 +180,15 @@ def _refusal(
 
 def _install(site: Site, staged: Site) -> Json:
     aside = site.workspace / f"audit.db.abandoned-{site.sources.now():%Y%m%dT%H%M%S%fZ}"
-    site.ledger.close()
-    with staged.ledger.view() as view, site.ledger.exclusively():
+    with staged.ledger.view() as view:
         root = view.head.authority.trust_root()
+
+        def settle() -> None:
+            site.log_key.settle(view.roster.log_key)
+            site.pin.pin(root, view.head.note)
+
         # Until both are in place, the pin must fit the old ledger and the new.
         site.pin.forget_keys_from(root.keys[-1].seq)
-        copies.put_in_place(view.db, site.ledger.path, aside)
-        site.ledger.forget()
-        site.log_key.settle(view.roster.log_key)
-        site.pin.pin(root, view.head.note)
+        assert isinstance(view.db, sqlite3.Connection)
+        site.ledger.replace(view.db, aside, settle)
     return {"abandoned": str(aside) if aside.exists() else None, "next": _ADVICE, **project(site)}

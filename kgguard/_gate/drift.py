@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 from kgguard._gate.auditing import audits_whole_log
@@ -14,9 +13,8 @@ from kgguard._gate.requests import InGroups, Request
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._limits import ID_PATTERN, RESULTS
 from kgguard._records import Entity, Episode, Fact, Record
-from kgguard._store import database
 from kgguard._store.records import Records
-from kgguard._store.repair import repair, wrong_tables
+from kgguard._store.repair import wrong_tables
 from kgguard.audit._entry import INVALID_NAME, Entry
 
 if TYPE_CHECKING:
@@ -108,8 +106,7 @@ def rebuild(call: Call, request: Rebuild) -> Outcome:
 
     def make_again(entries: list[Entry]) -> Json:
         if tables:
-            with site.ledger.exclusively(), closing(database.connect(site.ledger.path, 30)) as db:
-                repair(db, trust)
+            site.ledger.repair(trust)
         site.projections.rebuild()
         with site.ledger.view() as view:
             records = Records(view)

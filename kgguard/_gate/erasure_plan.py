@@ -140,7 +140,9 @@ class ErasurePlan:
         """Why a proposal was approved goes with why it was made, or if it quotes the text."""
         db = self._call.view.db
         query = "SELECT a.seq, p.seq FROM approvals a JOIN proposals p ON a.proposal = p.id"
-        for seq, proposal in db.execute(f"{query} WHERE p.grp = ?", (self._group,)).fetchall():
+        for seq, proposal in db.execute(
+            f"{query} WHERE p.grp = ? ORDER BY 1", (self._group,)
+        ).fetchall():
             for index, item in enumerate(stored_items(db, seq)):
                 if (proposal, 0) in self._found or self.quotes.within(_value(item)):
                     self.take(seq, index, item)

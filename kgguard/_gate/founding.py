@@ -18,7 +18,7 @@ from kgguard._gate.requests import Groups, Request
 from kgguard._gate.site import REAL_SOURCES, Site, home_folder
 from kgguard._gate.token_config import first_enrolment
 from kgguard._policy.modules import default_modules
-from kgguard._store import key_files
+from kgguard._store import database, key_files
 from kgguard._store.append import Draft
 from kgguard._store.keyring import Keyring
 from kgguard._validation import describe_validation
@@ -108,6 +108,18 @@ def _check_site(site: Site, request: Init) -> None:
         raise InvalidInput(
             f"{shown(site.workspace)} already holds a ledger, which init never replaces; use it, "
             "or run init in another folder",
+            code="already_initialised",
+        )
+    if config.ledger.provider != "sqlite" and site.ledger.storage.exists():
+        raise InvalidInput(
+            "PostgreSQL already holds a ledger, which init never replaces; use it, or name "
+            "another ledger.schema_name",
+            code="already_initialised",
+        )
+    if (site.workspace / database.ELSEWHERE).exists():
+        raise InvalidInput(
+            f"{shown(site.workspace)} holds the key of a ledger in PostgreSQL, which init never "
+            "replaces; check the ledger section, or run init in another folder",
             code="already_initialised",
         )
     if site.home.resolve().is_relative_to(site.workspace.resolve()):

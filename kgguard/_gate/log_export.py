@@ -16,8 +16,7 @@ from kgguard._gate.export_cursor import Cursor, holding, read_cursor
 from kgguard._gate.outputs import check_output, write_output
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._store.entry_index import EntryFilter
-from kgguard._store.trees import StoredTree
-from kgguard._store.view import View, blaming, tampered
+from kgguard._store.view import View, blaming, stored_bodies, tampered
 from kgguard.audit._entry import Entry
 from kgguard.audit._log_export import LOG_TYPE, LogHeader, hidden_digest, hidden_line
 from kgguard.audit._merkle import Frontier, leaf_hash
@@ -152,9 +151,8 @@ def _cursor(call: Call, request: ExportLog, wanted: EntryFilter) -> Cursor | Non
 
 def _proved_from(view: View, start: int) -> Iterator[Logged]:
     """As `View.scan`, at a cost that does not grow with the entries before `start`."""
-    head, frontier = view.checkpoint, Frontier.read(StoredTree(view.db).read, start)
-    query = "SELECT ifnull(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?"
-    for (body,) in view.db.execute(f"{query} ORDER BY seq", (start, head.size)):
+    head, frontier = view.checkpoint, Frontier.read(view.tree.read, start)
+    for _, body in stored_bodies(view.db, start, head.size):
         with blaming(frontier.size):
             logged = Logged(Entry.parse(body), leaf_hash(body))
         frontier.append(logged.leaf)

@@ -4,13 +4,13 @@ It needs none of the erased text, so after a crash the next drain or rebuild can
 """
 
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from kgguard._files import shown, write_private
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site
-from kgguard._store import database, erasing
+from kgguard._store import database
 from kgguard._store.queue import Queue
 
 _DONE = "erasures.done"
@@ -35,9 +35,7 @@ def scrub(site: Site) -> Json:
         facts = {each.record.encode() for each in erasures if each.of == "entity_edge"}
     result = _other_files(site, facts)
     site.projections.rebuild()
-    with site.ledger.exclusively(), closing(database.connect(site.ledger.path, 30)) as db:
-        finished = erasing.scrub_file(db)
-    if not finished:
+    if not site.ledger.scrub():
         why = "a long read keeps erased text in the ledger's old pages; drain again to finish"
         return {**result, "warnings": [why]}
     write_private(marker, position.encode())

@@ -14,9 +14,10 @@ from kgguard._store import database
 from kgguard._store.append import Sources
 from kgguard._store.keyring import Keyring
 from kgguard._store.ledger import Ledger
-from kgguard._store.locks import file_lock
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
+from kgguard._store.sqlite_storage import SqliteStorage
+from kgguard._store.storage import Storage
 from kgguard.config import Config
 from kgguard.errors import InvalidInput, TimedOut
 
@@ -49,16 +50,28 @@ class Site:
         self.pin = Pin(self.home, self.workspace)
         self.log_key = LogKey(self.workspace, env.get("KGGUARD_LOG_PASSPHRASE"))
         self._patience = config.graph.writer_lock_timeout_seconds
-        self.ledger = Ledger(self.workspace, self.log_key, self.pin, sources, self._patience)
+        self.ledger = Ledger(self.workspace, self._storage(), self.log_key, self.pin, sources)
         self.engine = Engine(config.policy.timeout_seconds)
         self.projections = Projections(config, self.ledger, lambda: self.lock("projections"))
 
+    def _storage(self) -> Storage:
+        in_a_file = SqliteStorage(self.workspace, self._patience)
+        if self.config.ledger.provider == "sqlite":
+            return in_a_file
+        self.require_supported()
+        from kgguard._store.postgres.storage import PostgresStorage
+
+        return PostgresStorage(self.config.ledger, in_a_file.path, self._patience)
+
+    def on_file_in(self, folder: Path, pin: Pin) -> "Site":
+        """This site with the SQLite ledger in `folder`, whatever the configuration names."""
+        other, storage = copy(self), SqliteStorage(folder, self._patience)
+        other.ledger = Ledger(folder, storage, self.log_key, pin, self.sources)
+        return other
+
     def staged_in(self, folder: Path) -> "Site":
         """This site with another ledger, of which no checkpoint is expected or remembered."""
-        staged = copy(self)
-        pin = Pin(folder, folder)
-        staged.ledger = Ledger(folder, self.log_key, pin, self.sources, self._patience)
-        return staged
+        return self.on_file_in(folder, Pin(folder, folder))
 
     def require_supported(self) -> None:
         """A setting that would be ignored is refused, since someone may be relying on it."""
@@ -69,7 +82,7 @@ class Site:
     def lock(self, name: str) -> Iterator[None]:
         with ExitStack() as held:
             try:
-                held.enter_context(file_lock(self.workspace / f"{name}.lock", self._patience))
+                held.enter_context(self.ledger.lock(name, self._patience))
             except TimeoutError:
                 raise TimedOut(
                     f"another writer has been at work for over {self._patience:g} s; try again "

@@ -13,12 +13,13 @@ from kgguard._gate.site import Site
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._store import database
 from kgguard._store.head import load_head, stored_note
+from kgguard._store.sql import Db
 from kgguard._store.verify import verify
 from kgguard.audit._cosignature import witness_key
 from kgguard.audit._documents import parse_trust_root
 from kgguard.audit._note import Checkpoint, VerifierKey
 from kgguard.audit._trust import TrustRoot
-from kgguard.errors import InvalidInput, Tampered, Unverifiable
+from kgguard.errors import InvalidInput, LogUnwritable, Tampered, Unverifiable
 
 
 def read_evidence(path: Path, what: str) -> str:
@@ -49,7 +50,7 @@ def verify_workspace(site: Site, trust: Path | None, since: Path | None, pin: bo
     given = [Anchor(since, read_checkpoint(since))] if since else []
     entries = 0
     try:
-        with database.read_only(site.ledger.path) as db:
+        with site.ledger.storage.read_only() as db:
             entries = db.execute("SELECT count(*) FROM entries").fetchone()[0]
             root = root or _pinned(site, stored_note(db)[0].partition("\n")[0])
             anchors = Anchors(_log_keys(db, root), witnesses)
@@ -59,13 +60,15 @@ def verify_workspace(site: Site, trust: Path | None, since: Path | None, pin: bo
             anchors.read(folder, expected=place > 0)
         kept = [each.checkpoint for each in anchors.kept]
         kept += filter(None, [site.pin.seen()])
-        with database.read_only(site.ledger.path) as db:
+        with site.ledger.storage.read_only() as db:
             entries = db.execute("SELECT count(*) FROM entries").fetchone()[0]
             now = site.sources.now()
             verified = verify(db, root, kept, silences.observe)
         assurance = anchors.assess(verified, audit.timestamp.certificate)
     except (sqlite3.Error, OSError) as error:
         raise _unreadable(site, error, root) from None
+    except LogUnwritable as error:
+        raise _unreachable(site, error, root) from None
     except (Tampered, Unverifiable) as fault:
         fault.entries = entries
         raise
@@ -97,7 +100,7 @@ def _witnesses(root: TrustRoot) -> list[str]:
         ) from None
 
 
-def _log_keys(db: sqlite3.Connection, root: TrustRoot) -> list[VerifierKey]:
+def _log_keys(db: Db, root: TrustRoot) -> list[VerifierKey]:
     """The root may be older than a rotation, and the ledger may have been cut before one."""
     vkeys = [each.vkey for each in root.keys]
     # The full verification reports these faults, and says where they lie.
@@ -127,3 +130,9 @@ def _unreadable(site: Site, error: sqlite3.Error | OSError, root: TrustRoot | No
             _ = root or _pinned(site, None)
             return Tampered(f"{shown(path)} is missing or damaged; put back a good copy", seq=0)
     return Unverifiable(f"{shown(path)} cannot be read ({error}); check its path and permissions")
+
+
+def _unreachable(site: Site, error: LogUnwritable, root: TrustRoot | None) -> Exception:
+    if error.code == "no_ledger" and (root or site.pin.trust_root(None)):
+        return Tampered("the ledger's tables are missing from PostgreSQL; put them back", seq=0)
+    return Unverifiable(str(error), code=error.code)

@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any, Literal
 
 from kgguard._store import schema
+from kgguard._store.sql import Db, slots
 from kgguard.audit._entry import Entry
 
 Step = Literal["hour", "day", "month"]
@@ -13,15 +13,17 @@ Step = Literal["hour", "day", "month"]
 WIDTHS: Mapping[Step, int] = {"month": 7, "day": 10, "hour": 13}
 _ROWS_IN_MEMORY = 10_000
 _ADD = (
-    "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
-    "SET calls = calls + excluded.calls, last = max(last, excluded.last)"
+    "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+    "ON CONFLICT (step, start, grp, principal, action, operation, outcome) DO UPDATE "
+    "SET calls = activity.calls + excluded.calls, "
+    "last = CASE WHEN activity.last > excluded.last THEN activity.last ELSE excluded.last END"
 )
 
 
 class Tally:
     """Entries on their way into a table. Give them oldest first."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Db) -> None:
         self._db = db
         self._hours: dict[tuple[str, ...], tuple[int, int]] = {}
 
@@ -54,16 +56,14 @@ class Tally:
 class Comparison(Tally):
     """Holds the table to the entries as `verify` reads them, by counting again in `scratch`."""
 
-    def __init__(self, db: sqlite3.Connection, scratch: sqlite3.Connection) -> None:
+    def __init__(self, db: Db, scratch: sqlite3.Connection) -> None:
         scratch.execute(schema.ACTIVITY)
         super().__init__(scratch)
-        self._stored = db
+        self._stored, self._scratch = db, scratch
 
     def is_wrong(self) -> bool:
         self.flush()
-        query = f"SELECT * FROM activity ORDER BY {schema.key_columns(self._db, 'activity')}"
-        pairs = zip_longest(self._stored.execute(query), self._db.execute(query))
-        return any(stored != made for stored, made in pairs)
+        return schema.differs("activity", self._stored, self._scratch)
 
 
 def where(groups: Sequence[str] | None, **equal: str | None) -> tuple[str, list[str]]:
@@ -71,14 +71,14 @@ def where(groups: Sequence[str] | None, **equal: str | None) -> tuple[str, list[
     given = {column: value for column, value in equal.items() if value is not None}
     clauses = [f"{column} = ?" for column in given]
     if groups is not None:
-        clauses.append(f"grp IN ({', '.join('?' * len(groups))})")
-    return " AND ".join(clauses) or "1", [*given.values(), *(groups or ())]
+        clauses.append(f"grp IN ({slots(len(groups))})")
+    return " AND ".join(clauses) or "1 = 1", [*given.values(), *(groups or ())]
 
 
 class Counts:
     """The table together with `recent`, the entries that it does not hold yet."""
 
-    def __init__(self, db: sqlite3.Connection, recent: Iterable[Entry]) -> None:
+    def __init__(self, db: Db, recent: Iterable[Entry]) -> None:
         self._recent = sqlite3.connect(":memory:")
         self._recent.execute(schema.ACTIVITY)
         tally = Tally(self._recent)
@@ -98,7 +98,7 @@ class Counts:
     ) -> list[tuple[str, str, int, int]]:
         """A column's value, an outcome, its calls and their last seq. A pair may come twice."""
         query = (
-            f"SELECT CAST({column} AS TEXT), outcome, CAST(total(calls) AS INTEGER), "
+            f"SELECT CAST({column} AS TEXT), outcome, CAST(coalesce(sum(calls), 0) AS INTEGER), "
             "max(CAST(last AS INTEGER)) FROM activity "
             f"WHERE step = ? AND start >= ? AND start < ? AND {only[0]} GROUP BY 1, 2"
         )
@@ -116,7 +116,7 @@ class Counts:
         return start
 
 
-def last_seq(db: sqlite3.Connection, only: tuple[str, list[str]]) -> int | None:
+def last_seq(db: Db, only: tuple[str, list[str]]) -> int | None:
     """The newest counted entry that meets the condition."""
     query = f"SELECT max(CAST(last AS INTEGER)) FROM activity WHERE step = 'month' AND {only[0]}"
     last: int | None = db.execute(query, only[1]).fetchone()[0]

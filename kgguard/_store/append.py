@@ -1,6 +1,5 @@
 """Turning drafts into entries inside one transaction."""
 
-import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +10,7 @@ from kgguard._store import entry_index, erasing
 from kgguard._store.derived import derive
 from kgguard._store.marks import NO_MARKS, Marks
 from kgguard._store.schema import place
+from kgguard._store.sql import Db
 from kgguard._store.trees import StoredTree
 from kgguard._store.view import Head, Proved
 from kgguard.audit import _merkle, _rules
@@ -28,6 +28,10 @@ from kgguard.audit._entry import (
 )
 from kgguard.audit._note import Checkpoint, VerifierKey
 from kgguard.errors import InvalidInput
+
+_SET_HEAD = (
+    "INSERT INTO head VALUES (0, ?) ON CONFLICT (id) DO UPDATE SET checkpoint = excluded.checkpoint"
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Draft:
 class Appender:
     """Appends under the same rules that `verify` checks, so an invalid log cannot be written."""
 
-    def __init__(self, db: sqlite3.Connection, head: Head | None, sources: Sources) -> None:
+    def __init__(self, db: Db, head: Head | None, sources: Sources) -> None:
         self._db = db
         self._sources = sources
         self._old_size = head.size if head else 0
@@ -162,7 +166,7 @@ class Appender:
             self.authority,
             self._proved,
         )
-        self._db.execute("REPLACE INTO head VALUES (0, ?)", (head.note,))
+        self._db.execute(_SET_HEAD, (head.note,))
         return head
 
 

@@ -1,19 +1,39 @@
-"""Consistent copies of a ledger, made with SQLite's backup API while others write."""
+"""Consistent copies of a ledger, as SQLite files, made while others write."""
 
 import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from kgguard._files import private_dir, sync_folder, write_private
-from kgguard._store import database
+from kgguard._store import database, schema
+from kgguard._store.sql import Db, slots, stream
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
+def copy_table(table: str, source: Db, target: Db) -> None:
+    rows = stream(source, f"SELECT * FROM {table}")
+    if first := next(rows, None):
+        query = f"INSERT INTO {table} VALUES ({slots(len(first))})"
+        target.executemany(query, chain([first], rows))
+
+
+def _fill(copy: sqlite3.Connection, source: Db) -> None:
+    if isinstance(source, sqlite3.Connection):
+        source.backup(copy)
+        return
+    schema.migrate(copy)
+    copy.execute("BEGIN")
+    for table in schema.TABLES:
+        copy_table(table, source, copy)
+    copy.execute("COMMIT")
+
+
 def save_copy(
-    source: sqlite3.Connection,
+    source: Db,
     path: Path,
     journal: str = "DELETE",
     check: Callable[[sqlite3.Connection], object] | None = None,
@@ -24,20 +44,20 @@ def save_copy(
     try:
         write_private(partial, b"")
         with closing(database.connect(partial, 30)) as copy:
-            source.backup(copy)
+            _fill(copy, source)
             copy.execute(f"PRAGMA journal_mode = {journal}")
             if check:
                 check(copy)
         # A write-ahead log left by an earlier file of this name would be applied to this one.
-        _remove_side_files(path)
+        remove_side_files(path)
         partial.replace(path)
         sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
-        _remove_side_files(partial)
+        remove_side_files(partial)
 
 
-def _remove_side_files(path: Path) -> None:
+def remove_side_files(path: Path) -> None:
     for suffix in SIDE_FILES:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 

@@ -11,6 +11,10 @@ from kgguard._store import schema
 from kgguard.errors import KgguardError, LogUnwritable, Tampered, Unverifiable
 
 LEDGER_FILE = "audit.db"
+# The ledger, while it is on its way to a server.
+MOVING = "audit.db.moving"
+# Marks a workspace whose ledger is on a server.
+ELSEWHERE = "audit.postgresql"
 
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 

@@ -1,7 +1,6 @@
 """What each statement does to the derived tables. The writer and `verify` share this code."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -9,16 +8,16 @@ from kgguard._change_set import Ending, Erased, Erasure, Part
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 from kgguard._store.marks import Mark, Marks, key
 from kgguard._store.schema import place
+from kgguard._store.sql import Db, slots
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import Entry
 from kgguard.audit._roster import RuleBroken
 
 _BATCH = 20_000
+_NOT_HELD = "the change set ends a fact that its group does not hold"
 
 
-def derive(
-    db: sqlite3.Connection, marks: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]
-) -> None:
+def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]) -> None:
     """`parts` is the change set that the entry proposes or applies, and is otherwise unread.
 
     When it applies one, the erasures in the entry's own content follow.
@@ -48,30 +47,31 @@ def derive(
         marks.add([Mark(key("closed", said.proposal or ""), entry.seq), *changes])
 
 
-def _open(db: sqlite3.Connection, entry: Entry) -> None:
+def _open(db: Db, entry: Entry) -> None:
     said = entry.said
     added = db.execute(
-        "INSERT OR IGNORE INTO proposals VALUES (?, ?, ?, ?, ?, NULL)",
+        "INSERT INTO proposals VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING",
         (said.proposal, said.group, said.kind, entry.seq, "approved" if said.rule else "pending"),
     )
     if added.rowcount != 1:
         raise RuleBroken("name_taken", "the proposal's ID is already in use; propose it again")
 
 
-def _name(db: sqlite3.Connection, seq: int, parts: Iterable[tuple[int, object]]) -> None:
+def _name(db: Db, seq: int, parts: Iterable[tuple[int, object]]) -> None:
     db.executemany(
-        "INSERT OR IGNORE INTO entity_names VALUES (?, ?, ?, ?)",
+        "INSERT INTO entity_names VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
         [(p.group_id, p.name, p.uuid, place(seq, i)) for i, p in parts if isinstance(p, Entity)],
     )
 
 
 def _apply(
-    db: sqlite3.Connection, known: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]
+    db: Db, known: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]
 ) -> list[Mark]:
     marks: list[Mark] = []
     erasures: list[tuple[int, Erasure]] = []
     numbered, proposed = enumerate(parts, 1), (entry.basis or (0,))[0]
     while batch := list(islice(numbered, _BATCH)):
+        placed = _place_new(db, entry, batch)
         for item, part in batch:
             if isinstance(part, Erasure):
                 erasures.append((item, part))
@@ -79,19 +79,20 @@ def _apply(
                 _end(db, entry, part)
                 marks.append(Mark(key("ended", part.uuid), entry.seq, item))
                 marks += (Mark(key("stale", node), entry.seq, item) for node in part.nodes)
-            elif _place(db, known, entry, item, part):
+            elif _returns(known, part) if item in placed else _replace(db, entry, item, part):
                 marks.append(Mark(key("replaced", part.uuid), entry.seq, item))
         _name(db, proposed, batch)
         links = sorted((*link, place(proposed, i)) for i, part in batch for link in _links(part))
-        db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", links)
+        db.executemany("INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING", links)
     return [*marks, *_erase(db, entry, erasures)] if erasures else marks
 
 
-def _erase(db: sqlite3.Connection, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Mark]:
+def _erase(db: Db, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Mark]:
     places = str([place(each.seq, each.item) for _, each in erasures])
     for table in ("links", "entity_names"):
         db.execute(
-            f"DELETE FROM {table} WHERE place IN (SELECT value FROM json_each(?))", (places,)
+            f"DELETE FROM {table} WHERE place IN (SELECT value FROM json_each(?) AS listed)",
+            (places,),
         )
     whole = [(item, each.record) for item, each in erasures if each.whole]
     query = "DELETE FROM records WHERE id = ? AND grp = ?"
@@ -100,7 +101,7 @@ def _erase(db: sqlite3.Connection, entry: Entry, erasures: list[tuple[int, Erasu
     # A proposal that has lost any of its content can no longer be approved or applied.
     waiting = db.execute(
         "SELECT id FROM proposals WHERE closed IS NULL "
-        "AND seq IN (SELECT value FROM json_each(?)) ORDER BY seq",
+        "AND seq IN (SELECT value FROM json_each(?) AS listed) ORDER BY seq",
         (str([each.seq for _, each in erasures]),),
     ).fetchall()
     query = "UPDATE proposals SET status = 'erased', closed = ? WHERE id = ?"
@@ -111,19 +112,44 @@ def _erase(db: sqlite3.Connection, entry: Entry, erasures: list[tuple[int, Erasu
     ]
 
 
-def _place(
-    db: sqlite3.Connection, known: Marks, entry: Entry, item: int, record: Record | Erased
-) -> bool:
-    """Note where the record lies, and say whether it replaces an earlier version."""
+def _row(entry: Entry, item: int, record: Record | Erased) -> tuple[object, ...]:
     starts = _text(record.valid_at) if isinstance(record, Episode) else None
     ends = _text(record.ends_at) if isinstance(record, Fact) else None
-    row = (record.uuid, entry.group, record.kind, entry.seq, item, starts, ends)
-    query = "INSERT OR IGNORE INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?4, ?6, ?7, ?4)"
-    if db.execute(query, row).rowcount:
-        was_erased = known.get("erased", record.uuid) is not None
-        if was_erased and record.kind == "entity_edge":
-            raise RuleBroken("conflict", "the change set brings back a fact that was erased")
-        return was_erased
+    return record.uuid, entry.group, record.kind, entry.seq, item, starts, ends
+
+
+def _place_new(
+    db: Db, entry: Entry, batch: Sequence[tuple[int, Part | Erased | Erasure]]
+) -> set[int]:
+    """Note where each record lies whose UUID is new, all at once. Returns their items."""
+    first: dict[str, tuple[int, Record | Erased]] = {}
+    for item, part in batch:
+        if not isinstance(part, Ending | Erasure):
+            first.setdefault(part.uuid, (item, part))
+    uuids = iter(list(first))
+    while some := list(islice(uuids, 500)):
+        for (uuid,) in db.execute(f"SELECT id FROM records WHERE id IN ({slots(len(some))})", some):
+            del first[uuid]
+    for item, part in batch:
+        if isinstance(part, Ending) and first.get(part.uuid, (0,))[0] > item:
+            raise RuleBroken("conflict", _NOT_HELD)
+    db.executemany(
+        "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?4, ?6, ?7, ?4)",
+        (_row(entry, *first[uuid]) for uuid in sorted(first)),
+    )
+    return {item for item, _ in first.values()}
+
+
+def _returns(known: Marks, record: Record | Erased) -> bool:
+    """Whether a new record takes the place of one that was erased."""
+    was_erased = known.get("erased", record.uuid) is not None
+    if was_erased and record.kind == "entity_edge":
+        raise RuleBroken("conflict", "the change set brings back a fact that was erased")
+    return was_erased
+
+
+def _replace(db: Db, entry: Entry, item: int, record: Record | Erased) -> bool:
+    """For a UUID that is already held. Says whether this version replaces the earlier one."""
     owner = db.execute("SELECT grp, kind FROM records WHERE id = ?", (record.uuid,)).fetchone()
     if owner != (entry.group, record.kind):
         raise RuleBroken("conflict", "the change set reuses the UUID of another record")
@@ -133,20 +159,20 @@ def _place(
         raise RuleBroken("conflict", "only an import or an erasure may replace a record")
     db.execute(
         "UPDATE records SET applied = ?4, item = ?5, changed = ?4, starts = ?6, "
-        "ends = coalesce(min(ends, ?7), ends, ?7) WHERE id = ?1",
-        row,
+        "ends = CASE WHEN ends > ?7 OR ends IS NULL THEN ?7 ELSE ends END WHERE id = ?1",
+        _row(entry, item, record),
     )
     return True
 
 
-def _end(db: sqlite3.Connection, entry: Entry, ending: Ending) -> None:
+def _end(db: Db, entry: Entry, ending: Ending) -> None:
     ended = db.execute(
-        "UPDATE records SET changed = ?1, ends = coalesce(min(ends, ?2), ?2) "
+        "UPDATE records SET changed = ?1, ends = CASE WHEN ends < ?2 THEN ends ELSE ?2 END "
         "WHERE id = ?3 AND grp = ?4 AND kind = 'entity_edge'",
         (entry.seq, _text(ending.invalid_at) or entry.said.time, ending.uuid, entry.group),
     )
     if ended.rowcount != 1:
-        raise RuleBroken("conflict", "the change set ends a fact that its group does not hold")
+        raise RuleBroken("conflict", _NOT_HELD)
 
 
 def _links(part: object) -> Iterator[tuple[str, str]]:

@@ -1,13 +1,13 @@
 """Finding entries by their fields without reading the whole log."""
 
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from kgguard._store import activity, served_index
-from kgguard._store.view import Log
+from kgguard._store.sql import Db, slots, stream
+from kgguard._store.view import Log, stored_bodies
 from kgguard.audit._encoding import canonical
 from kgguard.audit._entry import Entry
 
@@ -16,6 +16,7 @@ from kgguard.audit._entry import Entry
 BLOCK = 256
 # As in the definition of entries_by_time.
 _SPAN_BITS = 12
+_ADD = "INSERT INTO entry_index VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
 Row = tuple[int, str, str, str, str | None, str]
 
@@ -28,37 +29,29 @@ def row(entry: Entry) -> Row:
     return entry.seq, entry.time, entry.principal, entry.action, entry.group, entry.outcome
 
 
-def extend(db: sqlite3.Connection, old_size: int, size: int) -> None:
+def extend(db: Db, old_size: int, size: int) -> None:
     if indexed(size) == indexed(old_size):
         return
-    bodies = db.execute(
-        "SELECT ifnull(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?",
-        (indexed(old_size), indexed(size)),
-    )
-    served: list[served_index.Row] = []
+    entries = _parsed(db, indexed(old_size), indexed(size))
     tally = activity.Tally(db)
-    for (body,) in bodies:
-        # An entry that no longer parses is for `verify` to report; it must not stop the log.
-        with suppress(ValueError):
-            entry = Entry.parse(body)
-            db.execute("REPLACE INTO entry_index VALUES (?, ?, ?, ?, ?, ?)", row(entry))
-            served += served_index.rows(entry)
+    while block := list(islice(entries, BLOCK)):
+        db.executemany(_ADD, map(row, block))
+        served_index.add(db, block)
+        for entry in block:
             tally.add(entry)
-            if entry.seq % BLOCK == BLOCK - 1:
-                db.executemany("REPLACE INTO served_index VALUES (?, ?, ?)", sorted(served))
-                served.clear()
-    db.executemany("REPLACE INTO served_index VALUES (?, ?, ?)", served)
     tally.flush()
 
 
-def recent(db: sqlite3.Connection, size: int) -> Iterator[Entry]:
-    """The entries of the unfinished block, oldest first. Unproved, as the tables' rows are."""
-    for (body,) in db.execute(
-        "SELECT ifnull(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?",
-        (indexed(size), size),
-    ):
+def _parsed(db: Db, start: int, end: int) -> Iterator[Entry]:
+    for _, body in stored_bodies(db, start, end):
+        # An entry that no longer parses is for `verify` to report; it must not stop the log.
         with suppress(ValueError):
             yield Entry.parse(body)
+
+
+def recent(db: Db, size: int) -> Iterator[Entry]:
+    """The entries of the unfinished block, oldest first. Unproved, as the tables' rows are."""
+    return _parsed(db, indexed(size), size)
 
 
 def latest(log: Log, operation: str, group: str | None) -> Entry | None:
@@ -70,15 +63,14 @@ def latest(log: Log, operation: str, group: str | None) -> Entry | None:
     return next((e for e in entries if (e.operation, e.group, e.outcome) == wanted), None)
 
 
-def _unindexed(db: sqlite3.Connection, size: int, words: Iterable[str]) -> list[int]:
+def _unindexed(db: Db, size: int, words: Iterable[str]) -> list[int]:
     """The seqs of the unfinished block whose body holds any of these, newest first."""
     quoted = [canonical(word) for word in words]
-    query = "SELECT seq, ifnull(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?"
-    bodies = db.execute(query, (indexed(size), size)).fetchall()
+    bodies = list(stored_bodies(db, indexed(size), size))
     return [seq for seq, body in reversed(bodies) if not quoted or any(q in body for q in quoted)]
 
 
-def listing(db: sqlite3.Connection, ids: Collection[str], size: int) -> list[int]:
+def listing(db: Db, ids: Collection[str], size: int) -> list[int]:
     """The seqs that may list one of these IDs, oldest first."""
     return sorted({*served_index.candidates(db, ids, indexed(size)), *_unindexed(db, size, ids)})
 
@@ -116,7 +108,7 @@ class EntryFilter:
             return self.entries(log)
         return filter(self.matches, (entry for _, entry in log.scan()))
 
-    def candidates(self, db: sqlite3.Connection, size: int) -> Iterator[int]:
+    def candidates(self, db: Db, size: int) -> Iterator[int]:
         """The seqs that may match, newest first."""
         named = filter(None, (self.action, self.principal, self.outcome))
         size = size if self.before is None else min(size, self.before)
@@ -131,7 +123,7 @@ class EntryFilter:
         clauses = [test for test, value in tests.items() if value is not None]
         values = [value for value in tests.values() if value is not None]
         if self.groups is not None:
-            clauses.append(f"grp IN ({', '.join('?' * len(self.groups))})")
+            clauses.append(f"grp IN ({slots(len(self.groups))})")
             values.extend(self.groups)
         # Nearly every entry is an allowed read, so other values narrow it most.
         refused = self.outcome not in (None, "allow")
@@ -151,10 +143,10 @@ class EntryFilter:
         if self.principal and not self._ever_met(db):
             return
         for start, end in self._ranges(db, indexed(size)):
-            for (seq,) in db.execute(query, [start, end, *values]):
+            for (seq,) in stream(db, query, [start, end, *values]):
                 yield seq
 
-    def _ever_met(self, db: sqlite3.Connection) -> bool:
+    def _ever_met(self, db: Db) -> bool:
         """Without this, a filter that matches nothing would walk all of a principal's entries."""
         return activity.last_seq(db, self.counted()) is not None
 
@@ -164,7 +156,7 @@ class EntryFilter:
             self.groups, principal=self.principal, action=self.action, outcome=self.outcome
         )
 
-    def _ranges(self, db: sqlite3.Connection, size: int) -> Iterator[tuple[int, int]]:
+    def _ranges(self, db: Db, size: int) -> Iterator[tuple[int, int]]:
         """The stretches of the log that reach into the period, newest first.
 
         Clocks can step back, so the order of entries says nothing sure about their times.
@@ -173,9 +165,11 @@ class EntryFilter:
             yield 0, size
             return
         query = (
-            "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM entry_index INDEXED BY "
-            f"entries_by_time WHERE seq >> {_SPAN_BITS} = value AND time >= ? AND time < ?)"
+            "SELECT value FROM json_each(?) AS listed WHERE EXISTS (SELECT 1 FROM entry_index "
+            f"INDEXED BY entries_by_time WHERE seq >> {_SPAN_BITS} = value "
+            "AND time >= ? AND time < ? LIMIT 1 OFFSET 0)"
         )
-        spans = str(list(range(size >> _SPAN_BITS, -1, -1)))
-        for (span,) in db.execute(query, (spans, self.since or "", self.until or "~")):
+        spans = str(list(range((size >> _SPAN_BITS) + 1)))
+        found = db.execute(query, (spans, self.since or "", self.until or "~"))
+        for (span,) in sorted(found, reverse=True):
             yield span << _SPAN_BITS, min((span + 1) << _SPAN_BITS, size)

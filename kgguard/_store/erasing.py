@@ -1,11 +1,11 @@
 """What an erasure may remove, and its removal (SPEC section 6)."""
 
-import sqlite3
 from collections.abc import Iterable
 
 from kgguard._change_set import Erasure
 from kgguard._records import RECORD_TYPES
 from kgguard._store.schema import place
+from kgguard._store.sql import Db
 from kgguard._store.view import ITEM_COLUMNS
 from kgguard.audit._content import Item
 from kgguard.audit._entry import Entry
@@ -19,15 +19,15 @@ def held(roster: Roster, group: str | None, record: str = "") -> bool:
     return any(h.group == group and h.fact in (None, record) for h in roster.legal_holds.values())
 
 
-def _stored(db: sqlite3.Connection, erasure: Erasure) -> Item | None:
+def _stored(db: Db, erasure: Erasure) -> Item | None:
     query = f"SELECT {ITEM_COLUMNS} FROM content WHERE place = ?"
     row = db.execute(query, (place(erasure.seq, erasure.item),)).fetchone()
     return Item(*row) if row else None
 
 
 def check(
-    db: sqlite3.Connection,
-    tables: sqlite3.Connection,
+    db: Db,
+    tables: Db,
     roster: Roster,
     entry: Entry,
     approved: Iterable[Erasure],
@@ -59,12 +59,12 @@ def check(
             raise RuleBroken("no_quorum", "only an approved erasure may remove a served record")
 
 
-def _applied(tables: sqlite3.Connection, seq: int) -> bool:
+def _applied(tables: Db, seq: int) -> bool:
     query = "SELECT 1 FROM proposals WHERE seq = ? AND status = 'applied'"
     return tables.execute(query, (seq,)).fetchone() is not None
 
 
-def blank(db: sqlite3.Connection, erasures: Iterable[Erasure]) -> None:
+def blank(db: Db, erasures: Iterable[Erasure]) -> None:
     """Leave only each item's commitment, so that every tree keeps its root."""
     for erasure in erasures:
         if item := _stored(db, erasure):
@@ -72,12 +72,3 @@ def blank(db: sqlite3.Connection, erasures: Iterable[Erasure]) -> None:
                 "UPDATE content SET salt = NULL, body = ? WHERE place = ?",
                 (item.commitment(), place(erasure.seq, erasure.item)),
             )
-
-
-def scrub_file(db: sqlite3.Connection) -> bool:
-    """Rewrite the file and empty its write-ahead log, where old copies of pages linger.
-
-    False if a reader kept the old pages alive for too long.
-    """
-    db.execute("VACUUM")
-    return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

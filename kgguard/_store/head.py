@@ -1,9 +1,7 @@
 """Establishing the head: the checks made before anything is read from or added to the log."""
 
-import sqlite3
-
 from kgguard._store.marks import Marks
-from kgguard._store.trees import StoredTree
+from kgguard._store.sql import Db
 from kgguard._store.view import Head, Log, Proved, blaming, tampered
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._control import Authority
@@ -15,13 +13,13 @@ from kgguard.errors import Tampered
 _STORED = "SELECT (SELECT CAST(checkpoint AS TEXT) FROM head), (SELECT max(seq) FROM entries)"
 
 
-def stored_note(db: sqlite3.Connection) -> tuple[str, int | None]:
+def stored_note(db: Db) -> tuple[str, int | None]:
     """The stored checkpoint and the highest seq, both unchecked."""
     row = db.execute(_STORED).fetchone()
     return row[0] or "", row[1]
 
 
-def load_head(db: sqlite3.Connection, known: Head | None, seen: Checkpoint | None) -> Head:
+def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
     """The head, which must extend the one that this process knows and the one this user saw."""
     note, last_seq = stored_note(db)
     if known and note == known.note and last_seq == known.size - 1:
@@ -29,12 +27,11 @@ def load_head(db: sqlite3.Connection, known: Head | None, seen: Checkpoint | Non
     # 1. The checkpoint covers exactly the stored entries.
     with blaming(None):
         checkpoint = Checkpoint.parse(note)
-    size = checkpoint.size
-    frontier = Frontier.read(StoredTree(db).read, size)
+    size, log = checkpoint.size, Log(db, checkpoint)
+    frontier = Frontier.read(log.tree.read, size)
     if last_seq != size - 1 or frontier.root() != checkpoint.root:
         raise tampered(None, "its entries are not those that its checkpoint signs")
     # 2. Admins' signatures lead from entry 0 to the key that signed the checkpoint.
-    log = Log(db, checkpoint)
     earlier = known.checkpoint if known else seen
     continues = earlier is None or log.extends(earlier.size, earlier.root)
     base = known if continues else None

@@ -5,8 +5,11 @@ Tables say where to look. Each version and ending found there is then proved lik
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+
+import orjson
 
 from kgguard._store.marks import Mark, MarkKind, bucket_of, key
 from kgguard._store.records import Accounted, Records, applied_at
@@ -47,14 +50,15 @@ class History:
     @cached_property
     def _predecessors(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for uuid, successor in self._view.db.execute(
-            "WITH ended AS MATERIALIZED (SELECT seq, item FROM marks WHERE key GLOB 'ended:*') "
-            "SELECT id, json_extract(CAST(body AS TEXT), '$.successor') FROM "
-            "(SELECT proposals.seq, item FROM proposals JOIN ended ON closed = ended.seq) "
-            f"CROSS JOIN content ON place = (seq << {PLACE_BITS}) + item "
-            "WHERE json_valid(CAST(body AS TEXT))"
+        for uuid, body in self._view.db.execute(
+            "WITH ended AS MATERIALIZED "
+            "(SELECT seq, item FROM marks WHERE substr(key, 1, 6) = 'ended:') "
+            "SELECT id, coalesce(CAST(body AS BLOB), x'') FROM "
+            "(SELECT proposals.seq, item FROM proposals JOIN ended ON closed = ended.seq) AS p "
+            f"CROSS JOIN content ON place = (seq << {PLACE_BITS}) + item ORDER BY place"
         ):
-            found[successor].append(uuid)
+            with suppress(ValueError, LookupError, TypeError):
+                found[orjson.loads(body)["successor"]].append(uuid)
         return found
 
     def _time(self, seq: int) -> datetime:

@@ -1,23 +1,23 @@
 """The ledger of one workspace, shared by many threads and many processes."""
 
-import os
 import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kgguard._files import write_private
-from kgguard._store import database, schema
+from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
 from kgguard._store.head import load_head
-from kgguard._store.locks import file_lock
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
+from kgguard._store.sql import Db
+from kgguard._store.storage import Storage
 from kgguard._store.view import Head, View
 from kgguard.audit._entry import Entry
+from kgguard.audit._trust import TrustRoot
 from kgguard.errors import KgguardError, LogUnwritable
 
 
@@ -33,39 +33,30 @@ class _Job:
 
 
 class Ledger:
+    """`path` is the workspace's SQLite file, which another `storage` does not use."""
+
     def __init__(
-        self, workspace: Path, key: LogKey, pin: Pin, sources: Sources, timeout: float
+        self, workspace: Path, storage: Storage, key: LogKey, pin: Pin, sources: Sources
     ) -> None:
         self.path = workspace / database.LEDGER_FILE
-        self._lock_path = workspace / "audit.lock"
+        self.storage = storage
         self._key = key
         self._pin = pin
         self._sources = sources
-        self._timeout = timeout
         self._head: Head | None = None
-        self._inodes: dict[str, int] = {}
-        self._idle: deque[sqlite3.Connection] = deque()
-        self._writer: sqlite3.Connection | None = None
         self._jobs: deque[_Job] = deque()
         self._writing = threading.Lock()
 
     def create(self, genesis: Draft, before_it_appears: Callable[[Head], None]) -> Head:
         """Write entry 0. The ledger appears whole or not at all."""
-        partial = self.path.with_suffix(".new")
+
+        def fill(db: Db) -> Head:
+            appender = Appender(db, None, self._sources)
+            appender.append(genesis)
+            return appender.seal(self._key.sign)
+
         with self._explaining():
-            write_private(partial, b"")
-            with closing(database.connect(partial, self._timeout)) as db:
-                schema.migrate(db)
-                db.execute("BEGIN")
-                appender = Appender(db, None, self._sources)
-                appender.append(genesis)
-                head = appender.seal(self._key.sign)
-                db.execute("COMMIT")
-                db.execute("PRAGMA journal_mode = WAL")
-            before_it_appears(head)
-            write_private(self.path, partial.read_bytes())
-            partial.unlink()
-        return head
+            return self.storage.create(fill, before_it_appears)
 
     @contextmanager
     def view(self) -> Iterator[View]:
@@ -73,21 +64,13 @@ class Ledger:
             # Both are read before the transaction begins, so neither can be newer than it.
             known = self._head
             seen = None if known else self._pin.seen()
-            try:
-                db = self._idle.pop()
-            except IndexError:
-                db = self._connect()
-            try:
-                db.execute("BEGIN")
+            with self.storage.reading() as db:
                 head = load_head(db, known, seen)
                 if known is None and (root := self._pin.pinned_here()):
                     root.check(head.authority.trust_root(), 1)
                 if self._head is known:
                     self._head = head
                 yield View(db, head)
-            finally:
-                db.rollback()
-                self._idle.append(db)
 
     def record(self, drafts: Sequence[Draft], decided_at: Head | None) -> list[Entry]:
         """Append all the drafts or none. They are durable when this returns.
@@ -117,49 +100,50 @@ class Ledger:
             job.result = result
 
     def _commit(self, jobs: list[_Job]) -> list[list[Entry] | BaseException]:
-        # SQLite before 3.51.3 can corrupt a WAL when one process writes while another
-        # checkpoints it. Checkpoints happen inside commits, so this lock keeps them apart.
-        with self._explaining(), file_lock(self._lock_path, self._timeout):
-            db = self._writer = self._writer or self._connect()
+        with self._explaining(), self.storage.writing() as db:
             known = self._head
-            db.execute("BEGIN IMMEDIATE")
-            try:
-                self._check_schema(db)
-                self._head = load_head(db, known, None if known else self._pin.seen())
-                appender = Appender(db, self._head, self._sources)
-                results = [_append(appender, job) for job in jobs]
-                if not any(isinstance(result, list) for result in results):
-                    return results
+            self._head = load_head(db, known, None if known else self._pin.seen())
+            appender = Appender(db, self._head, self._sources)
+            results = [_append(appender, job) for job in jobs]
+            if any(isinstance(result, list) for result in results):
                 head = appender.seal(self._key.sign)
-                self._check_same_files("", "-wal", "-shm")
-                db.execute("COMMIT")
-            finally:
-                db.rollback()
-            self._head = head
-            self._pin.remember(head.note)
+                self.storage.commit(db)
+                self._head = head
+                self._pin.remember(head.note)
             return results
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Keep every writer out, for work on the file as a whole."""
-        with self._writing, self._explaining(), file_lock(self._lock_path, self._timeout):
+        """Keep every writer out, for work on the ledger as a whole."""
+        with self._writing, self._explaining(), self.storage.exclusively():
             yield
 
-    def _connect(self) -> sqlite3.Connection:
-        self._check_same_files("")
-        return database.connect(self.path, self._timeout)
+    def lock(self, name: str, timeout: float) -> AbstractContextManager[None]:
+        """A lock among all who use this ledger, on any machine. Raises TimeoutError."""
+        return self.storage.lock(name, timeout)
 
-    def _check_same_files(self, *suffixes: str) -> None:
-        # A commit to a file that was deleted or replaced would succeed, and be lost.
-        for suffix in suffixes:
-            inode = os.stat(f"{self.path}{suffix}").st_ino  # noqa: PTH116
-            if self._inodes.setdefault(suffix, inode) != inode:
-                raise OSError("it was replaced while in use; start this program again")
+    def repair(self, trust: TrustRoot) -> None:
+        """Make the derived tables again from the log."""
+        from kgguard._store.repair import repair
 
-    def _check_schema(self, db: sqlite3.Connection) -> None:
-        # A trigger or a view could make a write succeed and keep nothing.
-        if db.execute("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')").fetchone():
-            raise sqlite3.OperationalError("it has a trigger or a view that kgguard did not make")
+        with self._writing, self._explaining(), self.storage.mending() as db:
+            repair(db, trust)
+            self.storage.commit(db)
+
+    def scrub(self) -> bool:
+        """Remove old copies of erased rows. False if a reader kept them alive for too long."""
+        with self._writing, self._explaining():
+            return self.storage.scrub()
+
+    def replace(self, source: sqlite3.Connection, aside: Path, then: Callable[[], None]) -> None:
+        """Go back to `source`. `then` must pin it, since this process starts again from the pin."""
+
+        def settle() -> None:
+            self._head = None
+            then()
+
+        with self._writing, self._explaining():
+            self.storage.replace(source, aside, settle)
 
     def explain(self, error: Exception) -> KgguardError | None:
         return database.explain(error, self.path) if isinstance(error, sqlite3.Error) else None
@@ -171,18 +155,9 @@ class Ledger:
         except (sqlite3.Error, OSError) as error:
             raise database.explain(error, self.path) from None
 
-    def forget(self) -> None:
-        """Start again from the pin, once this process has itself replaced the ledger."""
-        self._head = None
-
     def close(self) -> None:
         with self._writing:
-            while self._idle:
-                self._idle.pop().close()
-            if self._writer:
-                self._writer.close()
-                self._writer = None
-            self._inodes.clear()
+            self.storage.close()
 
 
 def _append(appender: Appender, job: _Job) -> list[Entry] | BaseException:

@@ -5,11 +5,11 @@ entry carries a digest of all marks, and deleting a mark's row breaks it. Marks 
 over buckets so that a look-up reads few of them.
 """
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+from kgguard._store.sql import Db
 from kgguard.audit._encoding import sha256_hex
 from kgguard.errors import Tampered
 
@@ -45,7 +45,7 @@ _CHECKED: dict[int, tuple[bytes, dict[str, Mark]]] = {}
 
 
 class Marks:
-    def __init__(self, connection: sqlite3.Connection, digest: str) -> None:
+    def __init__(self, connection: Db, digest: str) -> None:
         self._connection = connection
         self.digest = digest
         self._digests: bytes | None = None
@@ -84,7 +84,7 @@ class Marks:
 
     def _stored(self, bucket: int) -> Iterator[Mark]:
         rows = self._connection.execute(
-            "SELECT ifnull(CAST(key AS TEXT), ''), ifnull(CAST(seq AS INTEGER), 0), "
+            "SELECT coalesce(CAST(key AS TEXT), ''), coalesce(CAST(seq AS INTEGER), 0), "
             "CAST(item AS INTEGER) FROM marks WHERE bucket = ? ORDER BY n",
             (bucket,),
         )
@@ -112,19 +112,24 @@ class Marks:
             raise _altered()
 
     def add(self, marks: Iterable[Mark]) -> None:
-        digests = bytearray(self._all_digests())
+        digests, rows = bytearray(self._all_digests()), []
         for mark in marks:
             bucket = bucket_of(mark.key)
             span = slice(bucket * 32, bucket * 32 + 32)
             digests[span] = _chain(bytes(digests[span]), mark)
-            self._connection.execute(
-                "INSERT INTO marks SELECT ?1, ifnull(max(n), 0) + 1, ?2, ?3, ?4 "
-                "FROM marks WHERE bucket = ?1",
-                (bucket, *mark),
-            )
+            rows.append((bucket, *mark))
+        self._connection.executemany(
+            "INSERT INTO marks SELECT ?1, coalesce(max(n), 0) + 1, ?2, ?3, ?4 "
+            "FROM marks WHERE bucket = ?1",
+            rows,
+        )
         self._digests = bytes(digests)
         self.digest = sha256_hex(self._digests)
-        self._connection.execute("REPLACE INTO mark_digests VALUES (0, ?)", (self._digests,))
+        self._connection.execute(
+            "INSERT INTO mark_digests VALUES (0, ?) "
+            "ON CONFLICT (id) DO UPDATE SET digests = excluded.digests",
+            (self._digests,),
+        )
 
 
 def _altered() -> Tampered:

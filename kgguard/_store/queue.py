@@ -49,7 +49,8 @@ class Queue:
             row[0],
         ) or not said.kind:
             raise tampered(entry.seq, "a table points to the wrong proposal")
-        seqs = self._db.execute("SELECT seq FROM approvals WHERE proposal = ?", (proposal,))
+        query = "SELECT seq FROM approvals WHERE proposal = ? ORDER BY seq"
+        seqs = self._db.execute(query, (proposal,))
         approvals = tuple(self._step(seq, [entry]) for (seq,) in seqs.fetchall())
         if any(each.meaning != "approved" for each in approvals):
             raise tampered(entry.seq, "a table lists what is not an approval")
@@ -119,13 +120,14 @@ class Queue:
 
     def fingerprints(self, group: str) -> list[tuple[int, str]]:
         """The normal form of each rejected fact, under a key that `rejected_fact` resolves."""
-        return self._db.execute(
-            "SELECT place, ifnull(CAST(body AS TEXT), '') FROM proposals CROSS JOIN content "
+        rows = self._db.execute(
+            "SELECT place, coalesce(CAST(body AS BLOB), x'') FROM proposals CROSS JOIN content "
             f"ON place > closed << {PLACE_BITS} AND place < (closed + 1) << {PLACE_BITS} "
             "WHERE grp = ? AND status = 'rejected' AND content.kind = 'fingerprint' "
             "AND salt IS NOT NULL",
             (group,),
-        ).fetchall()
+        )
+        return [(key, body.decode(errors="replace")) for key, body in sorted(rows)]
 
     def rejected_fact(self, key: int, group: str) -> tuple[Entry, str]:
         """The rejection, and the text that it rejected."""

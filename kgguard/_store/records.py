@@ -228,7 +228,8 @@ class Records:
 
     def linked(self, node: str, limit: int) -> list[str]:
         """The facts and mentions that touch an entity or an episode."""
-        return self._ids("SELECT DISTINCT edge FROM links WHERE node = ? LIMIT ?", (node, limit))
+        query = "SELECT DISTINCT edge FROM links WHERE node = ? ORDER BY edge LIMIT ?"
+        return self._ids(query, (node, limit))
 
     def fact_counts(self, node: str, group: str, now: datetime) -> tuple[int, int]:
         """How many facts touch a node, and how many of those have ended."""
@@ -249,8 +250,8 @@ class Records:
 
     def entities_named(self, group: str, name: str, limit: int) -> list[str]:
         """With those that once had the name, and those that are only proposed."""
-        query = "SELECT DISTINCT id FROM entity_names WHERE grp = ? AND name = ? ORDER BY id"
-        return self._ids(f"{query} LIMIT ?", (group, name, limit))
+        query = "SELECT DISTINCT id FROM entity_names WHERE grp = ? AND name = ? COLLATE NOCASE"
+        return self._ids(f"{query} ORDER BY id LIMIT ?", (group, name, limit))
 
     def _ids(self, query: str, values: tuple[object, ...]) -> list[str]:
         return [str(row[0]) for row in self._db.execute(query, values)]

@@ -2,7 +2,10 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import zip_longest
 from typing import TYPE_CHECKING
+
+from kgguard._store.sql import Db, stream
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -81,7 +84,16 @@ CREATE TABLE activity (
 """
 # These three are filled together, a block of entries at a time.
 INDEX_TABLES = ("entry_index", "served_index", "activity")
-_EVERYTHING = _EVIDENCE + DERIVED + _ENTRY_INDEX + ACTIVITY
+TABLES = (
+    "entries",
+    "head",
+    "log_hashes",
+    "content",
+    "content_hashes",
+    *DERIVED_TABLES,
+    *INDEX_TABLES,
+)
+EVERYTHING = _EVIDENCE + DERIVED + _ENTRY_INDEX + ACTIVITY
 
 
 def place(seq: int, index: int = 0) -> int:
@@ -96,7 +108,7 @@ def migrate(connection: sqlite3.Connection) -> None:
 
     @migrations()
     def create_tables(db: "Database") -> None:
-        for statement in _EVERYTHING.split(";"):
+        for statement in EVERYTHING.split(";"):
             db.execute(statement)
         db.execute("PRAGMA user_version = 1")
 
@@ -107,9 +119,17 @@ def version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def key_columns(connection: sqlite3.Connection, table: str) -> str:
-    query = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
-    return ", ".join(name for (name,) in connection.execute(query, (table,)))
+def differs(table: str, stored: Db, made: sqlite3.Connection) -> bool:
+    keys = made.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (table,))
+    # The two databases order names differently.
+    order = "place" if table == "entity_names" else ", ".join(name for (name,) in keys)
+    query = f"SELECT * FROM {table} ORDER BY {order}"
+    return any(a != b for a, b in zip_longest(stream(stored, query), made.execute(query)))
+
+
+def is_ours(db: Db) -> bool:
+    """Whether it has every table and index that kgguard makes, and nothing else."""
+    return shape(db) == expected_shape() if isinstance(db, sqlite3.Connection) else db.is_ours()
 
 
 def shape(connection: sqlite3.Connection) -> set[tuple[str, str]]:
@@ -123,5 +143,5 @@ def shape(connection: sqlite3.Connection) -> set[tuple[str, str]]:
 
 def expected_shape() -> set[tuple[str, str]]:
     with closing(sqlite3.connect(":memory:")) as fresh:
-        fresh.executescript(_EVERYTHING)
+        fresh.executescript(EVERYTHING)
         return shape(fresh)

@@ -1,9 +1,9 @@
 """Finding the entries that list an ID, without reading the whole log."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 from zlib import crc32
 
+from kgguard._store.sql import Db
 from kgguard.audit._entry import Entry
 
 # Rows are ordered by ID within a span of entries, not across the log. So writing touches only
@@ -22,12 +22,17 @@ def rows(entry: Entry) -> Iterator[Row]:
     return ((span, _key(each), entry.seq) for each in entry.ids or ())
 
 
-def candidates(db: sqlite3.Connection, ids: Iterable[str], indexed: int) -> set[int]:
+def add(db: Db, entries: Iterable[Entry]) -> None:
+    listed = sorted(row for entry in entries for row in rows(entry))
+    db.executemany("INSERT INTO served_index VALUES (?, ?, ?) ON CONFLICT DO NOTHING", listed)
+
+
+def candidates(db: Db, ids: Iterable[str], indexed: int) -> set[int]:
     """The seqs below `indexed` that may list one of these IDs."""
     spans = str(list(range((indexed >> SPAN_BITS) + 1)))
     query = (
-        "SELECT seq FROM json_each(?) AS span CROSS JOIN served_index "
-        "ON served_index.span = span.value AND served_index.id = ? WHERE seq < ?"
+        "SELECT seq FROM json_each(?) AS listed CROSS JOIN served_index "
+        "ON served_index.span = listed.value AND served_index.id = ? WHERE seq < ?"
     )
     return {seq for each in ids for (seq,) in db.execute(query, (spans, _key(each), indexed))}
 
@@ -35,7 +40,7 @@ def candidates(db: sqlite3.Connection, ids: Iterable[str], indexed: int) -> set[
 class Comparison:
     """Holds the table to the entries as `verify` reads them, a span at a time."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Db) -> None:
         self._db = db
         self._span = 0
         self._expected: list[Row] = []

@@ -15,21 +15,21 @@ def count_facts(view: View, group: str, at_most: int) -> int:
     name = ("facts", group, at_most, Records(view).last_applied(group))
     count: int | None = view.head.proved.get(name)
     if count is None:
-        query = f"SELECT count(*) FROM (SELECT 1 {_FACTS} LIMIT ?2)"
+        query = f"SELECT count(*) FROM (SELECT 1 {_FACTS} LIMIT ?2) AS facts"
         count = int(view.db.execute(query, (group, at_most)).fetchone()[0])
         view.head.proved.keep(name, count)
     return count
 
 
 def current_and_ended(view: View, group: str, now: datetime) -> tuple[int, int]:
-    query = f"SELECT count(*), total({_CURRENT}) {_FACTS}"
+    query = f"SELECT count(*), count(CASE WHEN {_CURRENT} THEN 1 END) {_FACTS}"
     every, current = view.db.execute(query, (group, timestamp(now))).fetchone()
     return int(current), every - int(current)
 
 
 def newest_facts(view: View, group: str, limit: int, current_at: datetime | None) -> list[str]:
-    query = f"SELECT id {_FACTS} AND (?2 IS NULL OR {_CURRENT}) ORDER BY first DESC, item DESC"
-    moment = current_at and timestamp(current_at)
+    query = f"SELECT id {_FACTS} AND {_CURRENT} ORDER BY first DESC, item DESC"
+    moment = timestamp(current_at) if current_at else ""
     return [str(row[0]) for row in view.db.execute(f"{query} LIMIT ?3", (group, moment, limit))]
 
 

@@ -1,9 +1,9 @@
 """Merkle trees' stored hashes, packed into rows."""
 
-import sqlite3
 from collections.abc import Iterator
 
 from kgguard._store.schema import place
+from kgguard._store.sql import Db, stream
 from kgguard.audit._merkle import HASH_BYTES, stored_count
 
 _PER_ROW = 30  # four rows fill a page
@@ -13,7 +13,7 @@ ROW_BYTES = _PER_ROW * HASH_BYTES
 class StoredTree:
     """The log's tree, or the tree over the content of entry `seq`. Callers check what it says."""
 
-    def __init__(self, connection: sqlite3.Connection, seq: int | None = None) -> None:
+    def __init__(self, connection: Db, seq: int | None = None) -> None:
         self._connection = connection
         self._table = "log_hashes" if seq is None else "content_hashes"
         self._base = place(seq or 0)
@@ -41,7 +41,8 @@ class StoredTree:
 
     def rows(self) -> Iterator[bytes]:
         """The stored sequence in order, up to the first row that is out of place."""
-        found = self._connection.execute(
+        found = stream(
+            self._connection,
             f"SELECT place, CAST(hashes AS BLOB) FROM {self._table} "
             "WHERE place >= ? AND place < ? ORDER BY place",
             (self._base, self._end),
@@ -56,7 +57,8 @@ class StoredTree:
         number, slot = divmod(stored_count(size), _PER_ROW)
         data = (self._row(number)[: slot * HASH_BYTES] if slot else b"") + added
         self._connection.executemany(
-            f"INSERT OR REPLACE INTO {self._table} VALUES (?, ?)",
+            f"INSERT INTO {self._table} VALUES (?, ?) "
+            "ON CONFLICT (place) DO UPDATE SET hashes = excluded.hashes",
             (
                 (self._base + number + start // ROW_BYTES, data[start : start + ROW_BYTES])
                 for start in range(0, len(data), ROW_BYTES)

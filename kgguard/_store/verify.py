@@ -4,13 +4,14 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain
 
 from kgguard._change_set import Details, Erased, Erasure, Part, Source, parse_erasure, parse_items
 from kgguard._store import activity, entry_index, erasing, schema, served_index
 from kgguard._store.derived import derive
 from kgguard._store.head import stored_note
 from kgguard._store.marks import NO_MARKS, Marks
+from kgguard._store.sql import Db, stream
 from kgguard._store.trees import StoredTree
 from kgguard._store.view import ITEM_COLUMNS, stored_items
 from kgguard.audit import _merkle, _rules
@@ -38,7 +39,7 @@ class Verified:
 
 
 def verify(
-    db: sqlite3.Connection,
+    db: Db,
     trust: TrustRoot,
     kept: Sequence[Checkpoint],
     observe: Callable[[Entry], None] | None = None,
@@ -65,7 +66,8 @@ def verify(
                 code="derived_table",
             )
         # An index that hides rows leaves its table looking right.
-        if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+        in_a_file = isinstance(db, sqlite3.Connection)
+        if in_a_file and db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
             raise Tampered("SQLite finds the ledger's file inconsistent; put back a good copy")
     return Verified(checkpoint, authority, tuple(filter(excused, kept)))
 
@@ -87,13 +89,13 @@ class _Hashes:
 class Replay:
     """Reads the log from entry 0, and makes the derived tables again in `scratch`."""
 
-    def __init__(self, db: sqlite3.Connection, scratch: sqlite3.Connection) -> None:
+    def __init__(self, db: Db, scratch: sqlite3.Connection) -> None:
         scratch.executescript(schema.DERIVED)
         self._db, self._scratch = db, scratch
         self._tree = StoredTree(db)
         self._hashes = _Hashes(self._tree.rows())
-        self._content = db.execute(f"SELECT place, {ITEM_COLUMNS} FROM content ORDER BY place")
-        self._index = db.execute("SELECT * FROM entry_index ORDER BY seq")
+        self._content = stream(db, f"SELECT place, {ITEM_COLUMNS} FROM content ORDER BY place")
+        self._index = stream(db, "SELECT * FROM entry_index ORDER BY seq")
         self._marks = Marks(scratch, NO_MARKS)
         self._content_rows = 0
         self._index_wrong = False
@@ -109,8 +111,8 @@ class Replay:
 
     def run(self, trust: TrustRoot, observe: Callable[[Entry], None] | None = None) -> None:
         indexed = entry_index.indexed((stored_note(self._db)[1] or 0) + 1)
-        rows = self._db.execute(
-            "SELECT seq, ifnull(CAST(body AS BLOB), x'') FROM entries ORDER BY seq"
+        rows = stream(
+            self._db, "SELECT seq, coalesce(CAST(body AS BLOB), x'') FROM entries ORDER BY seq"
         )
         previous = NO_HASH
         for seq, (stored_seq, body) in enumerate(rows):
@@ -220,7 +222,7 @@ class Replay:
         expected = [StoredTree.row_count(self.frontier.size), self._content_rows]
         if next(self._content, None) or self._hashes.take(1) or rows != expected:
             raise Tampered("the ledger holds content or hashes that no entry accounts for")
-        if schema.shape(db) != schema.expected_shape():
+        if not schema.is_ours(db):
             raise Tampered("the ledger has a table, index, view or trigger that is not kgguard's")
 
     def wrong_tables(self) -> list[str]:
@@ -228,15 +230,11 @@ class Replay:
         wrong = ["entry_index"] if self._index_wrong or next(self._index, None) else []
         wrong += ["served_index"] if self._served.is_wrong() else []
         wrong += ["activity"] if self._activity.is_wrong() else []
-        for table in schema.DERIVED_TABLES:
-            query = f"SELECT * FROM {table} ORDER BY {schema.key_columns(self._scratch, table)}"
-            pairs = zip_longest(self._db.execute(query), self._scratch.execute(query))
-            if any(stored != made for stored, made in pairs):
-                wrong.append(table)
-        return wrong
+        derived = schema.DERIVED_TABLES
+        return wrong + [each for each in derived if schema.differs(each, self._db, self._scratch)]
 
 
-def _check_head(db: sqlite3.Connection, replay: Replay, kept: Sequence[Checkpoint]) -> Checkpoint:
+def _check_head(db: Db, replay: Replay, kept: Sequence[Checkpoint]) -> Checkpoint:
     size = replay.frontier.size
     if not size:
         raise Tampered("the ledger holds no entries", seq=0)

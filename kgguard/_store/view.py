@@ -1,6 +1,5 @@
 """One consistent reading of the ledger, in which all that is read is proved against the head."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from kgguard._store.marks import Marks
 from kgguard._store.schema import PLACE_BITS, place
+from kgguard._store.sql import Db, stream
 from kgguard._store.trees import StoredTree
 from kgguard.audit import _merkle
 from kgguard.audit._base import Tree
@@ -20,8 +20,8 @@ from kgguard.audit._roster import Roster
 from kgguard.errors import Tampered
 
 ITEM_COLUMNS = (
-    "ifnull(CAST(kind AS TEXT), ''), ifnull(CAST(id AS TEXT), ''), "
-    "ifnull(CAST(salt AS BLOB), x''), ifnull(CAST(body AS BLOB), x'')"
+    "coalesce(CAST(kind AS TEXT), ''), coalesce(CAST(id AS TEXT), ''), "
+    "coalesce(CAST(salt AS BLOB), x''), coalesce(CAST(body AS BLOB), x'')"
 )
 
 
@@ -75,10 +75,10 @@ class Head:
 class Log:
     """The entries under one checkpoint."""
 
-    def __init__(self, db: sqlite3.Connection, checkpoint: Checkpoint) -> None:
+    def __init__(self, db: Db, checkpoint: Checkpoint) -> None:
         self.db = db
         self.checkpoint = checkpoint
-        self._tree = StoredTree(db)
+        self.tree = StoredTree(db)
 
     def proof(self, seq: int) -> tuple[bytes, list[bytes]]:
         """An entry's bytes and its inclusion path, checked."""
@@ -89,7 +89,7 @@ class Log:
             "SELECT CAST(body AS BLOB) FROM entries WHERE seq = ?", (seq,)
         ).fetchone()
         body = (row and row[0]) or b""
-        path = _merkle.inclusion_path(self._tree.read, seq, size)
+        path = _merkle.inclusion_path(self.tree.read, seq, size)
         try:
             _merkle.check_inclusion(_merkle.leaf_hash(body), seq, size, path, self.checkpoint.root)
         except ValueError:
@@ -109,8 +109,7 @@ class Log:
     def scan(self) -> Iterator[tuple[bytes, Entry]]:
         """Every entry in order, in flat memory. Act on none until the last has been given."""
         frontier, head = _merkle.Frontier(), self.checkpoint
-        query = "SELECT ifnull(CAST(body AS BLOB), x'') FROM entries WHERE seq < ? ORDER BY seq"
-        for (body,) in self.db.execute(query, (head.size,)):
+        for _, body in stored_bodies(self.db, 0, head.size):
             try:
                 entry = Entry.parse(body)
             except ValueError as fault:
@@ -121,7 +120,7 @@ class Log:
             raise tampered(None, "its entries are not those that its checkpoint signs")
 
     def consistency(self, old_size: int) -> list[bytes]:
-        return _merkle.consistency_path(self._tree.read, old_size, self.checkpoint.size)
+        return _merkle.consistency_path(self.tree.read, old_size, self.checkpoint.size)
 
     def extends(self, size: int, root: bytes) -> bool:
         now = self.checkpoint
@@ -135,7 +134,7 @@ class Log:
 
 
 class View(Log):
-    def __init__(self, db: sqlite3.Connection, head: Head) -> None:
+    def __init__(self, db: Db, head: Head) -> None:
         super().__init__(db, head.checkpoint)
         self.head = head
         self.marks = Marks(db, head.marks)
@@ -175,7 +174,8 @@ class View(Log):
     def stored_of_kind(self, kind: str) -> Iterator[tuple[int, Item]]:
         """Each item of this kind that is not erased, with its entry's seq. Unchecked."""
         query = f"SELECT place, {ITEM_COLUMNS} FROM content WHERE kind = ? AND salt IS NOT NULL"
-        return ((at >> PLACE_BITS, Item(*item)) for at, *item in self.db.execute(query, (kind,)))
+        rows = stream(self.db, f"{query} ORDER BY place", (kind,))
+        return ((at >> PLACE_BITS, Item(*item)) for at, *item in rows)
 
     def items(self, entry: Entry) -> list[Item]:
         """All of an entry's content, checked as a whole."""
@@ -187,7 +187,13 @@ class View(Log):
         return items
 
 
-def stored_items(db: sqlite3.Connection, seq: int) -> Iterator[Item]:
+def stored_bodies(db: Db, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """The seq and bytes of each entry in a range, in order, unchecked."""
+    query = "SELECT seq, coalesce(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?"
+    return stream(db, f"{query} ORDER BY seq", (start, end))
+
+
+def stored_items(db: Db, seq: int) -> Iterator[Item]:
     """An entry's content as it is stored, unchecked."""
     rows = db.execute(
         f"SELECT {ITEM_COLUMNS} FROM content WHERE place >= ? AND place < ? ORDER BY place",

@@ -140,7 +140,7 @@ def test_a_proposal_is_applied_once_however_many_drains_race(world):
 
 def test_a_writer_that_cannot_get_the_lock_answers_nothing(world):
     ledger = world.local._site.ledger
-    ledger._timeout = 0.01
+    ledger.storage._timeout = 0.01
     with file_lock(world.workspace / "audit.lock", 1), pytest.raises(LogUnwritable):
         world.local.status()
     assert len(world.entries()) == 1

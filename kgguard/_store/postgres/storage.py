@@ -1,0 +1,211 @@
+"""A ledger in one schema of a PostgreSQL database. Writers take turns under an advisory lock."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from kgguard._files import private_dir, shown, write_private
+from kgguard._settings.ledger import Ledger
+from kgguard._store import copies, database, schema
+from kgguard._store.locks import file_lock
+from kgguard._store.postgres import faults, tables
+from kgguard._store.postgres.connection import Connection, milliseconds
+from kgguard._store.postgres.pool import Pool
+from kgguard._store.sql import Db
+from kgguard._store.storage import T
+from kgguard.errors import InvalidInput, LogUnwritable, Tampered
+
+# A writer that stalls for this long, with the log locked, is cut off by the server.
+_STALL_SECONDS = 20.0
+_NOTICE = b"This workspace's ledger is in PostgreSQL. While this file is here, `kg init` refuses.\n"
+_OLDER_READERS = (
+    "SELECT 1 FROM pg_stat_activity WHERE pid != pg_backend_pid() AND datname = current_database() "
+    "AND greatest(age(backend_xmin), age(backend_xid)) >= age(CAST(? AS xid))"
+)
+
+
+class PostgresStorage:
+    """`file` is where the workspace's ledger is if it has yet to move."""
+
+    def __init__(self, settings: Ledger, file: Path, timeout: float) -> None:
+        self._settings = settings
+        self._file = file
+        self._timeout = timeout
+        self._pool = Pool(self._connect, settings.connections, timeout)
+        self._take_turn = f"SELECT pg_advisory_xact_lock({self._key('log')})"
+        self._found = False
+
+    def _connect(self) -> Connection:
+        self._found = False
+        return Connection(self._settings, self._timeout)
+
+    def _key(self, name: str) -> int:
+        digest = sha256(f"kgguard {self._settings.schema_name} {name}".encode()).digest()
+        return int.from_bytes(digest[:8]) >> 1
+
+    def _require_ledger(self, db: Connection) -> None:
+        if self._found:
+            return
+        if tables.present(db):
+            tables.check_version(db)
+            self._found = True
+            return
+        if self._file.exists() or self._file.with_name(database.MOVING).exists():
+            raise LogUnwritable(
+                f"ledger.provider is postgresql, but the ledger is still in {shown(self._file)}; "
+                "have an operator run `kg ledger move --apply`",
+                code="not_moved",
+            )
+        raise LogUnwritable(
+            f"PostgreSQL has no ledger in the schema {db.schema}; run `kg init`, or check "
+            "ledger.url and ledger.schema_name",
+            code="no_ledger",
+        )
+
+    def exists(self) -> bool:
+        with closing(self._connect()) as db:
+            return bool(tables.present(db))
+
+    @contextmanager
+    def mending(self) -> Iterator[Connection]:
+        with closing(self._connect()) as db:
+            db.begin(False, self._take_turn)
+            db.patience = None
+            yield db
+
+    def create(self, fill: Callable[[Db], T], before_it_appears: Callable[[T], None]) -> T:
+        with self.mending() as db:
+            if tables.present(db):
+                raise InvalidInput(
+                    f"the schema {db.schema} in PostgreSQL is not empty; name another "
+                    "ledger.schema_name",
+                    code="already_initialised",
+                )
+            tables.create(db)
+            made = fill(db)
+            self._require_durable(db)
+            before_it_appears(made)
+            self.commit(db)
+        self._mark_workspace()
+        return made
+
+    def _mark_workspace(self) -> None:
+        with suppress(OSError):
+            write_private(self._file.with_name(database.ELSEWHERE), _NOTICE)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        def start(db: Connection) -> None:
+            self._require_ledger(db)
+            db.begin(True)
+
+        with self._pool.place(), self._pool.lend(start) as db:
+            yield db
+
+    @contextmanager
+    def read_only(self) -> Iterator[Db]:
+        with self.reading() as db:
+            db.patience = None
+            yield db
+
+    def writing(self) -> AbstractContextManager[Db]:
+        def start(db: Connection) -> None:
+            self._require_ledger(db)
+            stall = (
+                f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds(_STALL_SECONDS)}"
+            )
+            db.begin(False, f"{stall}; {self._take_turn}")
+
+        return self._pool.lend(start)
+
+    def commit(self, db: Db) -> None:
+        assert isinstance(db, Connection)
+        # Last, since by now the tables that were written are locked against any change of shape.
+        self._require_durable(db)
+        try:
+            db.script("COMMIT")
+        except faults.Unreachable:
+            raise LogUnwritable(
+                "the connection to PostgreSQL was lost during the commit, so this may or may not "
+                "have been recorded; when the server is back, `kg audit log` shows which",
+                code="commit_in_doubt",
+            ) from None
+
+    def _require_durable(self, db: Connection) -> None:
+        if why := tables.why_not_durable(db):
+            raise faults.refusing(why)
+
+    def exclusively(self) -> AbstractContextManager[object]:
+        return self.writing()
+
+    @contextmanager
+    def lock(self, name: str, timeout: float) -> Iterator[None]:
+        """The file's lock comes first, so that a machine has one connection waiting at most."""
+        deadline, key = time.monotonic() + timeout, self._key(name)
+
+        def start(db: Connection) -> None:
+            while not db.execute("SELECT pg_try_advisory_lock(?)", (key,)).fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"another gateway has held the {name} lock too long")
+                time.sleep(0.01)
+
+        private_dir(self._file.parent)
+        with (
+            file_lock(self._file.with_name(f"{name}.lock"), timeout),
+            self._pool.place(wait=False),
+            self._pool.lend(start) as db,
+        ):
+            try:
+                yield
+            finally:
+                try:
+                    db.execute("SELECT pg_advisory_unlock(?)", (key,))
+                except LogUnwritable:
+                    db.close()
+
+    def scrub(self) -> bool:
+        """Rewrite the tables that hold text. The server's write-ahead log is out of our reach."""
+        deadline = time.monotonic() + self._timeout
+        with closing(self._connect()) as db:
+            now = db.execute("SELECT pg_current_xact_id()::xid::text").fetchone()[0]
+            # A rewrite keeps each row that some open transaction could still see.
+            while db.execute(_OLDER_READERS, (now,)).rows:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.05)
+            # Readers queue behind a waiting rewrite, so it never waits long.
+            db.script("SET lock_timeout = 500")
+            db.patience = None
+            left = list(tables.WITH_TEXT)
+            while left and time.monotonic() < deadline + self._timeout:
+                try:
+                    db.script(f"VACUUM FULL {left[-1]}")
+                    left.pop()
+                except faults.Busy:
+                    time.sleep(0.2)
+            return not left
+
+    def replace(self, source: sqlite3.Connection, aside: Path, then: Callable[[], None]) -> None:
+        """In one transaction, so that running gateways follow the change."""
+        with self.mending() as db:
+            if not tables.present(db):
+                tables.create(db)
+            elif tables.are_ours(db):
+                copies.save_copy(db, aside)
+            else:
+                raise Tampered(
+                    f"the schema {db.schema} in PostgreSQL does not have kgguard's tables alone; "
+                    "rename it, so that it is kept, and go back again"
+                )
+            for table in schema.TABLES:
+                db.execute(f"DELETE FROM {table}")
+                copies.copy_table(table, source, db)
+            self.commit(db)
+        self._mark_workspace()
+        then()
+
+    def close(self) -> None:
+        self._pool.close()

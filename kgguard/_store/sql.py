@@ -1,0 +1,26 @@
+"""A connection to either kind of ledger.
+
+Queries are written once, in the SQL that SQLite and PostgreSQL share. `postgres.dialect` lists
+the few spellings of SQLite's own that they may also use.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from kgguard._store.postgres.connection import Connection
+
+Db: TypeAlias = "sqlite3.Connection | Connection"
+
+
+def stream(db: Db, query: str, values: Sequence[Any] = ()) -> Iterator[Any]:
+    """The rows of a query that may give more of them than fit in memory."""
+    if isinstance(db, sqlite3.Connection):
+        return db.execute(query, values)
+    return db.stream(query, values)
+
+
+def slots(count: int) -> str:
+    """For `IN (…)` and `VALUES (…)`. Nothing is in an empty list, which PostgreSQL cannot spell."""
+    return ", ".join("?" * count) or "NULL"
