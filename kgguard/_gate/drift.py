@@ -18,6 +18,7 @@ from kgguard._store.repair import wrong_tables
 from kgguard.audit._entry import INVALID_NAME, Entry
 
 if TYPE_CHECKING:
+    from kgguard._gate.projection_server import ServerProjections
     from kgguard._graph.ladybug_graph import LadybugGraph
 
 # Graphiti's schema has no column for these.
@@ -67,16 +68,15 @@ def _index_drift(call: Call, held: dict[str, Record], group: str) -> Iterator[Js
         for uuid, record in held.items()
         if record.group_id == group and isinstance(record, Fact | Entity)
     }
-    for uuid, problem in call.site.projections.index(group).differences(list(wanted.values())):
+    for uuid, problem in call.site.projections.files.index(group).differences(
+        list(wanted.values())
+    ):
         yield _finding("index", problem, uuid, group, wanted[uuid].kind if uuid in wanted else "")
 
 
-@operation("drift", "audit", "auditor", InGroups, exclusive=True)
-def drift(call: Call, request: InGroups) -> Outcome:
-    records = (each.record for g in call.groups for each in call.records.changed_since(g))
-    held = {record.uuid: record for record in records}
-    checks, whole = [], audits_whole_log(call, request)
-    for graph, groups in call.site.projections.graphs(call.groups):
+def _drift_in_files(call: Call, held: dict[str, Record], whole: bool) -> list[Json]:
+    checks = []
+    for graph, groups in call.site.projections.files.graphs(call.groups):
         its = {uuid: record for uuid, record in held.items() if record.group_id in groups}
         checks.append(("graph", _graph_drift(call, graph, its, whole)))
     checks += [("index", _index_drift(call, held, group)) for group in call.groups]
@@ -87,6 +87,36 @@ def drift(call: Call, request: InGroups) -> Outcome:
                 found.extend(findings)
             except ProjectionDamaged:
                 found.append(_finding(store, "damaged"))
+    return found
+
+
+def _drift_in_server(
+    call: Call, server: "ServerProjections", held: dict[str, Record]
+) -> Iterator[Json]:
+    """Only the caller's groups are read: the server's others may be another tenant's."""
+    from kgguard._graph.servers.reader import graph_differences, index_differences
+
+    with server.locked():
+        for name in call.groups:
+            group = server.group(call.view, name)
+            its = {uuid: record for uuid, record in held.items() if record.group_id == name}
+            marker = group.marker()
+            if marker and marker.log != group.log and not its:
+                continue
+            server.require_no_other_log(group, marker)
+            for store, differences in (("graph", graph_differences), ("index", index_differences)):
+                for problem, uuid, kind in differences(group, its):
+                    yield _finding(store, problem, uuid, name, kind)
+
+
+@operation("drift", "audit", "auditor", InGroups, exclusive=True)
+def drift(call: Call, request: InGroups) -> Outcome:
+    records = (each.record for g in call.groups for each in call.records.changed_since(g))
+    held = {record.uuid: record for record in records}
+    if server := call.site.projections.server:
+        found = list(_drift_in_server(call, server, held))
+    else:
+        found = _drift_in_files(call, held, audits_whole_log(call, request))
     listed = [{key: _safe(value) for key, value in each.items()} for each in found[:RESULTS]]
     result: Json = {"drift": listed, "total": len(found), "records": len(held)}
     if found:
@@ -107,7 +137,7 @@ def rebuild(call: Call, request: Rebuild) -> Outcome:
     def make_again(entries: list[Entry]) -> Json:
         if tables:
             site.ledger.repair(trust)
-        site.projections.rebuild()
+        site.projections.rebuild(strays_in=call.groups)
         with site.ledger.view() as view:
             records = Records(view)
             counts = by_kind(e.record for g in call.groups for e in records.changed_since(g))

@@ -17,7 +17,14 @@ _END: ContextVar[float | None] = ContextVar("deadline", default=None)
 @contextmanager
 def within(seconds: float) -> Iterator[None]:
     """An enclosing deadline that is nearer still holds."""
-    token = _END.set(time.monotonic() + left(seconds))
+    with afresh(left(seconds)):
+        yield
+
+
+@contextmanager
+def afresh(seconds: float) -> Iterator[None]:
+    """Whatever the enclosing deadline."""
+    token = _END.set(time.monotonic() + seconds)
     try:
         yield
     finally:

@@ -74,8 +74,10 @@ def recorded_embedder(path: str | Path) -> dict[str, Any] | None:
 def embedder_drift(path: str | Path, *, model: str, dimensions: int) -> str | None:
     """Why this embedder may not write the file, or None if it may."""
     record = recorded_embedder(path)
-    if record is None:
-        return None
+    return drift_from(record, model=model, dimensions=dimensions) if record else None
+
+
+def drift_from(record: dict[str, Any], *, model: str, dimensions: int) -> str | None:
     name, tag = split_tag(model)
     old_tag = record.get("tag")
     same_build = not tag or not old_tag or tag == old_tag

@@ -15,9 +15,9 @@ from kgguard._graph.embedder import Fusion
 from kgguard._graph.index_tables import Outline, Slots, Tables, sign_bits
 
 # Chosen on the even-numbered questions of benchmarks/search_recall.py.
-_NAME_WEIGHT = 0.8
-_BM25_K1, _BM25_B = 1.2, 0.2
-_SHORTLIST = 64
+NAME_WEIGHT = 0.8
+BM25_K1, BM25_B = 1.2, 0.2
+SHORTLIST = 64
 _SAMPLE_STRIDE = 16
 _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
@@ -39,8 +39,8 @@ class Ranker:
         self._empty = np.flatnonzero(outline.lengths == 0)
         self._count = self._size - len(self._empty)
         mean_length = max(int(outline.lengths.sum()), 1) / max(self._count, 1)
-        damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * outline.lengths / mean_length)
-        self._brevity = ((_BM25_K1 + 1) / (1 + damping)).astype(np.float32)
+        damping = BM25_K1 * (1 - BM25_B + BM25_B * outline.lengths / mean_length)
+        self._brevity = ((BM25_K1 + 1) / (1 + damping)).astype(np.float32)
         self._end_slots = 1 + max(outline.sources.max(initial=0), outline.targets.max(initial=0))
 
     def rank(
@@ -62,7 +62,7 @@ class Ranker:
         rough = self._rough_cosine_term(vector)
         rough += keyword
         rough[self._empty] = -np.inf
-        slots = _best(rough, _SHORTLIST + 2 * limit, above=-np.inf)
+        slots = _best(rough, SHORTLIST + 2 * limit, above=-np.inf)
         uuids, vectors = tables.read(slots)
         cosines, shares = _cosines(vectors, vector), keyword[slots]
         related = (shares > 0) | (cosines >= self._fusion.floor)
@@ -110,7 +110,7 @@ class Ranker:
         only_in_name |= in_name.take(self._outline.targets)
         for bit, slots in enumerate(holders):
             only_in_name[slots] &= np.uint8(0xFF ^ (1 << bit))
-        credit = _NAME_WEIGHT * (_BITS_OF_BYTE[:, : len(weights)] * weights).sum(axis=1)
+        credit = NAME_WEIGHT * (_BITS_OF_BYTE[:, : len(weights)] * weights).sum(axis=1)
         facts = np.flatnonzero(only_in_name != 0)
         scores[facts] += credit[only_in_name[facts]].astype(np.float32)
 

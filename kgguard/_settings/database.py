@@ -15,12 +15,15 @@ class FalkorDB(Section):
     port: Port = 6379
     username: str | None = None
     password: SecretStr | None = None
+    tls: bool = False
+    graph_prefix: str = Field(default="", pattern=r"^[A-Za-z0-9_.:-]{0,64}$")
 
 
 class Neo4j(Section):
     uri: str = Field(default="bolt://127.0.0.1:7687", repr=False)
     username: str = "neo4j"
     password: SecretStr = NO_SECRET
+    database: str = Field(default="neo4j", pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")
 
 
 class Ladybug(Section):

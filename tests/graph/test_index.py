@@ -156,7 +156,7 @@ def test_a_rebuild_gives_the_same_answers_whatever_the_history(steps, query):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(index_module, "_RECORDS_PER_COMMIT", 9)
         patch.setattr(index_tables, "_BLOCK_SLOTS", 4)
-        patch.setattr(ranking, "_SHORTLIST", 1)
+        patch.setattr(ranking, "SHORTLIST", 1)
         patch.setattr(ranking, "_SAMPLE_STRIDE", 2)
         grown, rebuilt, state = open_index(f"{folder}/1"), open_index(f"{folder}/2"), {}
         for step in steps:

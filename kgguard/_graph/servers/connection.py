@@ -1,0 +1,140 @@
+"""What a graph server must do for us: run Cypher in time, and fail without telling a secret."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+
+from kgguard._graph import deadline
+from kgguard.config import Config
+from kgguard.errors import Failed, KgguardError, TimedOut
+
+Rows = list[list[Any]]
+UNAVAILABLE = "graph_unavailable"
+
+
+class Dropped(Exception):
+    """No connection could be made, or one was lost."""
+
+
+class Connection(ABC):
+    """Any number of threads may share one. It connects at first use, and again after a loss.
+
+    A server's own error text can quote a query's values or the address, so none is passed on.
+    """
+
+    name: ClassVar[str]
+    setting: ClassVar[str]
+    # The Cypher function that gives a node's internal ID.
+    node_id: ClassVar[str]
+
+    def __init__(self, config: Config) -> None:
+        self._to_read = config.graph.query_timeout_seconds
+        self._to_write = max(self._to_read, config.graph.writer_lock_timeout_seconds)
+
+    def read(self, group: str, cypher: str, /, **values: object) -> Rows:
+        with deadline.within(self._to_read):
+            return self._run(group, cypher, values, writes=False)
+
+    def write(self, group: str, cypher: str, /, **values: object) -> Rows:
+        """It has time of its own, so that a search which finds the graph empty can fill it."""
+        with deadline.afresh(self._to_write):
+            return self._run(group, cypher, values, writes=True)
+
+    def ping(self) -> None:
+        self.read("kgguard", "RETURN 1")
+
+    def _run(self, group: str, cypher: str, values: Mapping[str, object], writes: bool) -> Rows:
+        def attempt() -> Rows:
+            seconds = max(deadline.left(self._to_write), 0.001)
+            return self._execute(group, cypher, {**values, "group": group}, writes, seconds)
+
+        # A pooled connection may have died with an earlier server. Every statement is idempotent.
+        for _ in range(2):
+            try:
+                return deadline.bounded(attempt, self.name)
+            except Dropped:
+                continue
+        raise Failed(
+            f"{self.name} cannot be reached, or dropped the connection; check that it is running, "
+            f"and the address in {self.setting}, then try again",
+            code=UNAVAILABLE,
+        )
+
+    def _bad_login(self) -> KgguardError:
+        return Failed(
+            f"{self.name} refused the login, or what it may do; check {self.setting}.username "
+            f"and {self.setting}.password",
+            code="graph_login",
+        )
+
+    def _refused(self, kind: str) -> KgguardError:
+        return Failed(
+            f"{self.name} could not run a query ({kind}); see its log, then try again, or run "
+            "`kg rebuild --apply`",
+            code=UNAVAILABLE,
+        )
+
+    def _await_indexes(self, group: str, unfinished: str, /, **values: object) -> None:
+        end = time.monotonic() + self._to_write
+        while self.write(group, unfinished, **values):
+            if time.monotonic() > end:
+                raise TimedOut(f"{self.name} is still building its indexes; try again later")
+            time.sleep(0.02)
+
+    @abstractmethod
+    def _execute(
+        self, group: str, cypher: str, values: Mapping[str, object], writes: bool, seconds: float
+    ) -> Rows:
+        """Raises `Dropped`, or one of our own errors."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
+        """Graphiti's, and for each of our labels one on `id`, `words` and the vector."""
+
+    @abstractmethod
+    def drop_indexes(self, group: str, labels: Sequence[str]) -> None:
+        """Those of our labels."""
+
+    @abstractmethod
+    def time(self, moment: datetime) -> object:
+        """A time as Graphiti stores it here."""
+
+    @abstractmethod
+    def in_group(self, row: str, *, indexed: bool = True) -> str:
+        """The condition that a node or an edge belongs to `$group`."""
+
+    @abstractmethod
+    def set_vector(self, row: str, name: str, *, of_edge: bool = False) -> str:
+        """A clause that stores `row.vector`."""
+
+    @abstractmethod
+    def holding(self, label: str, token: str) -> str:
+        """A clause that yields each `node` whose words have this token."""
+
+    @abstractmethod
+    def nearest(self, label: str, dimensions: int) -> str:
+        """A clause that yields the `$count` values of `node` that are nearest to `$vector`."""
+
+    @abstractmethod
+    def cosine(self, stored: str) -> str:
+        """Between a stored vector and `$vector`, from -1 to 1."""
+
+
+def vector_property(dimensions: int) -> str:
+    """An index has one width for good, so each width has a property of its own."""
+    return f"vector{dimensions}"
+
+
+def connect(config: Config) -> Connection:
+    if config.database.provider == "neo4j":
+        from kgguard._graph.servers.neo4j import Neo4j
+
+        return Neo4j(config)
+    from kgguard._graph.servers.falkordb import FalkorDB
+
+    return FalkorDB(config)

@@ -1,0 +1,114 @@
+"""One group's part of a server: whose it is, how far it has got, and emptying it.
+
+Beside Graphiti's rows, each fact and entity has a search node with its tokens and its vector.
+Their labels are the group's own, and so are the indexes on them. Neo4j's vector index cannot
+filter, so in a shared one a large group would crowd a small one out.
+"""
+
+import hashlib
+import secrets
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from kgguard._graph.servers.connection import Connection
+from kgguard._graph.servers.rows import OTHER_NODES, OWNER
+
+# Neither it nor a search node has `uuid` or `group_id`, so no query of Graphiti's matches them.
+_MARKER = "KgguardGroup"
+# From a fact's search node to those of its two entities.
+END = "KGGUARD_END"
+_DELETED_AT_ONCE = 2_000
+
+
+class Size(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    records: int = Field(default=0, ge=0)
+    words: int = Field(default=0, ge=0)
+
+
+class Marker(BaseModel):
+    """A log's claim on a group. `position` is "" until a first write has finished."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    log: str
+    # An adoption that is still to be applied. The claim counts only once it is.
+    awaits: str = ""
+    position: str = ""
+    model: str = ""
+    tag: str = ""
+    dimensions: int = Field(default=0, ge=0, le=1 << 16)
+    sizes: dict[str, Size] = Field(default_factory=dict)
+    revision: str = ""
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Group:
+    def __init__(self, server: Connection, name: str, log: str) -> None:
+        self.server, self.name, self.log = server, name, log
+        digest = hashlib.sha256(name.encode()).hexdigest()[:20]
+        self.labels = {
+            "entity_edge": f"KgguardFact_{digest}",
+            "entity_node": f"KgguardEntity_{digest}",
+        }
+
+    def marker(self) -> Marker | None:
+        """None if there is none that can be understood."""
+        query = f"MATCH (m:{_MARKER} {{name: $group}}) RETURN m.state ORDER BY m.state LIMIT 1"
+        rows = self.server.read(self.name, query)
+        try:
+            return Marker.model_validate_json(rows[0][0]) if rows else None
+        except ValidationError:
+            return None
+
+    def mark(self, marker: Marker) -> None:
+        state = marker.but(revision=secrets.token_hex(8)).model_dump_json()
+        query = f"MERGE (m:{_MARKER} {{name: $group}}) SET m.state = $state"
+        self.server.write(self.name, query, state=state)
+
+    def holds_others_rows(self) -> bool:
+        return any(
+            self.server.read(
+                self.name, f"MATCH {rows} AND {_NOT_OURS} RETURN 1 LIMIT 1", log=self.log
+            )
+            for rows in self.graphiti_rows()
+        )
+
+    def graphiti_rows(self) -> list[str]:
+        """Patterns for `n`, each with its condition. Edges come first."""
+        edges = [f"()-[n:{kind}]->()" for kind in ("RELATES_TO", "MENTIONS")]
+        nodes = [f"(n:{label})" for label in ("Entity", "Episodic", *OTHER_NODES)]
+        return [f"{pattern} WHERE {self.server.in_group('n')}" for pattern in (*edges, *nodes)]
+
+    def make_indexes(self, dimensions: int) -> None:
+        self.server.make_indexes(self.name, list(self.labels.values()), dimensions)
+
+    def drop_indexes(self) -> None:
+        """Their files go with them, and so does what they remember of deleted rows."""
+        self.server.drop_indexes(self.name, list(self.labels.values()))
+
+    def clear(self, *, others_too: bool = False) -> None:
+        """Claim the group, and delete what this log wrote in it."""
+        self.mark(Marker(log=self.log))
+        whose = "" if others_too else f" AND n.{OWNER} = $log"
+        search_nodes = [f"(n:{label})" for label in self.labels.values()]
+        for rows in (*search_nodes, *(each + whose for each in self.graphiti_rows())):
+            delete = "DELETE" if rows.startswith("()") else "DETACH DELETE"
+            query = f"MATCH {rows} WITH n LIMIT {_DELETED_AT_ONCE} {delete} n RETURN count(*)"
+            while self.server.write(self.name, query, log=self.log) == [[_DELETED_AT_ONCE]]:
+                pass
+
+    def measure(self) -> dict[str, Size]:
+        sizes = {}
+        for kind, label in self.labels.items():
+            query = f"MATCH (n:{label}) WHERE n.length > 0 RETURN count(n), sum(n.length)"
+            [[records, words]] = self.server.write(self.name, query)
+            sizes[kind] = Size(records=records, words=int(words or 0))
+        return sizes
+
+
+_NOT_OURS = f"(n.{OWNER} IS NULL OR n.{OWNER} <> $log)"

@@ -1,0 +1,101 @@
+"""Searching a group with the server's indexes. The score is that of `kgguard._graph.ranking`."""
+
+import math
+from collections.abc import Sequence
+
+from kgguard._graph.damage import damaged
+from kgguard._graph.embedder import Fusion
+from kgguard._graph.ranking import BM25_B, BM25_K1, NAME_WEIGHT, SHORTLIST
+from kgguard._graph.servers.connection import vector_property
+from kgguard._graph.servers.group import END, Group, Size
+from kgguard._graph.servers.tokens import tokens
+
+_MOST_NEIGHBOURS = 10_000
+_HOPS = 3
+
+
+def search(
+    group: Group,
+    kind: str,
+    size: Size,
+    words: Sequence[str],
+    vector: list[float] | None,
+    fusion: Fusion,
+    limit: int,
+) -> list[tuple[float, str]]:
+    """Scores and UUIDs, the best first. With no vector, by keywords alone."""
+    if not size.records:
+        return []
+    server, label = group.server, group.labels[kind]
+    damping = f"{BM25_K1} * ({1 - BM25_B} + {BM25_B} * node.length / $mean)"
+    sources = [
+        f"UNWIND $words AS word {server.holding(label, 'word.token')}"
+        f" RETURN node AS hit, word.weight * {BM25_K1 + 1} / (1 + {damping}) AS share, 0 AS near"
+    ]
+    if kind == "entity_edge":
+        sources.append(
+            f"UNWIND $words AS word {server.holding(group.labels['entity_node'], 'word.token')}"
+            f" MATCH (node)<-[:{END}]-(hit) WHERE NOT hit.words CONTAINS word.token"
+            " WITH DISTINCT hit, word.token AS token, word.weight AS weight"
+            f" RETURN hit, weight * {NAME_WEIGHT} AS share, 0 AS near"
+        )
+    cosine, count = "0.0", SHORTLIST + 2 * limit
+    if vector:
+        stored = f"hit.{vector_property(len(vector))}"
+        cosine = f"CASE WHEN {stored} IS NULL THEN 0.0 ELSE {server.cosine(stored)} END"
+        nearest = server.nearest(label, len(vector))
+        sources.append(f"{nearest} RETURN node AS hit, 0.0 AS share, 1 AS near")
+    # One row, since a server may be set to cut long results short.
+    rows = server.read(
+        group.name,
+        f"CALL {{ {' UNION ALL '.join(sources)} }}"
+        " WITH hit, sum(share) AS share, max(near) AS near WHERE hit.length > 0"
+        " WITH hit, share, near ORDER BY near DESC, share DESC, hit.id LIMIT $most"
+        f" RETURN collect([hit.id, share, {cosine}])",
+        words=_weighted(group, label, size, words),
+        mean=max(size.words, 1) / size.records,
+        vector=vector,
+        count=count,
+        most=2 * count if vector else limit,
+    )
+    hits = []
+    for uuid, share, near in rows[0][0] if rows else ():
+        if not isinstance(uuid, str):
+            raise damaged("search index")
+        near = near if near and math.isfinite(near) else 0.0
+        if share > 0 or near >= fusion.floor:
+            # The order of a sum must not break a tie.
+            hits.append((round(share + fusion.weight * max(near, 0), 6), uuid))
+    return sorted(hits, key=lambda hit: (-hit[0], hit[1]))[:limit]
+
+
+def _weighted(
+    group: Group, label: str, size: Size, words: Sequence[str]
+) -> list[dict[str, object]]:
+    """Each word's rarity in this group, as a share of the whole query's."""
+    [wanted] = tokens([words])
+    query = f"UNWIND $tokens AS token {group.server.holding(label, 'token')} RETURN token, count(*)"
+    rows = group.server.read(group.name, query, tokens=sorted(set(wanted)))
+    holders = {token: min(count, size.records) for token, count in rows}
+    rarity: dict[str, float] = dict.fromkeys(wanted, 0)
+    for token in wanted:
+        rarity[token] += math.log((size.records + 1) / (holders.get(token, 0) + 0.5))
+    total = sum(rarity.values())
+    return [{"token": token, "weight": each / total} for token, each in rarity.items()]
+
+
+def distances(group: Group, center: str) -> dict[str, int]:
+    """Hops from the centre to the nearest entities. A planted edge makes no short cut."""
+    label = group.labels["entity_node"]
+    query = (
+        f"UNWIND $ids AS id MATCH (a:{label} {{id: id}}) WITH a MATCH (a)<-[:{END}]-(f)"
+        f" WITH DISTINCT f MATCH (f)-[:{END}]->(b) WITH DISTINCT b.id AS id"
+        f" ORDER BY id LIMIT {2 * _MOST_NEIGHBOURS} RETURN collect(id)"
+    )
+    hops, edge = {center: 0}, [center]
+    for hop in range(1, _HOPS + 1):
+        rows = group.server.read(group.name, query, ids=edge) if edge else []
+        found = [each for each in (rows[0][0] if rows else ()) if isinstance(each, str)]
+        edge = [each for each in found if each not in hops][: _MOST_NEIGHBOURS - len(hops)]
+        hops |= dict.fromkeys(edge, hop)
+    return hops
