@@ -76,7 +76,7 @@ def _is_key(key: str) -> bool:
 
 def _is_flat(value: object) -> bool:
     """A property is one plain value, or a list of one type of them."""
-    items = value if isinstance(value, list) else [value]
+    items: list[Any] = value if isinstance(value, list) else [value]
     kinds = set(map(type, items))
     if len(kinds) > 1 or not kinds <= {str, int, float, bool}:
         return False
