@@ -9,12 +9,14 @@ from pathlib import Path
 from kgguard._files import shown
 from kgguard._gate.call import active_modules
 from kgguard._gate.doctor_check import Verdict
+from kgguard._gate.findings import fault_in
 from kgguard._gate.policies import settings_of
 from kgguard._gate.probes import sample_read
 from kgguard._gate.scope import Reach
 from kgguard._gate.site import Site
 from kgguard._gate.token_config import enrolment
 from kgguard._policy.modules import read_modules
+from kgguard._policy.opa import OpaEngine
 from kgguard._policy.rego import BROKEN, TOO_SLOW, decide_apart
 from kgguard.audit._roster import Roster
 from kgguard.errors import InvalidInput
@@ -75,7 +77,7 @@ def log_key(site: Site) -> Verdict:
     return "ok", "the key that the log names can sign"
 
 
-def policy(site: Site) -> Verdict:
+def policy(site: Site, offline: bool = False) -> Verdict:
     """The Rego runs in another process, where a crash or an endless loop cannot stop the rest."""
     with site.ledger.view() as view:
         roster, modules = view.roster, active_modules(view)
@@ -90,6 +92,10 @@ def policy(site: Site) -> Verdict:
             f"the active policy {fault} a sample read, and denies such calls; have an admin "
             "run `kg policy activate` with a folder or --default"
         )
+    if isinstance(site.engine, OpaEngine) and not offline:
+        asked = site.engine.ask(roster.policy_digest, modules, sample)
+        if unusable := fault_in(asked.reasons):
+            return "fail", str(unusable)
     if not decision.allow:
         return "warn", "the active policy denies a sample read by `local`; see `kg policy show`"
     return "ok", "the active policy allows a sample read"

@@ -68,7 +68,7 @@ _RANKED = ("secret", "source_required", "not_atomic", "resembles_rejection")
 _REPLACE = "an admin can replace it with `kg policy activate DIR`"
 _PUBLISH = "have an admin run `kg policy activate`, or load the server with the activated files"
 # Each has a cause and a fix.
-_FAULTS = {
+FAULTS = {
     "policy_error": ("the active policy failed or gave no decision", _REPLACE),
     "policy_timeout": ("the active policy took too long", _REPLACE),
     "policy_server_down": ("no OPA server answers at policy.url", "start it, or correct the URL"),
@@ -98,8 +98,8 @@ _FAULTS = {
 def fault_in(reasons: Iterable[str]) -> Denied | None:
     """The error for a denial that is the engine's failure, and not the policy's answer."""
     for reason in reasons:
-        if reason in _FAULTS:
-            cause, fix = _FAULTS[reason]
+        if reason in FAULTS:
+            cause, fix = FAULTS[reason]
             return Denied(f"{cause}, which denies the call; {fix}", code=reason)
     return None
 

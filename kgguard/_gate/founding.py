@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from kgguard._files import private_dir, shown, write_private
 from kgguard._gate.detect import refuse_secrets
+from kgguard._gate.engines import publish
 from kgguard._gate.identity import os_user
 from kgguard._gate.new_keys import NewKey, make_key
 from kgguard._gate.passphrases import Passphrases
@@ -184,6 +185,7 @@ def _write(site: Site, request: Init, made: NewKey) -> Json:
     key_file = made.save().with_suffix(".key")
     site.log_key.create(log_key)
     head = site.ledger.create(genesis, lambda h: site.pin.pin(h.authority.trust_root(), h.note))
+    warnings = publish(site)
     return {
         "config": str(site.config.path),
         "workspace": str(site.workspace),
@@ -194,4 +196,5 @@ def _write(site: Site, request: Init, made: NewKey) -> Json:
         "admin": admin,
         "key_file": str(key_file),
         **({"tokens": tokens.report} if tokens.report else {}),
+        **({"warnings": warnings} if warnings else {}),
     }

@@ -1,9 +1,11 @@
 """Operations on the policy: show the active one, and activate another."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from kgguard._gate.call import Call, active_modules
 from kgguard._gate.detect import secrets_in
+from kgguard._gate.engines import publish
 from kgguard._gate.findings import NOTHING
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Outcome, operation
@@ -12,6 +14,7 @@ from kgguard._gate.token_config import enrolment, not_activated
 from kgguard._policy.rego import Modules
 from kgguard.audit._changes import Activate, Policy, Rule, Settings
 from kgguard.audit._encoding import sha256_hex
+from kgguard.audit._entry import Entry
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 
@@ -62,6 +65,7 @@ def show(call: Call, request: Request) -> Outcome:
     settings["quorum"] = {group: settings["quorum"][group] for group in call.groups}
     result = {
         "policy": roster.policy_digest,
+        "engine": call.site.config.policy.engine,
         "activated": {"principal": entry.principal, "time": entry.time, "seq": entry.seq},
         "settings": settings,
         "not_activated": sorted(waiting),
@@ -105,6 +109,13 @@ def activate(call: Call, request: ActivatePolicy) -> Outcome:
         "settings": after.settings.plain(),
         "changed": _differences(roster.settings, after.settings),
         "tokens": tokens.report,
-        "warnings": [*warnings, *tokens.warnings],
     }
-    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+
+    def act(entries: Sequence[Entry]) -> Json:
+        unpublished = publish(call.site)
+        return {
+            "warnings": [*warnings, *tokens.warnings, *unpublished],
+            "audit_seq": entries[0].seq,
+        }
+
+    return Outcome(result, [draft], act)

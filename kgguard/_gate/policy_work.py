@@ -9,7 +9,7 @@ from pydantic import Field
 from kgguard._gate.auditing import Period, audited
 from kgguard._gate.call import Call, modules_of, whole_input
 from kgguard._gate.detect import refuse_secrets
-from kgguard._gate.findings import NOTHING
+from kgguard._gate.findings import FAULTS, NOTHING
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._policy.rego import Decision, Modules
@@ -68,6 +68,7 @@ def explain(call: Call, request: Explain) -> Outcome:
             "time": activated.time,
             "seq": activated.seq,
         },
+        "engine": None if entry.input is None else (entry.data or {}).get("engine", "embedded"),
         "input": None,
         "decision": None,
         "rules": [],
@@ -85,7 +86,7 @@ def _decided(call: Call, entry: Entry, whole: Json) -> Json:
     from kgguard._policy.rule_values import definitions, values
 
     modules = _then(call, entry)
-    decision = call.site.engine.decide(entry.policy, modules, whole)
+    decision = call.site.engine.decide_here(entry.policy, modules, whole)
     defined = [each for each in definitions(modules) if not each.is_function]
     try:
         found = values(modules, sorted({each.path for each in defined}), whole, _SECONDS_TO_TEST)
@@ -103,12 +104,18 @@ def _decided(call: Call, entry: Entry, whole: Json) -> Json:
     ]
     by_code = decision.allow and entry.outcome != "allow"
     reasons = ", ".join(entry.reasons if by_code else decision.reasons)
-    if by_code:
+    faults = [FAULTS[reason][0] for reason in entry.reasons if reason in FAULTS]
+    if faults and (entry.data or {}).get("engine"):
+        by_code = True
+        why = f"{faults[0]}, so kgguard denied it; `decision` is the activated policy's"
+    elif by_code:
         why = f"the policy allowed it, but kgguard itself refused it or failed: {reasons}"
     elif decision.allow:
         why = f"{entry.principal} held a role that it needs, and no rule gave a reason to deny it"
     else:
         why = f"the policy denied it: {reasons or 'it gave no reason'}"
+    if (entry.data or {}).get("engine") and not faults:
+        why += " (asked on the OPA server)"
     return {
         "input": whole,
         "decision": {"allow": decision.allow, "reasons": list(decision.reasons)},
@@ -129,7 +136,9 @@ def _questions(call: Call, entry: Entry, recorded: Json) -> Iterator[Json]:
 def _ask(call: Call, digest: str, modules: Modules, questions: list[Json]) -> Decision:
     # Most inputs differ only in their time, so a policy that never reads it answers from memory.
     timeless = {} if any("time" in source for source in modules.values()) else {"time": 0}
-    decisions = (call.site.engine.decide(digest, modules, {**q, **timeless}) for q in questions)
+    decisions = (
+        call.site.engine.decide_here(digest, modules, {**q, **timeless}) for q in questions
+    )
     return next((each for each in decisions if not each.allow), Decision(True))
 
 
@@ -177,7 +186,7 @@ def replay(call: Call, request: Replay) -> Outcome:
 
 @operation("policy_test", "audit", ("auditor", "admin"), Test, scope="log")
 def test(call: Call, request: Test) -> Outcome:
-    """On the engine that will make the decisions."""
+    """On the embedded engine, which makes or confirms every decision."""
     from kgguard._policy.modules import default_modules, read_modules
     from kgguard._policy.rule_values import definitions, values
 

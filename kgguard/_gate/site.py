@@ -7,9 +7,9 @@ from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kgguard._gate.engines import configured_engine
 from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.projections import Projections
-from kgguard._policy.rego import Engine
 from kgguard._store import database
 from kgguard._store.append import Sources
 from kgguard._store.keyring import Keyring
@@ -51,7 +51,7 @@ class Site:
         self.log_key = LogKey(self.workspace, env.get("KGGUARD_LOG_PASSPHRASE"))
         self._patience = config.graph.writer_lock_timeout_seconds
         self.ledger = Ledger(self.workspace, self._storage(), self.log_key, self.pin, sources)
-        self.engine = Engine(config.policy.timeout_seconds)
+        self.engine = configured_engine(self)
         self.projections = Projections(config, self.ledger, lambda: self.lock("projections"))
 
     def _storage(self) -> Storage:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +50,28 @@ def read_modules(folder: Path, tests: bool = False) -> dict[str, str]:
     }
 
 
+def write_modules(folder: Path, modules: Modules) -> None:
+    """Leave just these .rego files in the folder. A reader sees each whole or not at all."""
+    for name, source in modules.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(source.encode())
+        partial.replace(path)
+    for path in folder.rglob("*.rego"):
+        if path.relative_to(folder).as_posix() not in modules:
+            path.unlink()
+
+
+def package_roots(sources: Iterable[str]) -> frozenset[str]:
+    """The keys of `data` under which these modules define anything."""
+    return frozenset(root for source in sources for root in _PACKAGE.findall(_code(source)))
+
+
 def vet(modules: Modules, sample: Mapping[str, Any], timeout: float) -> list[str]:
     """Refuse what can never work as a policy, and return warnings about the rest."""
     code = {name: _code(source) for name, source in modules.items()}
-    packages = {root for text in code.values() for root in _PACKAGE.findall(text)}
+    packages = package_roots(modules.values())
     for name, text in code.items():
         if call := _IMPURE.search(text):
             raise _unfit(

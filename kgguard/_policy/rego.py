@@ -153,6 +153,11 @@ class Engine:
         self._decided: dict[tuple[str, str], Decision] = {}
 
     def decide(self, digest: str, modules: Modules, policy_input: Mapping[str, Any]) -> Decision:
+        return self.decide_here(digest, modules, policy_input)
+
+    def decide_here(
+        self, digest: str, modules: Modules, policy_input: Mapping[str, Any]
+    ) -> Decision:
         """A policy may use nothing but its input, so an answer holds for the same input again."""
         key = (digest, json.dumps(policy_input, ensure_ascii=False))
         decision = self._decided.get(key)
