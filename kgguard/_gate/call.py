@@ -8,7 +8,8 @@ from typing import Any
 from uuid import UUID
 
 from kgguard._gate.findings import NOTHING, Findings, refusal
-from kgguard._gate.identity import Caller, os_user
+from kgguard._gate.identity import Caller
+from kgguard._gate.new_keys import Keys, OwnKeys
 from kgguard._gate.registry import Json, Operation, operations
 from kgguard._gate.scope import Reach
 from kgguard._gate.site import Site
@@ -65,6 +66,12 @@ class Call:
     def queue(self) -> Queue:
         return Queue(self.view)
 
+    @property
+    def keys(self) -> Keys:
+        site = self.site
+        own = OwnKeys(site.keyring, site.env, site.passphrases, site.sources.random)
+        return self.caller.holder or own
+
     def trial(self, name: str) -> "Call":
         """The same caller and moment, for another operation's decisions and entries."""
         other = operations()[name]
@@ -100,10 +107,12 @@ class Call:
             whole = self.ask(group, findings, proposal)
             modules = active_modules(self.view)
             decision = self.site.engine.decide(self.roster.policy_digest, modules, whole)
-        # No policy can lift these two.
+        holder = self.caller.holder
+        # No policy can lift these.
         held = {
             "no_role": not self.reach.roles_in(group).intersection(operation.needs),
             "secret": bool(findings.secrets),
+            "unread": operation.name == "approve" and holder is not None and not holder.approves,
         }
         if not any(held.values()):
             return decision
@@ -126,13 +135,16 @@ class Call:
         return group if group is None or group in self.roster.settings.quorum else INVALID_NAME
 
     def draft(self, group: str | None, **fields: Any) -> Draft:
-        if self.caller.token:
-            fields["data"] = {**(fields.get("data") or {}), "token": self.caller.token}
+        on_opa = group in self._inputs and self.site.config.policy.engine == "opa"
+        caller = self.caller
+        notes = {"token": caller.token, "issuer": caller.issuer, "engine": on_opa and "opa"}
+        if noted := {key: value for key, value in notes.items() if value}:
+            fields["data"] = {**(fields.get("data") or {}), **noted}
         return Draft(
             **{
                 "principal": self.caller.name,
                 "auth": self.caller.auth,
-                "os_user": os_user(),
+                "os_user": self.caller.os_user,
                 "via": self.via,
                 "action": self.operation.action,
                 "operation": self.operation.name,
@@ -223,6 +235,8 @@ class Call:
         )
         signer = None if self.signs_later else self.caller.signer
         signature = signer.sign(statement.encode()) if signer else None
+        if holder := self.caller.holder:
+            signature = holder.sign(statement, content, self.view)
         return self.draft(
             group, statement=statement, signature=signature, content=content, **fields
         )

@@ -3,18 +3,45 @@
 import os
 import pwd
 import re
-import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING, Protocol
 
+from kgguard._gate.new_keys import Keys
 from kgguard._gate.site import Site
-from kgguard._store import key_files
-from kgguard._store.keyring import Signer, ssh_key_file
-from kgguard.audit import _sshsig
+from kgguard._gate.unlocking import Unlocker
+from kgguard._store.keyring import Signer
 from kgguard.audit._changes import LOCAL
-from kgguard.audit._entry import INVALID_NAME, Auth
+from kgguard.audit._content import Content
+from kgguard.audit._entry import INVALID_NAME, Auth, Statement
 from kgguard.audit._roster import Principal, Roster
 from kgguard.errors import Denied
+
+if TYPE_CHECKING:
+    from kgguard._store.view import View
+
+
+class Holder(Keys, Protocol):
+    """A caller whose keys are on another machine, and who checks what they are asked to sign."""
+
+    # False once they have said that they cannot check an import, so will not approve it unread.
+    approves: bool
+
+    def sign(self, statement: Statement, content: Content | None, view: "View") -> str: ...
+
+
+def user_name(uid: int) -> str:
+    try:
+        name = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        name = ""
+    return name if re.fullmatch(r"[\w.@$\\-]{1,64}", name) else f"uid:{uid}"
+
+
+@cache
+def os_user() -> str:
+    # From the user ID, since anyone can set $USER.
+    return user_name(os.getuid())
 
 
 @dataclass(frozen=True)
@@ -28,24 +55,18 @@ class Caller:
     # The ID of the token shown. Its bearer may only read, and only in these groups.
     token: str | None = None
     reads_only: frozenset[str] | None = None
-
-
-@cache
-def os_user() -> str:
-    # From the user ID, since anyone can set $USER.
-    try:
-        name = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        name = ""
-    return name if re.fullmatch(r"[\w.@$\\-]{1,64}", name) else f"uid:{os.getuid()}"
+    # The identity provider that vouched for the caller, if the token was an OAuth one.
+    issuer: str | None = None
+    holder: Holder | None = None
+    # A service records its peer's, which over a network is unknown.
+    os_user: str | None = field(default_factory=os_user)
 
 
 class Identity:
     def __init__(self, site: Site, claimed: str | None) -> None:
         self._site = site
         self.claimed = claimed
-        self._unlocked: dict[str, Signer] = {}
-        self._unlocking = threading.Lock()
+        self._unlocker = Unlocker(site.keyring, site.env, site.passphrases)
 
     def caller(self, roster: Roster) -> Caller:
         """Checked against the roster on every call, so a revocation needs no restart."""
@@ -71,46 +92,20 @@ class Identity:
             if each.kind == "human"
             and not each.revoked
             and each.key
-            and self._site.keyring.find(each.key.public)
+            and self._holds(each.key.public)
         ]
         return here[0] if len(here) == 1 else None
 
+    def _holds(self, public: str) -> bool:
+        return self._site.keyring.find(public) is not None
+
     def prove(self, principal: Principal) -> Caller:
         name, public = principal.id, principal.key.public if principal.key else ""
-        with self._unlocking:
-            try:
-                if public not in self._unlocked:
-                    self._unlocked[public] = self._unlock(name, public)
-            except key_files.Locked:
-                advice = f"set KGGUARD_PASSPHRASE, or use a terminal, to unlock {name}'s key"
-                return _failed(name, advice, "key_locked")
-            except (ValueError, OSError, Denied) as error:
-                why = error.strerror if isinstance(error, OSError) else error
-                return _failed(name, f"{name}'s key cannot be used: {why}")
-        return Caller(name, "key", self._unlocked[public])
-
-    def _unlock(self, name: str, public: str) -> Signer:
-        site = self._site
-        path = site.keyring.find(public)
-        if path is None and (address := site.env.get("SSH_AUTH_SOCK")):
-            from kgguard._store.ssh_agent import agent_signer
-
-            if signer := agent_signer(address, public):
-                # Anyone can list a public key. The prefix keeps this apart from any statement.
-                challenge = b"kgguard login " + site.sources.random(32)
-                _sshsig.check(challenge, public, signer.sign(challenge))
-                return signer
-        path = path or ssh_key_file(site.env, public)
-        if path is None:
-            raise ValueError(
-                f"it is not in {site.keyring.folder}, ssh-agent or ~/.ssh; check KGGUARD_HOME, "
-                "run `ssh-add`, or set KGGUARD_SSH_KEY"
-            )
-        signer = Signer.of(key_files.load(path, lambda: site.passphrases.current(name)))
-        if signer.public != public:
-            raise ValueError(f"{path} is not the key that the roster names")
-        return signer
+        try:
+            return Caller(name, "key", self._unlocker.signer(name, public))
+        except Denied as refusal:
+            return Caller(name, "failed", refusal=refusal)
 
 
-def _failed(name: str, why: str, code: str = "unauthenticated") -> Caller:
-    return Caller(name, "failed", refusal=Denied(why, code=code))
+def _failed(name: str, why: str) -> Caller:
+    return Caller(name, "failed", refusal=Denied(why, code="unauthenticated"))

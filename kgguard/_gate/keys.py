@@ -3,13 +3,11 @@
 from pathlib import Path
 
 from kgguard._gate.call import Call
-from kgguard._gate.new_keys import make_key, read_public_key
+from kgguard._gate.new_keys import read_public_key
 from kgguard._gate.principals import administer, described, while_writable
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._store import key_files
-from kgguard._store.keyring import ssh_key_file
-from kgguard._store.ssh_agent import agent_signer
 from kgguard.audit._changes import EVERY_GROUP, ROLES, Key, SetKey, SetLogKey
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import VerifierKey
@@ -39,14 +37,9 @@ def _set_key(call: Call, principal: Principal, key: Key) -> Outcome:
 
 def _require_a_way_back(call: Call, new: Key) -> None:
     """Nobody could recover the only admin from a rotation to a key that they do not hold."""
-    site, roster = call.site, call.roster
+    roster = call.roster
     admins = [name for name in roster.principals if roster.holds(name, "admin", EVERY_GROUP)]
-    if admins != [call.caller.name] or site.keyring.find(new.public):
-        return
-    # KGGUARD_SSH_KEY may name the key in use, so it says nothing of the new one.
-    if ssh_key_file({"HOME": site.env.get("HOME", "")}, new.public):
-        return
-    if not ((address := site.env.get("SSH_AUTH_SOCK")) and agent_signer(address, new.public)):
+    if admins == [call.caller.name] and not call.keys.holds(new.public):
         raise InvalidInput(
             "you are the only admin, and that key's private half is not in KGGUARD_HOME, ssh-agent "
             "or ~/.ssh; run `ssh-add` on it, or enrol a second admin first",
@@ -66,9 +59,8 @@ def rotate(call: Call, request: Rotate) -> Outcome:
         return _set_key(call, principal, new)
     # A key that was left unencrypted on purpose is not suddenly given a passphrase to forget.
     bare = request.no_passphrase or principal.kind == "agent" or old.protection == "none"
-    passphrases = None if bare else site.passphrases
     site.log_key.require(call.roster.log_key)
-    made = make_key(site.keyring, passphrases, site.sources.random, principal.id, old.made_by)
+    made = call.keys.make(principal.id, not bare, old.made_by)
     outcome = _set_key(call, principal, made.key)
     return Outcome(outcome.result, outcome.drafts, prepare=while_writable(call, made.save))
 
@@ -96,33 +88,14 @@ def rotate_log_key(call: Call, request: Request) -> Outcome:
 
 @operation("key_passphrase", "key", ROLES, Reprotect, scope="log", exclusive=True, needs_key=True)
 def change_passphrase(call: Call, request: Reprotect) -> Outcome:
-    site, (principal, key) = call.site, _own(call)
-    path = site.keyring.find(key.public)
-    if path is None:
-        raise InvalidInput("this key is not in KGGUARD_HOME; use `ssh-keygen -p` on its own file")
+    principal, key = _own(call)
     if principal.kind == "agent" and not request.no_passphrase:
         raise InvalidInput("an agent's key has no passphrase, so that no job has to hold one")
-    try:
-        private = key_files.load(path, lambda: site.passphrases.current(principal.id))
-    except (key_files.Locked, ValueError, OSError):
-        raise Denied(
-            f"{principal.id}'s key file cannot be unlocked; give its present passphrase",
-            code="key_locked",
-        ) from None
-    passphrase = None if request.no_passphrase else site.passphrases.new(principal.id)
-    if (
-        passphrase
-        and key.protection == "passphrase"
-        and passphrase == site.env.get("KGGUARD_PASSPHRASE")
-    ):
-        raise InvalidInput(
-            "that is the passphrase in use; put the new one in KGGUARD_NEW_PASSPHRASE"
-        )
-    protected = key.model_copy(update={"protection": "passphrase" if passphrase else "none"})
-    outcome = _set_key(call, principal, protected)
+    changed = call.keys.reprotect(principal.id, key, not request.no_passphrase)
+    outcome = _set_key(call, principal, changed.key)
 
     def save(entries: list[Entry]) -> Json:
-        key_files.save(path, private, passphrase)
+        changed.save()
         return {"audit_seq": entries[0].seq}
 
     return Outcome(outcome.result, outcome.drafts, save)

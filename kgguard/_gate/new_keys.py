@@ -1,9 +1,9 @@
 """Making a principal's key, or reading one that they made themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol
 
 import orjson
 
@@ -11,10 +11,10 @@ from kgguard._files import read_text, shown
 from kgguard._gate.passphrases import Passphrases
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._store import key_files
-from kgguard._store.keyring import Keyring, Signer
+from kgguard._store.keyring import Keyring, Signer, ssh_key_file
 from kgguard.audit import _sshsig
 from kgguard.audit._changes import Key
-from kgguard.errors import InvalidInput
+from kgguard.errors import Denied, InvalidInput
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,71 @@ def make_key(
         public=signer.public, made_by=made_by, protection="passphrase" if passphrase else "none"
     )
     return NewKey(key, signer, lambda: keyring.save(name, private, passphrase))
+
+
+class KeyChange(NamedTuple):
+    """A key as the roster is to name it. `save` writes it, and returns its file if that is here."""
+
+    key: Key
+    save: Callable[[], Path | None]
+
+
+class Keys(Protocol):
+    """The caller's own key files."""
+
+    def make(self, name: str, protected: bool, made_by: Literal["self", "admin"]) -> KeyChange: ...
+
+    def holds(self, public: str) -> bool: ...
+
+    def reprotect(self, name: str, key: Key, protected: bool) -> KeyChange: ...
+
+
+@dataclass(frozen=True)
+class OwnKeys:
+    """Those on this machine."""
+
+    keyring: Keyring
+    env: Mapping[str, str]
+    passphrases: Passphrases
+    random: Callable[[int], bytes]
+
+    def make(self, name: str, protected: bool, made_by: Literal["self", "admin"]) -> KeyChange:
+        passphrases = self.passphrases if protected else None
+        made = make_key(self.keyring, passphrases, self.random, name, made_by)
+        return KeyChange(made.key, lambda: made.save().with_suffix(".key"))
+
+    def holds(self, public: str) -> bool:
+        from kgguard._store.ssh_agent import agent_signer
+
+        address = self.env.get("SSH_AUTH_SOCK")
+        return bool(
+            self.keyring.find(public)
+            # KGGUARD_SSH_KEY may name the key in use, so it says nothing of another.
+            or ssh_key_file({"HOME": self.env.get("HOME", "")}, public)
+            or (address and agent_signer(address, public))
+        )
+
+    def reprotect(self, name: str, key: Key, protected: bool) -> KeyChange:
+        path = self.keyring.find(key.public)
+        if path is None:
+            raise InvalidInput(
+                "this key is not in KGGUARD_HOME; use `ssh-keygen -p` on its own file"
+            )
+        try:
+            private = key_files.load(path, lambda: self.passphrases.current(name))
+        except (key_files.Locked, ValueError, OSError):
+            raise Denied(
+                f"{name}'s key file cannot be unlocked; give its present passphrase",
+                code="key_locked",
+            ) from None
+        passphrase = self.passphrases.new(name) if protected else None
+        in_use = key.protection == "passphrase" and self.env.get("KGGUARD_PASSPHRASE")
+        if passphrase and passphrase == in_use:
+            raise InvalidInput(
+                "that is the passphrase in use; put the new one in KGGUARD_NEW_PASSPHRASE"
+            )
+        changed = key.model_copy(update={"protection": "passphrase" if passphrase else "none"})
+        return KeyChange(changed, lambda: key_files.save(path, private, passphrase))
 
 
 def read_public_key(path: Path) -> Key:

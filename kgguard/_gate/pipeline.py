@@ -62,8 +62,9 @@ class Gate:
         return gate
 
     def for_upkeep(self) -> "Gate":
-        """The gate for a server's own entries. Over HTTP it has no caller to make them as."""
-        return _Upkeep(self.site, None, self._via, False) if self._via == "http" else self
+        """The gate for a server's own entries. One for many callers makes them as none of those."""
+        shared = self._via in ("http", "service")
+        return _Upkeep(self.site, None, self._via, False) if shared else self
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Json:
         return self.run(self._operations.get(name, _UNKNOWN), arguments)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from kgguard._gate.call import Call
-from kgguard._gate.new_keys import NewKey, make_key, read_public_key
+from kgguard._gate.new_keys import KeyChange, read_public_key
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Groups, Name, Request
 from kgguard._store.append import Draft
@@ -91,12 +91,10 @@ def _ordered(roles: frozenset[Role]) -> list[Role]:
     return [role for role in ROLES if role in roles]
 
 
-def _key_for(call: Call, request: _WithKey, human: bool) -> tuple[Key, NewKey | None]:
+def _key_for(call: Call, request: _WithKey, human: bool) -> tuple[Key, KeyChange | None]:
     if request.public_key:
         return read_public_key(request.public_key), None
-    site = call.site
-    passphrases = site.passphrases if human and not request.no_passphrase else None
-    made = make_key(site.keyring, passphrases, site.sources.random, request.principal, "admin")
+    made = call.keys.make(request.principal, human and not request.no_passphrase, "admin")
     return made.key, made
 
 
@@ -111,7 +109,7 @@ def while_writable(call: Call, save: Callable[[], object]) -> Callable[[], None]
 
 
 def _outcome(
-    call: Call, name: str, changes: Sequence[Change], made: NewKey | None = None
+    call: Call, name: str, changes: Sequence[Change], made: KeyChange | None = None
 ) -> Outcome:
     after, draft = administer(call, changes)
     saved: Json = {}
@@ -119,7 +117,8 @@ def _outcome(
     def keep_key() -> None:
         if made:
             call.site.log_key.require(call.roster.log_key)
-            saved["key_file"] = str(made.save().with_suffix(".key"))
+            if path := made.save():
+                saved["key_file"] = str(path)
 
     return Outcome(
         described(after.principals[name]),

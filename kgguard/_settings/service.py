@@ -1,7 +1,52 @@
 """The `service` section: a workspace that another OS user holds."""
 
-from kgguard._settings.base import Section
+import re
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from kgguard._settings.base import AbsolutePath, Section, Timeout, listed
+
+UNIX = "unix:"
+# sun_path holds 104 bytes on macOS and 108 on Linux.
+_SOCKET_BYTES = 103
+
+
+def _address(url: str) -> str:
+    if url.startswith(UNIX):
+        path = "/" + url.removeprefix(UNIX).lstrip("/")
+        if not re.fullmatch(r"unix:/+[^/\0][^\0]*", url) or len(path.encode()) > _SOCKET_BYTES:
+            raise ValueError(f"should be unix: and a full path of at most {_SOCKET_BYTES} bytes")
+        return UNIX + path
+    if url.lower().startswith("http:"):
+        raise ValueError("is plain http, which anyone on the way could read; use https:// or unix:")
+    try:
+        sound = re.fullmatch(r"https://[\w.:\[\]-]+/?", url, re.ASCII) and urlsplit(url).hostname
+        _ = urlsplit(url).port
+    except ValueError:
+        sound = None
+    if not sound:
+        raise ValueError("should be unix:/path/to/socket or https://host:port, with nothing more")
+    return url.rstrip("/")
+
+
+Address = Annotated[str, AfterValidator(_address)]
 
 
 class Service(Section):
-    pass
+    url: Address | None = None
+    ca: AbsolutePath | None = None
+    trust: AbsolutePath | None = None
+    timeout_seconds: Timeout = 30.0
+    listen: Annotated[tuple[Address, ...], BeforeValidator(listed)] = ()
+    tls_cert: AbsolutePath | None = None
+    tls_key: AbsolutePath | None = None
+    signing_seconds: Timeout = 10.0
+    upload_dir: AbsolutePath | None = None
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("needs both tls_cert and tls_key, or neither")
+        return self

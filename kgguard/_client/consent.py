@@ -1,0 +1,156 @@
+"""What one call lets a client sign. A service chooses the statement, so nothing else is signed."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from kgguard._client.evidence import READ, proved_items, proved_roster
+from kgguard._client.roster_consent import RosterChange, listed, require
+from kgguard._client.wire import Json
+from kgguard.audit._changes import Key
+from kgguard.audit._content import Item
+from kgguard.audit._entry import Statement
+from kgguard.audit._trust import TrustRoot
+from kgguard.config import Config
+from kgguard.errors import KgguardError
+
+_SKEW = timedelta(minutes=15)
+_IMPORTS = ("restore", "ingest")
+_KINDS = {
+    "bundle": ("assert",),
+    "retire": ("retire",),
+    "erase": ("erase",),
+    "retention": ("erase",),
+    "duplicates_propose": ("retire", "revise"),
+    **dict.fromkeys(_IMPORTS, ("import",)),
+}
+_DETAILS = ("provenance", "source", "link", "said", "supersedes", "supersedes_rejection")
+
+
+@dataclass
+class Consent:
+    operation: str
+    arguments: Mapping[str, Any]
+    config: Config
+    # The digest of each proposal that this client has reviewed.
+    reviewed: Mapping[str, str]
+    new_key: Key | None = None
+    # Whether every fact of the last import proposed was found in the caller's own files.
+    approves: bool = True
+    _imported: set[str] = field(default_factory=set)
+    _imports: dict[str | None, Statement] = field(default_factory=dict)
+
+    def read_import(self) -> None:
+        """Done before the service takes its lock, since it is slow."""
+        if self.operation in _IMPORTS and self.arguments.get("apply"):
+            try:
+                self._imported = _facts_in(self.operation, self.arguments)
+            except (KgguardError, KeyError, TypeError, ValueError):
+                self._imported = set()
+
+    def check(self, message: bytes, shown: Json, principal: str, root: TrustRoot) -> None:
+        """Raises ValueError, saying what differs."""
+        said = Statement.model_validate_json(message)
+        require(said.encode() == message, "it is not a statement in its one spelling")
+        require(said.log == root.log, "it is for another log")
+        require(said.principal == principal, "it is in another's name")
+        skew = abs(datetime.fromisoformat(said.time) - datetime.now(UTC))
+        require(skew < _SKEW, "its time is not the time here, so check both clocks")
+        items = proved_items(shown["items"], said.content)
+        require(not any(i.erased and i.kind in READ for i in items), "part of it is withheld")
+        if said.meaning == "administered":
+            roster = proved_roster(shown["roster"], said, root)
+            asked = RosterChange(self.arguments, self.config, roster, said, self.new_key)
+            asked.check(self.operation)
+            self._check_reason(items)
+        elif said.meaning == "proposed":
+            self._check_proposal(said, items)
+        elif self.operation in _IMPORTS:
+            self._check_own_import(said)
+        elif said.meaning in ("approved", "rejected"):
+            self._check_decision(said, items)
+        elif self.operation == "apply":
+            require([said.proposal] == listed(self.arguments["id"]), "it is of another proposal")
+        else:
+            draining = self.operation == "drain" and self.arguments.get("apply")
+            require(draining, "it applies a proposal")
+
+    def _text(self, name: str) -> str:
+        return str(self.arguments.get(name) or "").strip()
+
+    def _check_reason(self, items: list[Item]) -> None:
+        reasons = [item.body.decode().strip() for item in items if item.kind == "reason"]
+        require(all(each == self._text("reason") for each in reasons), "it gives another reason")
+
+    def _check_decision(self, said: Statement, items: list[Item]) -> None:
+        meant = {"approve": "approved", "reject": "rejected"}.get(self.operation)
+        require(said.meaning == meant, f"it says {said.meaning}")
+        proposal = said.proposal or ""
+        require(proposal in listed(self.arguments["ids"]), "it is of another proposal")
+        shown = self.arguments.get("shown")
+        digest = self.reviewed.get(proposal, said.proposal_digest)
+        digest = digest if shown is None else shown.get(proposal)
+        require(digest == said.proposal_digest, "it is not of what was shown")
+        self._check_reason(items)
+
+    def _check_proposal(self, said: Statement, items: list[Item]) -> None:
+        operation, arguments = self.operation, self.arguments
+        kinds = _KINDS.get(operation, ())
+        if operation == "propose":
+            kinds = (arguments.get("operation", "assert"),)
+        require(said.kind in kinds, "it is another kind of proposal")
+        groups = listed(arguments.get("group") or arguments.get("groups"))
+        require(not groups or said.group in groups, "it is for another group")
+        facts = {json.loads(item.body)["fact"] for item in items if item.kind == "entity_edge"}
+        if operation in _IMPORTS:
+            require(arguments.get("apply"), "this is a dry run")
+            self.approves = facts <= self._imported
+            if self.approves:
+                self._imports[said.proposal] = said
+        elif operation in ("propose", "bundle", "retire"):
+            stated = listed(arguments.get("fact") or arguments.get("facts"))
+            stated = [] if said.kind == "invalidate" else stated
+            require({each.strip() for each in facts} == set(stated), "it states other facts")
+            details = json.loads(items[0].body)
+            same = all(details[name].strip() == self._text(name) for name in _DETAILS)
+            require(same, "it gives another source")
+            typed = operation == "retire" or details["fact_type"] == (
+                arguments.get("fact_type") or "belief"
+            )
+            require(typed, "it is another type of fact")
+            ended = {item.id for item in items if item.kind == "ending"}
+            edges = {each.lower() for each in listed(arguments.get("edges"))}
+            fits = not edges or {each.lower() for each in ended} <= edges
+            require(fits and not (said.kind == "assert" and ended), "it ends other facts")
+
+    def _check_own_import(self, said: Statement) -> None:
+        proposed = self._imports.get(said.proposal)
+        ours = proposed is not None and proposed.digest() == said.proposal_digest
+        require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
+
+
+def _facts_in(operation: str, arguments: Mapping[str, Any]) -> set[str]:
+    path = Path(arguments["file"])
+    # A pipe cannot be read a second time.
+    if str(path) == "-" or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
+        return set()
+    if operation == "restore":
+        from kgguard._files import read_bytes
+        from kgguard._limits import SNAPSHOT_BYTES
+        from kgguard._records import Fact
+        from kgguard._snapshot import parse_snapshot
+
+        records = parse_snapshot(read_bytes(path, SNAPSHOT_BYTES, "the snapshot")).records
+        return {each.fact for each in records if isinstance(each, Fact)}
+    from kgguard._documents.readers import read_input
+    from kgguard._documents.source import Source
+    from kgguard._documents.splitting import pieces
+
+    most = int(arguments.get("max_chars", 12_000))
+    rows = read_input(path, arguments.get("input_format", "auto"), True)
+    split = (piece for row in rows if isinstance(row, Source) for piece in pieces(row, most))
+    return {text for piece in split for text in piece.statements}

@@ -1,0 +1,76 @@
+"""Checking what a service shows against the hashes that a signature will bind."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+from kgguard._change_set import ChangeSet
+from kgguard._client.wire import Json
+from kgguard.audit import _merkle
+from kgguard.audit._base import Tree
+from kgguard.audit._content import Item
+from kgguard.audit._control import Authority
+from kgguard.audit._entry import Entry, Statement
+from kgguard.audit._roster import Roster
+from kgguard.audit._trust import TrustRoot
+
+# The kinds of item that a signer reads. The others travel as their commitments.
+READ = ("details", "entity_edge", "ending", "reason")
+
+
+def item_rows(items: Iterable[Item], shown: Container[str] | None = None) -> list[list[str]]:
+    return [
+        [item.kind, item.id, item.salt.hex(), item.body.decode(errors="surrogateescape")]
+        if not item.erased and (shown is None or item.kind in shown)
+        else [item.kind, item.id, "", item.commitment().hex()]
+        for item in items
+    ]
+
+
+def proved_items(rows: Iterable[Any], tree: Tree | None) -> list[Item]:
+    """Raises ValueError unless these are all the items under the tree."""
+    items = [
+        Item(kind, name, bytes.fromhex(salt), body.encode(errors="surrogateescape"))
+        if salt
+        else Item(kind, name, b"", bytes.fromhex(body))
+        for kind, name, salt, body in rows
+    ]
+    root = _merkle.build(item.leaf() for item in items)[0] if items else None
+    if tree != (Tree(size=len(items), root=root.hex()) if root else None):
+        raise ValueError("its content is not what the statement commits to")
+    return items
+
+
+def proved_roster(bodies: Iterable[str], statement: Statement, root: TrustRoot) -> Roster:
+    """The roster that the statement names, from admins' own signatures. Raises ValueError."""
+    authority = Authority()
+    for body in map(str.encode, bodies):
+        authority = authority.advance(Entry.parse(body), _merkle.leaf_hash(body))
+    if authority.trust_root().keys[0] != root.keys[0] or authority.now.hash != statement.roster:
+        raise ValueError("its roster is not this log's")
+    return authority.now
+
+
+def check_review(shown: Json, proof: Json, log: str) -> None:
+    """Raises ValueError unless the records shown are those that the digest shown stands for."""
+    said = Statement.model_validate_json(proof["statement"])
+    items = proved_items(proof["items"], said.content)
+    if any(item.erased for item in items):
+        raise ValueError("part of it is withheld")
+    change_set = ChangeSet.parse(items, said.group or "")
+    truth = {
+        "id": said.proposal,
+        "domain": said.group,
+        "operation": said.kind,
+        "proposer": said.principal,
+        "digest": said.digest(),
+        "change_set": said.content and said.content.root,
+        "log": said.log,
+        "details": change_set.details.model_dump(mode="json"),
+        "records": [
+            *(part.model_dump(mode="json") for part in change_set.parts),
+            *({"kind": "source", **source.plain()} for source in change_set.sources),
+            *({"kind": "erasure", **each.plain()} for each in change_set.erasures),
+        ],
+    }
+    if said.log != log or any(shown[key] != value for key, value in truth.items()):
+        raise ValueError("what it shows is not what would be signed")

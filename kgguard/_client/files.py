@@ -1,0 +1,116 @@
+"""The files of one call, on the client's side: those that it sends, and those that it is sent."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kgguard._client.carried import CARRIED, Carried
+from kgguard._client.wire import PIECE_BYTES, Json
+from kgguard._files import private_dir, read_bytes, shown, write_private
+from kgguard.errors import InvalidInput
+
+
+class Files:
+    def __init__(self, operation: str, arguments: Mapping[str, Any], ours: list[Path]) -> None:
+        self._operation, self._arguments, self._ours = operation, arguments, ours
+        self._table = CARRIED.get(operation, {})
+        self.paths = {
+            field: Path(arguments[field])
+            for field in self._table
+            if isinstance(arguments.get(field), str)
+        }
+
+    def _outputs(self) -> dict[tuple[str, str], Path]:
+        reviewed = "review_decisions" in self.paths and "approved_output" not in self.paths
+        return {
+            (field, ending): Path(f"{path}{ending}")
+            for field, path in self.paths.items()
+            for ending in self._table[field].writes
+            if field != "file" or reviewed
+        }
+
+    def check(self) -> None:
+        """What the gate would refuse of these paths, if it could see this machine."""
+        outputs = self._outputs()
+        for (field, ending), path in outputs.items():
+            self._check_output(path)
+            others = [each for name, each in self.paths.items() if name != field or ending]
+            if any(os.path.realpath(path) == os.path.realpath(each) for each in others):
+                raise InvalidInput(f"{shown(path)} is named twice in this call; name another file")
+            unsigned = self._operation in ("restore", "ingest")
+            if unsigned and os.path.lexists(f"{path}.proof"):
+                raise InvalidInput(f"{shown(path)} is a signed snapshot; name another file")
+        if "cursor" in self.paths and os.path.lexists(output := self.paths.get("output", "")):
+            raise InvalidInput(
+                f"{shown(Path(output))} exists, and may hold entries that the cursor has passed; "
+                "move it away, or name a new file",
+                code="output_exists",
+            )
+
+    def _check_output(self, path: Path) -> None:
+        try:
+            target = path.resolve()
+            folder = next(parent for parent in target.parents if parent.exists())
+            plain = not path.is_symlink() and (path.is_file() or not path.exists())
+            writable = plain and folder.is_dir() and os.access(folder, os.W_OK)
+        except (OSError, ValueError, RuntimeError, StopIteration):
+            writable = False
+        if not writable:
+            raise InvalidInput(f"{shown(path)} cannot be written; name a file in a folder of yours")
+        if any(target.is_relative_to(own.resolve()) for own in self._ours):
+            raise InvalidInput(f"{shown(path)} is one of kgguard's own files; name another")
+
+    @contextmanager
+    def holding_cursor(self) -> Iterator[None]:
+        """Two exports from one place would repeat each other."""
+        try:
+            private_dir(place := self.paths["cursor"].parent)
+            folder = os.open(place, os.O_RDONLY)
+        except Exception:
+            # There is no cursor, or `check` will say what is wrong with it.
+            folder = None
+        try:
+            if folder is not None:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            if folder is not None:
+                os.close(folder)
+
+    def pieces(self) -> Iterator[tuple[Json, bytes]]:
+        """Each input, in pieces. `name` is an ending, or for a folder `/` and a path within."""
+        self.check()
+        for field, path in self.paths.items():
+            carried = self._table[field]
+            for name, file in self._inputs(field, path, carried):
+                data = read_bytes(file, carried.most_bytes, carried.what) if file else b""
+                for start in range(0, len(data) or 1, PIECE_BYTES):
+                    yield {"field": field, "name": name}, data[start : start + PIECE_BYTES]
+
+    def _inputs(self, field: str, path: Path, carried: Carried) -> list[tuple[str, Path | None]]:
+        if carried.folder == "rego":
+            from kgguard._policy.modules import read_modules
+
+            names = list(read_modules(path, tests=self._operation == "policy_test"))
+        elif carried.folder and os.path.isdir(path):  # noqa: PTH112 (it raises on no path)
+            from kgguard._documents.readers import _files_in
+
+            names = [each.relative_to(path).as_posix() for each in _files_in(path)]
+        else:
+            files = {ending: Path(f"{path}{ending}") for ending in carried.reads}
+            return [
+                (ending, file)
+                for ending, file in files.items()
+                if os.path.lexists(file) or not (ending or field == "cursor")
+            ]
+        return [("/", None), *((f"/{name}", path / name) for name in names)]
+
+    def write(self, field: str, ending: str, data: Iterable[bytes]) -> None:
+        """Raises KeyError for a file that this call did not ask for."""
+        path = self._outputs()[field, ending]
+        self._check_output(path)
+        private_dir(path.parent)
+        write_private(path, data)

@@ -1,0 +1,1 @@
+"""The methods of `Guard` that only name an operation, wherever it then runs."""
