@@ -79,6 +79,9 @@ class Appender:
         self._last_leaf = head.last_leaf if head else bytes.fromhex(NO_HASH)
         self._proved = head.proved if head else Proved()
         self._hashes: list[bytes] = []
+        # Rows that wait to be written together.
+        self._bodies: list[tuple[int, bytes]] = []
+        self._contents: list[tuple[int, Content]] = []
         self._written: dict[Draft, Entry] = {}
         self.marks = Marks(db, head.marks if head else NO_MARKS)
         self.authority = head.authority if head else Authority()
@@ -95,15 +98,16 @@ class Appender:
             self._take_effect(entry, draft)
             body = _encode({**fields, "marks": self.marks.digest})
             entry = Entry.parse(body)
-        self._db.execute("INSERT INTO entries (seq, body) VALUES (?, ?)", (entry.seq, body))
+        self._bodies.append((entry.seq, body))
         if draft.content:
-            self._store(entry.seq, draft.content)
+            self._contents.append((entry.seq, draft.content))
         self._last_leaf = _merkle.leaf_hash(body)
         self._hashes.append(self._frontier.append(self._last_leaf))
         self._written[draft] = entry
         return entry
 
     def _take_effect(self, entry: Entry, draft: Draft) -> None:
+        self._flush()
         items = draft.content.items if draft.content and entry.meaning == "applied" else ()
         swept, db = [parse_erasure(item) for item in items], self._db
         erasing.check(db, db, self.authority.now, entry, draft.erasures, swept)
@@ -143,17 +147,23 @@ class Appender:
             **{name: value for name, value in optional.items() if value},
         }
 
-    def _store(self, seq: int, content: Content) -> None:
-        self._db.executemany(
-            "INSERT INTO content (place, kind, id, salt, body) VALUES (?, ?, ?, ?, ?)",
-            ((place(seq, index), *item) for index, item in enumerate(content.items)),
-        )
-        # The one hash of a one-item tree is its root, which the entry holds.
-        if content.tree.size > 1:
-            StoredTree(self._db, seq).extend(0, content.hashes)
+    def _flush(self) -> None:
+        bodies, contents, self._bodies, self._contents = self._bodies, self._contents, [], []
+        if bodies:
+            self._db.executemany("INSERT INTO entries (seq, body) VALUES (?, ?)", bodies)
+        if contents:
+            self._db.executemany(
+                "INSERT INTO content (place, kind, id, salt, body) VALUES (?, ?, ?, ?, ?)",
+                ((place(seq, i), *item) for seq, of in contents for i, item in enumerate(of.items)),
+            )
+        for seq, content in contents:
+            # The one hash of a one-item tree is its root, which the entry holds.
+            if content.tree.size > 1:
+                StoredTree(self._db, seq).extend(0, content.hashes)
 
     def seal(self, sign: Callable[[VerifierKey, bytes], bytes]) -> Head:
         """Sign a checkpoint over all that was appended. The caller then commits."""
+        self._flush()
         size, key = self._frontier.size, self.authority.now.log_key
         StoredTree(self._db).extend(self._old_size, b"".join(self._hashes))
         entry_index.extend(self._db, self._old_size, size)

@@ -2,14 +2,15 @@
 
 from kgguard._store.marks import Marks
 from kgguard._store.sql import Db
-from kgguard._store.view import Head, Log, Proved, blaming, tampered
+from kgguard._store.view import Head, Log, Proved, blaming, stored_bodies, tampered
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._control import Authority
 from kgguard.audit._entry import Entry
-from kgguard.audit._merkle import Frontier
+from kgguard.audit._merkle import Frontier, leaf_hash
 from kgguard.audit._note import Checkpoint
 from kgguard.errors import Tampered
 
+_FEW = 256
 _STORED = "SELECT (SELECT CAST(checkpoint AS TEXT) FROM head), (SELECT max(seq) FROM entries)"
 
 
@@ -27,6 +28,8 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
     # 1. The checkpoint covers exactly the stored entries.
     with blaming(None):
         checkpoint = Checkpoint.parse(note)
+    if known and last_seq == checkpoint.size - 1 and (head := _followed(db, known, checkpoint)):
+        return head
     size, log = checkpoint.size, Log(db, checkpoint)
     frontier = Frontier.read(log.tree.read, size)
     if last_seq != size - 1 or frontier.root() != checkpoint.root:
@@ -54,6 +57,29 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
         )
     proved = base.proved if base else Proved()
     return Head(checkpoint, frontier, log.leaf(last.seq), last.marks, authority, proved)
+
+
+def _followed(db: Db, known: Head, checkpoint: Checkpoint) -> Head | None:
+    """The head after another process's few entries, if they changed no roster and no mark.
+
+    Hashing them onto the known tree shows all that the full check would, in one query.
+    """
+    if not 0 < checkpoint.size - known.size <= _FEW:
+        return None
+    frontier, body = known.frontier.copy(), b""
+    for _, body in stored_bodies(db, known.size, checkpoint.size):
+        frontier.append(leaf_hash(body))
+    if (frontier.size, frontier.root()) != (checkpoint.size, checkpoint.root):
+        return None
+    try:
+        last = Entry.parse(body)
+        checkpoint.check(known.authority.now.log_key)
+    except ValueError:
+        return None
+    unchanged = (checkpoint.size - 1, known.authority.now.seq, known.marks)
+    if (last.seq, last.last_control, last.marks) != unchanged:
+        return None
+    return Head(checkpoint, frontier, leaf_hash(body), known.marks, known.authority, known.proved)
 
 
 def _signed_rollback(authority: Authority, earlier: Checkpoint, known: Head | None) -> bool:

@@ -190,7 +190,8 @@ class View(Log):
 def stored_bodies(db: Db, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     """The seq and bytes of each entry in a range, in order, unchecked."""
     query = "SELECT seq, coalesce(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?"
-    return stream(db, f"{query} ORDER BY seq", (start, end))
+    query, values = f"{query} ORDER BY seq", (start, end)
+    return iter(db.execute(query, values)) if end - start <= 1024 else stream(db, query, values)
 
 
 def stored_items(db: Db, seq: int) -> Iterator[Item]:

@@ -126,9 +126,14 @@ class Connection:
             self._cursor.execute(statements.encode(), prepare=False)
 
     def execute(self, query: str, values: Sequence[Any] = (), *, once: bool = False) -> Rows:
+        """A query that is not run `once` is prepared, and kept."""
+        translate = dialect.translate if once else dialect.translate_often
+        return self._run(translate(query), values, prepare=not once)
+
+    def _run(self, query: str, values: Sequence[Any], prepare: bool) -> Rows:
         cursor = self._cursor
         with self._waiting():
-            cursor.execute(dialect.translate(query).encode(), values, prepare=not once, binary=True)
+            cursor.execute(query.encode(), values, prepare=prepare, binary=True)
             has_rows = cursor.pgresult and cursor.pgresult.nfields
             return Rows(cursor.fetchall() if has_rows else [], cursor.rowcount)
 
@@ -137,10 +142,12 @@ class Connection:
         while some := list(islice(left, _ROWS_AT_ONCE)):
             if len(some) == 1:
                 changed += self.execute(query, some[0]).rowcount
-                continue
-            with self._waiting():
-                self._cursor.executemany(dialect.translate(query).encode(), some)
-                changed += self._cursor.rowcount
+            elif together := dialect.as_one_insert(query, some):
+                changed += self._run(*together, prepare=False).rowcount
+            else:
+                with self._waiting():
+                    self._cursor.executemany(dialect.translate_often(query).encode(), some)
+                    changed += self._cursor.rowcount
         return Rows([], changed)
 
     def stream(self, query: str, values: Sequence[Any]) -> Iterator[Any]:
