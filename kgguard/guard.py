@@ -359,6 +359,13 @@ class Guard(Facts, Oversight):
 
         return check_file(Path(file), as_path(trust))
 
+    def ledger_move(self, *, apply: bool = False) -> Json:
+        """Move the workspace's SQLite ledger to the PostgreSQL that the configuration names."""
+        from kgguard._gate.moving import move
+
+        self._gate.require_session("ledger_move")
+        return move(self._site, self._gate.run_at, {"apply": apply})
+
     def go_back(
         self, backup: AnyPath, *, reason: str, apply: bool = False, trust: AnyPath | None = None
     ) -> Json:

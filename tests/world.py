@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, redirect_stderr, redirect_stdout
+from copy import copy
 from dataclasses import dataclass
 from unittest import mock
 
@@ -55,7 +56,7 @@ class World:
         self.ledger = self.workspace / "audit.db"
         self.home = folder / "home"
         self.env = {"KGGUARD_HOME": str(self.home), "KGGUARD_CONFIG": str(self.config)}
-        self._guards = {}
+        self._guards, self._others = {}, []
         if settings:
             folder.mkdir(parents=True, exist_ok=True)
             self.config.write_text(starter_config(groups, options.get("profile", "standard")))
@@ -79,6 +80,22 @@ class World:
     def close(self):
         while self._guards:
             self._guards.popitem()[1].close()
+        for other in self._others:
+            other.close()
+
+    def second_gateway(self, name):
+        """Another machine with this configuration and the log's key. It closes with this one."""
+        other = copy(self)
+        other._guards, other._others, other.folder = {}, [], self.folder / name
+        other.config, other.home = other.folder / self.config.name, other.folder / "home"
+        other.workspace = other.folder / "workspace"
+        other.env = {"KGGUARD_HOME": str(other.home), "KGGUARD_CONFIG": str(other.config)}
+        other.folder.mkdir()
+        other.workspace.mkdir(0o700)
+        shutil.copy(self.config, other.config)
+        shutil.copy(self.workspace / "log.key", other.workspace)
+        self._others.append(other)
+        return other
 
     def enrol(self, name, *roles, groups=("example",), kind="human", own_key=True):
         options = {"no_passphrase": True}

@@ -34,14 +34,18 @@ class GoBack(Request):
     apply: bool = False
 
 
-@operation("backup", "backup", "operator", Backup)
-def backup(call: Call, request: Backup) -> Outcome:
+def require_full_operator(call: Call, what_holds: str) -> None:
     if set(call.groups) != set(call.reach.roles) or not call.roster.holds(
         call.caller.name, "operator", EVERY_GROUP
     ):
         raise Denied(
-            "a backup holds every group, so it needs an operator of all of them", code="no_role"
+            f"{what_holds} every group, so it needs an operator of all of them", code="no_role"
         )
+
+
+@operation("backup", "backup", "operator", Backup)
+def backup(call: Call, request: Backup) -> Outcome:
+    require_full_operator(call, "a backup holds")
     output = request.output
     check_output(call.site, output)
     if output.is_symlink() or (output.exists() and not output.is_file()):

@@ -63,7 +63,7 @@ def _checks(site: Site, offline: bool) -> Iterable[Check]:
     on_the_ledger = {
         "pin": ledger.pin,
         "log-key": ledger.log_key,
-        "policy": ledger.policy,
+        "policy": lambda site: ledger.policy(site, offline),
         "activation": ledger.activation,
         "local-access": ledger.local_access,
         "graph-sync": lambda site: services.graph_sync(site, files),

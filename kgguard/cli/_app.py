@@ -34,6 +34,7 @@ _MODULES = {
     "_policy": ("policy",),
     "_health": ("doctor", "verify", "duplicates", "setup"),
     "_operating": ("rebuild", "backup", "trust"),
+    "_ledger": ("ledger",),
 }
 # What Typer returns in place of raising KeyboardInterrupt.
 _INTERRUPTED = 130
