@@ -12,6 +12,7 @@ from kgguard.audit._roster import Roster
 def of(site: Site) -> dict[str, Callable[[], object]]:
     return {
         "ledger": lambda: _ledger(site),
+        "graph": site.projections.ping,
         "policy": lambda: policy(site),
     }
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from kgguard._gate.detect import secrets_in
 from kgguard._gate.token_hashes import Issued, digest_of, hash_item, issued
+from kgguard._gate.token_oauth import PREFIX, Provider, mapping_in, terms_in, texts_in
 from kgguard._limits import PRINCIPAL_PATTERN
+from kgguard._settings.oauth import Subject
 from kgguard._store.view import View
 from kgguard.audit._changes import (
     EVERY_GROUP,
@@ -22,6 +24,7 @@ from kgguard.audit._changes import (
 )
 from kgguard.audit._roster import Principal, Roster, Token
 from kgguard.config import Config
+from kgguard.errors import InvalidInput
 
 _UNNAMED = "config-token"
 _Random = Callable[[int], bytes]
@@ -76,9 +79,11 @@ def first_enrolment(config: Config, admin: str, random: _Random) -> Enrolment:
 
 def enrolment(config: Config, view: View, random: _Random) -> Enrolment:
     roster, wanted, plan = view.roster, configured(config), Enrolment()
-    if not wanted and all(each.origin == "issued" for each in roster.tokens.values()):
+    all_issued = all(each.origin == "issued" for each in roster.tokens.values())
+    if all_issued and not wanted and not config.server.oauth:
         return plan
-    known = issued(view)
+    _grant_subjects(plan, config, view, random)
+    known = {digest: each for digest, each in issued(view).items() if not digest.startswith(PREFIX)}
     live = {d: each.token for d, each in known.items() if each.token.id in roster.tokens}
     for digest, token in live.items():
         if token.origin == "configuration" and digest in wanted:
@@ -93,6 +98,48 @@ def enrolment(config: Config, view: View, random: _Random) -> Enrolment:
             new[digest] = each
     _enrol(plan, new, _taken(plan, roster, known), random)
     return plan
+
+
+def subjects_in(config: Config, warnings: list[str]) -> Mapping[str, Subject]:
+    """The configuration's OAuth subjects, by the terms of their grants."""
+    try:
+        return Provider.read(config.server.oauth).grants if config.server.oauth else {}
+    except InvalidInput as error:
+        warnings.append(f"no access token is accepted: {error}")
+        return {}
+
+
+def _grant_subjects(plan: Enrolment, config: Config, view: View, random: _Random) -> None:
+    """A grant gives no role, and its end leaves the principal as they were."""
+    roster, wanted = view.roster, subjects_in(config, plan.warnings)
+    known = {terms: each for terms, each in issued(view).items() if terms.startswith(PREFIX)}
+    live = {terms: each.token for terms, each in known.items() if each.token.id in roster.tokens}
+    for token in (each for terms, each in live.items() if terms not in wanted):
+        plan.changes.append(RevokeToken(op="revoke_token", id=token.id))
+        plan.note("revoked", token.id, token.principal)
+    # By mapping and not by terms, or a new key file would undo every revocation.
+    ended = {mapping_in(terms) for terms, each in known.items() if each.revoked_by_name}
+    for index, (terms, each) in enumerate(wanted.items()):
+        where, name = f"server.oauth.subjects[{index}]", each.principal
+        if terms in live:
+            continue
+        if name == LOCAL or roster.active(name) is None:
+            plan.warnings.append(f"{where} names nobody in the roster; run `kg principal add`")
+        elif each in ended:
+            plan.warnings.append(
+                f"{where} was revoked, and stays so; remove it, or raise its renewal"
+            )
+        elif secrets_in(texts_in(terms)).secrets:
+            plan.warnings.append(f"{where} or its provider holds a secret, so it cannot be logged")
+        else:
+            grant = f"oauth-{random(6).hex()}"
+            plan.changes.append(
+                IssueToken(op="token", id=grant, principal=name, origin="configuration")
+            )
+            plan.items.append(hash_item(grant, terms))
+            plan.new.append(where)
+            plan.note("enrolled", grant, name)
+            plan.report[-1] |= {"issuer": terms_in(terms)["issuer"], "subject": each.subject}
 
 
 def not_activated(config: Config, view: View) -> list[str]:

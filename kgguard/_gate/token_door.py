@@ -14,7 +14,8 @@ from kgguard._gate import probes
 from kgguard._gate.identity import Caller, os_user
 from kgguard._gate.pipeline import SERVER, Gate
 from kgguard._gate.token_config import not_activated
-from kgguard._gate.token_hashes import digest_of, issued
+from kgguard._gate.token_hashes import issued
+from kgguard._gate.token_oauth import Provider
 from kgguard._store.append import Draft
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import INVALID_NAME
@@ -58,12 +59,17 @@ class Door:
 
     def identify(self, token: str | None) -> Caller:
         """Records nothing: pass a caller with a `refusal` to `turn_away`."""
+        return self._bearers.identify(token)
+
+    def provider(self) -> Provider | None:
+        """The identity provider whose access tokens are accepted, if there is one."""
         with self._site.ledger.view() as view:
-            return self._bearers.caller(view, digest_of(token) if token else None)
+            return self._bearers.provider(view)
 
     def turn_away(self, reason: str, caller: Caller = _NOBODY) -> None:
         """Record a refusal now, or past the window's first few, count it for the summary."""
-        self._bounded(caller, "login", reason, {"token": caller.token} if caller.token else {})
+        shown = {"token": caller.token, "issuer": caller.issuer}
+        self._bounded(caller, "login", reason, {key: each for key, each in shown.items() if each})
 
     def _bounded(
         self, caller: Caller, operation: str, reason: str, data: dict[str, Any]

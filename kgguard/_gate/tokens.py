@@ -8,8 +8,9 @@ from kgguard._gate.call import Call
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Id, Name, Request
-from kgguard._gate.token_config import configured, new_id
+from kgguard._gate.token_config import configured, new_id, subjects_in
 from kgguard._gate.token_hashes import digest_of, expired, hash_item, issued
+from kgguard._gate.token_oauth import PREFIX, terms_in
 from kgguard.audit._base import PrincipalName
 from kgguard.audit._changes import LOCAL, IssueToken, RevokeToken
 from kgguard.audit._encoding import timestamp
@@ -86,7 +87,8 @@ def revoke(call: Call, request: Withdraw) -> Outcome:
 @operation("token_list", "audit", ("admin", "auditor"), Request, scope="log")
 def list_tokens(call: Call, request: Request) -> Outcome:
     """Unrevoked tokens of those with a role in the caller's groups, as `principal_list` shows."""
-    roster, in_file = call.roster, configured(call.site.config)
+    roster, config = call.roster, call.site.config
+    in_file = {*configured(config), *subjects_in(config, [])}
     whole = set(call.groups) == set(roster.groups)
     listed: list[Json] = []
     for digest, each in issued(call.view).items():
@@ -103,6 +105,7 @@ def list_tokens(call: Call, request: Request) -> Outcome:
                     "created": call.view.entry(token.seq).time,
                     "expires": token.expires,
                     "status": status,
+                    **({"oauth": terms_in(digest)} if digest.startswith(PREFIX) else {}),
                 }
             )
     return Outcome({"tokens": listed}, [call.draft(None)])

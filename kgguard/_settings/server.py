@@ -11,6 +11,7 @@ from pydantic import (
 )
 
 from kgguard._settings.base import NO_SECRET, AbsolutePath, Groups, Section, listed, section
+from kgguard._settings.oauth import OAuth
 
 _TOKEN_CHARS = 16
 
@@ -61,6 +62,7 @@ class Server(Section):
     rate_limit_per_minute: int = Field(default=6000, ge=1, le=1_000_000_000)
     auth: Auth = section()
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    oauth: OAuth | None = None
     tls: Tls = section()
     log: Literal["requests", "faults"] = "requests"
     metrics_token: OptionalToken = NO_SECRET

@@ -5,6 +5,7 @@ import hmac
 import secrets
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from urllib.parse import unquote, urlsplit
 
 import anyio
 from anyio import to_thread
@@ -12,10 +13,13 @@ from mcp.server.transport_security import TransportSecurityMiddleware, Transport
 from starlette.requests import Request
 
 from kgguard._ops import note
+from kgguard.errors import Denied
 from kgguard.guard import Guard
 from kgguard.mcp._rate import RateLimit
 
 SESSION_HEADER = "mcp-session-id"
+WELL_KNOWN = "/.well-known/oauth-protected-resource"
+METADATA_PATHS = (WELL_KNOWN, f"{WELL_KNOWN}/mcp")
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
@@ -55,6 +59,26 @@ def _bearer(request: Request) -> str | None:
     return text if scheme.lower() == "bearer" else None
 
 
+def _not_let_in(refusal: Denied, metadata_url: str, scopes: tuple[str, ...]) -> TurnedAway:
+    """The challenge is that of RFC 6750, section 3, and RFC 9728, section 5.1."""
+    if refusal.code == "oauth_keys_unavailable":
+        # Not a 401, on which a client would throw away a token that may be good.
+        why = "the server cannot get the identity provider's keys; try again, or tell its operator"
+        return TurnedAway(503, refusal.code, why, {"Retry-After": "10"})
+    status, code, why, error = 401, "unauthenticated", str(refusal), "invalid_token"
+    if refusal.code == "oauth_insufficient_scope":
+        status, code, error = 403, "insufficient_scope", "insufficient_scope"
+        why = f"the access token lacks a scope; ask for {' '.join(scopes)}"
+    parts = {
+        "error": "" if refusal.code == "token_missing" else error,
+        "resource_metadata": metadata_url,
+        "scope": " ".join(scopes),
+    }
+    told = ", ".join(f'{key}="{value}"' for key, value in parts.items() if value)
+    challenge = f"Bearer {told}" if metadata_url else "Bearer"
+    return TurnedAway(status, code, why, {"WWW-Authenticate": challenge})
+
+
 class Admission:
     """`loopback` is the address served, if it is a loopback one."""
 
@@ -75,8 +99,9 @@ class Admission:
         caller = await to_thread.run_sync(self.door.identify, token, limiter=self._threads)
         note(request.scope, principal=caller.name)
         if caller.refusal:
-            challenge = {"WWW-Authenticate": "Bearer"}
-            reply = TurnedAway(401, "unauthenticated", str(caller.refusal), challenge)
+            provider = await to_thread.run_sync(self.door.provider, limiter=self._threads)
+            oauth = (provider.metadata_url, provider.settings.scopes) if provider else ("", ())
+            reply = _not_let_in(caller.refusal, *oauth)
             await self._refuse(reply, caller, reason=caller.refusal.code)
         assert token and caller.token
         if wait := self._rate.wait(caller.name):
@@ -89,6 +114,13 @@ class Admission:
                 why = "this token opened no such session; initialize a new one"
                 await self._refuse(TurnedAway(404, "wrong_session", why), caller)
         return Admitted(self._guard.with_token(token), caller.name, caller.token)
+
+    async def metadata(self, path: str) -> dict[str, Any] | None:
+        """The protected resource's metadata (RFC 9728), if a client would look for it here."""
+        provider = await to_thread.run_sync(self.door.provider, limiter=self._threads)
+        if provider and path in (*METADATA_PATHS, unquote(urlsplit(provider.metadata_url).path)):
+            return provider.metadata()
+        return None
 
     def new_session(self, admitted: Admitted) -> str:
         return self._session(secrets.token_hex(16), admitted.token_id)

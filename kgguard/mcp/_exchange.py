@@ -19,7 +19,7 @@ from starlette.types import Message, Receive, Scope, Send
 from kgguard._ops import is_fault, note
 from kgguard.errors import KgguardError
 from kgguard.guard import Guard
-from kgguard.mcp._admission import SESSION_HEADER, Admission, Admitted, TurnedAway
+from kgguard.mcp._admission import SESSION_HEADER, WELL_KNOWN, Admission, Admitted, TurnedAway
 from kgguard.mcp._frames import MAX_LINE_BYTES, Unreadable, parse, too_large, trimmed
 from kgguard.mcp._refusals import recorded_error, unreadable_reply
 from kgguard.mcp._server import IN_FLIGHT, Context, build_server
@@ -94,7 +94,11 @@ class Exchanges:
         await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:
-        if request.scope["path"] not in (PATH, f"{PATH}/"):
+        path = request.scope["path"]
+        is_discovery = request.method in ("GET", "HEAD") and path.startswith(WELL_KNOWN)
+        if is_discovery and (metadata := await self._admission.metadata(path)):
+            return JSONResponse(metadata)
+        if path not in (PATH, f"{PATH}/"):
             raise TurnedAway(404, "not_found", f"MCP is served at {PATH}")
         admitted = await self._admission.admit(request)
         if request.method != "POST":

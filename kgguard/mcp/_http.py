@@ -12,7 +12,7 @@ from kgguard._ops import Operations
 from kgguard._uvicorn import bind, quiet_server, stopping, tls_files
 from kgguard.errors import Failed
 from kgguard.guard import Guard
-from kgguard.mcp._admission import Admission
+from kgguard.mcp._admission import METADATA_PATHS, Admission
 from kgguard.mcp._exchange import BODY_SECONDS, PATH, Exchanges
 from kgguard.mcp._server import silence_sdk
 
@@ -53,7 +53,7 @@ def serve_http(
         loopback = ipaddress.ip_address(address).is_loopback
         admission = Admission(guard, host if loopback else None)
         app = Exchanges(admission)
-        operations = Operations(app, guard, "gateway", (PATH, f"{PATH}/"))
+        operations = Operations(app, guard, "gateway", (PATH, f"{PATH}/", *METADATA_PATHS))
         patience = BODY_SECONDS + int(guard.config.graph.query_timeout_seconds)
         server = quiet_server(operations, patience, cert, key, settings.drain_seconds)
         beating = guard.with_token("").heartbeats()

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import httpx
 from mcp_wire import HELLO, PATIENCE, request, tool_call
@@ -9,6 +10,13 @@ from mcp_wire import HELLO, PATIENCE, request, tool_call
 FACT = "Billing stores invoices in PostgreSQL."
 PAY = "Payroll invoices are paid on Fridays."
 SEARCH = tool_call("search_memory_facts", {"query": "invoices"})
+
+
+def until(condition):
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.02)
 
 
 def token_for(world, name="scout", groups=("example",), **options):

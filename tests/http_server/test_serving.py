@@ -4,13 +4,12 @@ import fcntl
 import json
 import socket
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 from gate.samples import fake_secret, set_config
-from http_server.served import FACT, SEARCH, Served, facts, refusals, token_for
+from http_server.served import FACT, SEARCH, Served, facts, refusals, token_for, until
 from mcp_wire import PATIENCE, Wire, request, tool_call
 
 from kgguard._gate import token_door
@@ -19,13 +18,6 @@ from kgguard.mcp._frames import MAX_LINE_BYTES
 from kgguard.mcp._rate import RateLimit
 
 STATUS = tool_call("get_status", {})
-
-
-def until(condition):
-    end = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < end, "it never happened"
-        time.sleep(0.02)
 
 
 def named(world, operation):
