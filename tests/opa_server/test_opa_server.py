@@ -2,15 +2,18 @@
 
 import json
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 import pytest
 from certificates import self_signed
 from gate.samples import set_config
+from http_server.served import until
 from real_servers import running
-from servers.opa import Opa
+from servers.opa import PROGRAM, Opa
 from world import ALLOW_ALL, DENY_ALL
 
 from kgguard import Guard
@@ -179,6 +182,35 @@ def test_a_server_fed_from_the_published_folder_needs_no_write_access(world, tmp
         use(world, server, publish="on-activation")
         assert world.activate(ALLOW_ALL)["warnings"] == []
         assert world.facts("invoices") == [FACT]
+
+
+def test_a_server_that_watches_the_folder_follows_each_activation(world, tmp_path):
+    (folder := tmp_path / "published").mkdir()
+
+    def answers():
+        with suppress(Denied):
+            return world.local.call("get_status")
+
+    with running(Opa, arguments=["--watch", folder]) as server:
+        use(world, server, publish="never", publish_dir=str(folder))
+        for rego in (ALLOW_ALL, DEFAULT):
+            world.activate(rego)
+            until(answers)
+
+
+def test_a_server_may_be_fed_by_a_bundle(world, tmp_path):
+    folder, bundle = tmp_path / "published", tmp_path / "bundle.tar.gz"
+    with running(Opa) as server:
+        use(world, server, publish="never", publish_dir=str(folder))
+        world.ada.policy_activate()
+        # A bundle claims all of `data`, so the server's own rules go in it.
+        subprocess.run(
+            [PROGRAM, "build", folder, server.folder / "authz.rego", "-o", bundle], check=True
+        )
+        serve = [each for each in server.command() if each != server.folder / "authz.rego"]
+        server.command = lambda: [*serve, "--bundle", bundle]
+        restart(server)
+        assert world.facts("invoices") == []
 
 
 def test_a_server_that_hangs_denies_until_it_answers_again(world, opa):
