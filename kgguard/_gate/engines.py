@@ -81,7 +81,7 @@ def _write(site: "Site") -> None:
     folder = site.config.policy.publish_dir
     assert folder is not None
     try:
-        write_modules(folder / "kgguard-activated", _active(site))
+        write_modules(folder, _active(site))
     except OSError as error:
         raise KgguardError(
             f"cannot write to {shown(folder)}: {error.strerror}; check policy.publish_dir"

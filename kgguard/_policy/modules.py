@@ -13,6 +13,7 @@ from kgguard.audit._changes import MODULE_PATTERN
 from kgguard.errors import InvalidInput
 
 _MOST_MODULES = 64
+_WRITTEN = "activated+"
 _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _TOKENS = re.compile(
     rf'(?<=\w)\[\s*["`](?P<key>\w+)["`]\s*\]|(?P<template>\$(?:{_STRING}))|{_STRING}|#[^\n]*'
@@ -51,16 +52,16 @@ def read_modules(folder: Path, tests: bool = False) -> dict[str, str]:
 
 
 def write_modules(folder: Path, modules: Modules) -> None:
-    """Leave just these .rego files in the folder. A reader sees each whole or not at all."""
-    for name, source in modules.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+    """Replace those written before, and no other file. A reader sees each whole or not at all."""
+    # Side by side, since `opa run --watch` does not notice a new folder.
+    files = {folder / (_WRITTEN + name.replace("/", "+")): text for name, text in modules.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in set(folder.glob(f"{_WRITTEN}*.rego")) - set(files):
+        path.unlink()
+    for path, source in files.items():
         partial = path.with_suffix(".partial")
         partial.write_bytes(source.encode())
         partial.replace(path)
-    for path in folder.rglob("*.rego"):
-        if path.relative_to(folder).as_posix() not in modules:
-            path.unlink()
 
 
 def package_roots(sources: Iterable[str]) -> frozenset[str]:
