@@ -104,12 +104,12 @@ def policy(site: Site, offline: bool = False) -> Verdict:
 def activation(site: Site) -> Verdict:
     with site.ledger.view() as view:
         active, modules = view.roster.settings, active_modules(view)
-        tokens = enrolment(site.config, view, bytes).changes
+        tokens = enrolment(site.config, view, bytes).sections()
     was, now = active.plain(), settings_of(site.config, active.profile).plain()
     edited = sorted(key for key in {*was, *now} if was.get(key) != now.get(key))
     if was["quorum"].keys() != now["quorum"].keys():
         edited = ["graph.groups" if key == "quorum" else key for key in edited]
-    edited += ["server.auth"] if tokens else []
+    edited += tokens
     try:
         if site.config.policy.dir and read_modules(site.config.policy.dir) != modules:
             edited.append("policy.dir")

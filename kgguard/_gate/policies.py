@@ -60,8 +60,7 @@ def show(call: Call, request: Request) -> Outcome:
     roster = call.roster
     entry, settings = call.view.entry(roster.policy_seq), roster.settings.plain()
     waiting = _differences(roster.settings, settings_of(call.site.config, roster.settings.profile))
-    if enrolment(call.site.config, call.view, bytes).changes:
-        waiting["server.auth"] = {}
+    waiting |= {section: {} for section in enrolment(call.site.config, call.view, bytes).sections()}
     settings["quorum"] = {group: settings["quorum"][group] for group in call.groups}
     result = {
         "policy": roster.policy_digest,

@@ -27,6 +27,7 @@ from kgguard.config import Config
 from kgguard.errors import InvalidInput
 
 _UNNAMED = "config-token"
+_GRANT = "oauth-"
 _Random = Callable[[int], bytes]
 
 
@@ -47,6 +48,11 @@ class Enrolment:
     warnings: list[str] = field(default_factory=list)
     # Where in the configuration the tokens that it enrols are.
     new: list[str] = field(default_factory=list)
+
+    def sections(self) -> list[str]:
+        """Those of the configuration that differ from the roster."""
+        grants = {each["id"].startswith(_GRANT) for each in self.report}
+        return ["server.oauth" if is_grant else "server.auth" for is_grant in sorted(grants)]
 
     def note(self, change: str, token_id: str, principal: str) -> None:
         self.report.append({"change": change, "id": token_id, "principal": principal})
@@ -132,7 +138,7 @@ def _grant_subjects(plan: Enrolment, config: Config, view: View, random: _Random
         elif secrets_in(texts_in(terms)).secrets:
             plan.warnings.append(f"{where} or its provider holds a secret, so it cannot be logged")
         else:
-            grant = f"oauth-{random(6).hex()}"
+            grant = _GRANT + random(6).hex()
             plan.changes.append(
                 IssueToken(op="token", id=grant, principal=name, origin="configuration")
             )

@@ -1,5 +1,6 @@
 """OPA's REST API, through opa-python-client. Its errors may quote a credential, so none leaves."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -73,14 +74,17 @@ class OpaServer:
     """Each method raises `Fault`, and nothing else."""
 
     def __init__(self, url: str, token: str, ca_file: Path | None, timeout: float) -> None:
-        self._lacks_ca = ca_file is not None and not ca_file.is_file()
+        self._ca_file = ca_file
         self._client = _Client(ssl=str(ca_file) if ca_file else True, token=token, timeout=timeout)
         self._client.root_url = f"{url.rstrip('/')}/v1"
 
+    def _require_ca(self) -> None:
+        if self._ca_file and not os.access(self._ca_file, os.R_OK):
+            raise Fault("policy_server_untrusted")
+
     def decision(self, policy_input: Mapping[str, Any]) -> Any:
         """The value of `data.kgguard.decision`, or None if it is undefined or in error."""
-        if self._lacks_ca:
-            raise Fault("policy_server_untrusted")
+        self._require_ca()
         with _faults():
             try:
                 strict = {"strict-builtin-errors": "true"}
@@ -97,6 +101,7 @@ class OpaServer:
         Modules are matched by their text, since an ID depends on how the module was loaded.
         Another application's packages are no concern of ours.
         """
+        self._require_ca()
         roots = _roots(tuple(modules.values()))
         with _faults():
             held = {

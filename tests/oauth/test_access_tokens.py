@@ -88,7 +88,7 @@ def test_an_edit_to_the_configuration_gives_no_access_until_an_admin_activates_i
         ]:
             set_config(world, "server", oauth=issuer.settings(**edit))
             assert who(world.local, token) == "token_unknown"
-            assert world.ada.policy_show()["not_activated"] == ["server.auth"]
+            assert world.ada.policy_show()["not_activated"] == ["server.oauth"]
         assert other.fetches == 0
     world.ada.policy_activate()
     assert who(world.local, token) == "ada"
