@@ -10,7 +10,8 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from kgguard._files import shown
-from kgguard._gate.doctor_check import Verdict
+from kgguard._gate import doctor_graph_server
+from kgguard._gate.doctor_check import SKIPPED, Verdict
 from kgguard._gate.site import Site
 from kgguard._graph import deadline
 from kgguard._graph.embedder import configured_embedder, probe
@@ -33,7 +34,7 @@ class GraphFile(NamedTuple):
 
 
 def graph_files(config: Config) -> list[GraphFile]:
-    if config.database.ladybug.layout == "single":
+    if config.database.provider != "ladybug" or config.database.ladybug.layout == "single":
         return [GraphFile("", config.database.ladybug.path, None)]
     return [GraphFile(f"[{g}]", graph_path(config, g), g) for g in config.graph.groups]
 
@@ -77,6 +78,8 @@ def index_width(site: Site) -> Verdict:
 
 
 def embedder_record(site: Site, path: Path) -> Verdict:
+    if site.projections.server:
+        return "ok", "the graph server keeps the record, and graph-sync compares it"
     model = configured_embedder(site.config)
     if drift := embedder_drift(path, model=model.name, dimensions=model.dimensions):
         return "fail", drift
@@ -88,8 +91,8 @@ def embedder_record(site: Site, path: Path) -> Verdict:
 
 
 def database(site: Site, path: Path) -> Verdict:
-    if site.config.database.provider != "ladybug":
-        return "warn", "skipped, since this release cannot use that provider"
+    if server := site.projections.server:
+        return doctor_graph_server.database(server)
     if not path.exists():
         return "ok", f"{shown(path)} is made by the first write"
     if not _is_ours(path):
@@ -101,7 +104,9 @@ def database(site: Site, path: Path) -> Verdict:
     return "ok", f"{shown(path)} is a sound Ladybug file"
 
 
-def graph_sync(site: Site, files: Sequence[GraphFile]) -> Verdict:
+def graph_sync(site: Site, files: Sequence[GraphFile], offline: bool = False) -> Verdict:
+    if server := site.projections.server:
+        return SKIPPED if offline else doctor_graph_server.graph_sync(site, server)
     with site.ledger.view() as view:
         every = {group for roster in view.head.authority.rosters for group in roster.groups}
         wanted = {}

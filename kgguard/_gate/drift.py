@@ -104,6 +104,8 @@ def _drift_in_server(
             if marker and marker.log != group.log and not its:
                 continue
             server.require_no_other_log(group, marker)
+            if marker and marker.position and not group.has_indexes(marker.dimensions):
+                yield _finding("index", "damaged", group=name)
             for store, differences in (("graph", graph_differences), ("index", index_differences)):
                 for problem, uuid, kind in differences(group, its):
                     yield _finding(store, problem, uuid, name, kind)

@@ -15,7 +15,7 @@ from kgguard._graph.damage import ProjectionDamaged, unavailable
 from kgguard._graph.embedding import Embedding
 from kgguard._graph.fingerprint import drift_from, split_tag
 from kgguard._graph.servers.connection import Connection, connect
-from kgguard._graph.servers.group import Group, Marker, Size
+from kgguard._graph.servers.group import Group, Marker
 from kgguard._graph.words import query_words
 from kgguard._store.ledger import Ledger
 from kgguard._store.queue import Queue
@@ -97,8 +97,7 @@ class ServerProjections:
                 if query not in vectors:
                     vectors[query] = quantise(embedder.embed([query]))[0]
                 vector = vectors[query].astype(float).tolist() if vectors[query].any() else None
-            size = marker.sizes.get(kind, Size())
-            return search(group, kind, size, words, vector, embedder.fusion, limit)
+            return search(group, kind, marker, words, vector, embedder.fusion, limit)
 
         return self._reading(group, wanted, read)
 
@@ -120,11 +119,12 @@ class ServerProjections:
                     if group.marker() == marker:
                         return found
             with self.locked(), self._ledger.view() as view:
+                marker = self._catch_up(view, group)
                 try:
-                    return read(self._catch_up(view, group))
+                    return read(marker)
                 except ProjectionDamaged:
-                    group.clear()
-                    return read(self._catch_up(view, group))
+                    group.make_indexes(marker.dimensions)
+                    return read(marker)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -160,10 +160,12 @@ class ServerProjections:
         with self.locked(), self._ledger.view() as view:
             for name in every_group(view):
                 group = self.group(view, name)
+                marker = group.marker()
                 try:
-                    if wanted_position(view, [name]) or _is_claimed(view, group, group.marker()):
+                    if wanted_position(view, [name]) or _is_claimed(view, group, marker):
                         work(view, group)
-                    elif name in also and group.marker() is None:
+                    elif name in also and (marker is None or marker.log == group.log):
+                        # Nothing is to be built, but the caller must hear of rows that stay.
                         self.claim(view, group)
                 except NotOurs as refusal:
                     refusals.append(refusal)
@@ -176,13 +178,28 @@ class ServerProjections:
         if marker and _is_claimed(view, group, marker):
             return marker
         self.require_no_other_log(group, marker)
-        if group.holds_others_rows():
+        if group.count_others_rows():
             raise NotOurs(
                 f"{group.server.name} holds a graph in group {group.name} that kgguard did not "
                 f"write, and it was left as it is; import it with `kg adopt {group.name} --apply` "
                 "and have that approved, or add --discard to delete it"
             )
         return Marker(log=group.log)
+
+    def adopt(self, name: str, awaits: str) -> None:
+        """Claim a group with others' rows in it: now, or once the proposal `awaits` is applied."""
+        with self.locked(), self._ledger.view() as view:
+            group = self.group(view, name)
+            self.require_no_other_log(group, marker := group.marker())
+            if not _is_claimed(view, group, marker):
+                group.mark(Marker(log=group.log, awaits=awaits))
+
+    def discard(self, name: str) -> None:
+        """Claim a group, whoever has it, and delete all that is in it."""
+        with self.locked(), self._ledger.view() as view:
+            group = self.group(view, name)
+            group.clear(others_too=True)
+            group.drop_indexes()
 
     def require_no_other_log(self, group: Group, marker: Marker | None) -> None:
         if marker and marker.log != group.log:

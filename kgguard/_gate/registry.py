@@ -68,6 +68,7 @@ _FAMILIES = (
     "briefing",
     "exporting",
     "restoring",
+    "adopting",
     "migrating",
     "ingesting",
     "auditing",

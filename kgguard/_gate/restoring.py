@@ -1,6 +1,7 @@
 """Restoring a snapshot: an import that passes the gate, and that someone signs for."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,6 +48,7 @@ class _Faults:
 
     skip: bool
     lines: dict[str, int]
+    place: Callable[[int], str]
     skipped: list[Json] = field(default_factory=list)
     refusals: list[tuple[KgguardError, str | None, tuple[str, ...]]] = field(default_factory=list)
 
@@ -55,7 +57,7 @@ class _Faults:
     ) -> None:
         self.skipped.append({"line": line, "code": error.code, "error": str(error)})
         advice = "Nothing was restored; correct the record, or pass --skip-invalid"
-        whole = type(error)(f"line {line}: {error}. {advice}", code=error.code)
+        whole = type(error)(f"{self.place(line)}: {error}. {advice}", code=error.code)
         self.refusals.append((whole, group, reasons))
 
     def raise_first(self, call: Call) -> None:
@@ -73,14 +75,16 @@ def restore(call: Call, request: Restore) -> Outcome:
     if request.review_decisions is None:
         if request.approved_output:
             raise InvalidInput("--approved-output needs --review-decisions; give both or neither")
-        return _restore(call, request, data, proved)
+        return restore_snapshot(call, request, data, proved)
     output = request.approved_output or approved_path(request.file)
     _check_review(call, request, output)
     promotion = promote(data, request.review_decisions, call.now)
     receipt = {"output": str(output), **promotion.receipt}
     review = ", with {accepted} fact(s) accepted and {refused} refused".format(**receipt)
     # The staged file's digest covers the text that was refused, so it stays out of the ledger.
-    outcome = _restore(call, request, promotion.data, replace(proved, snapshot=NO_HASH), review)
+    outcome = restore_snapshot(
+        call, request, promotion.data, replace(proved, snapshot=NO_HASH), review
+    )
 
     def write(entries: list[Entry]) -> Json:
         done = outcome.act(entries) if outcome.act else {}
@@ -99,9 +103,15 @@ def _check_review(call: Call, request: Restore, output: Path) -> None:
         raise InvalidInput("--approved-output names an input or a signed snapshot; name another")
 
 
-def _restore(
-    call: Call, request: Restore, data: bytes, proved: Provenance, review: str = ""
+def restore_snapshot(
+    call: Call,
+    request: Restore,
+    data: bytes,
+    proved: Provenance,
+    remark: str = "",
+    place: Callable[[int], str] = "line {}".format,
 ) -> Outcome:
+    """`remark` ends the import's provenance. `place` says where the user finds a line's record."""
     snapshot, malformed = _parse(data)
     source = {
         "provider": snapshot.provider,
@@ -113,14 +123,14 @@ def _restore(
     lines = {
         record.uuid: line for record, line in zip(snapshot.records, snapshot.lines, strict=True)
     }
-    faults = _Faults(request.skip_invalid, lines)
+    faults = _Faults(request.skip_invalid, lines, place)
     for bad in snapshot.invalid:
         if (found := secrets_in(malformed.get(bad.line, {}))).secrets:
             faults.add(bad.line, refusal(("secret",), found), None, ("secret",))
         else:
             faults.add(bad.line, InvalidInput(bad.problem), None)
     unread = [Trace.of(fields) for fields in malformed.values() if "fact" in fields]
-    origin = f"snapshot sha256:{snapshot.sha256}{review}"
+    origin = f"snapshot sha256:{snapshot.sha256}{remark}"
     details = Details(fact_type="source-fact", provenance=origin)
     plans = [Plan(call, group, by_group.get(group, {})) for group in call.groups]
     findings = [_screen(plan, details, faults, unread) for plan in plans]

@@ -94,6 +94,8 @@ def samples(it):
         "get_status": {},
         "export": {"groups": ["example"], "output": it.folder / "export.jsonl"},
         "restore": {"file": it.snapshot, "apply": True},
+        "adopt": {"group": "example", "apply": True},
+        "adopt_discard": {"group": "example", "apply": True},
         "ingest": {"file": it.folder / "notes.txt"},
         "migrate_item": {
             "group": "example",

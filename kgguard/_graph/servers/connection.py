@@ -28,6 +28,8 @@ class Connection(ABC):
     setting: ClassVar[str]
     # The Cypher function that gives a node's internal ID.
     node_id: ClassVar[str]
+    # A query with a row for each index that is still being built.
+    unfinished_indexes: ClassVar[str]
 
     def __init__(self, config: Config) -> None:
         self._to_read = config.graph.query_timeout_seconds
@@ -76,9 +78,13 @@ class Connection(ABC):
             code=UNAVAILABLE,
         )
 
-    def _await_indexes(self, group: str, unfinished: str, /, **values: object) -> None:
+    def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
+        with deadline.afresh(self._to_write):
+            missing = self.missing_indexes(group, labels, dimensions)
+        for statement in missing:
+            self.write(group, statement)
         end = time.monotonic() + self._to_write
-        while self.write(group, unfinished, **values):
+        while self.write(group, self.unfinished_indexes):
             if time.monotonic() > end:
                 raise TimedOut(f"{self.name} is still building its indexes; try again later")
             time.sleep(0.02)
@@ -93,8 +99,8 @@ class Connection(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
-        """Graphiti's, and for each of our labels one on `id`, `words` and the vector."""
+    def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
+        """The statements that make Graphiti's, and those on our labels' IDs, words and vectors."""
 
     @abstractmethod
     def drop_indexes(self, group: str, labels: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ import falkordb  # type: ignore[import-untyped]
 from redis import exceptions
 
 from kgguard._graph import deadline
+from kgguard._graph.damage import damaged
 from kgguard._graph.servers import graphiti_indexes as graphiti
 from kgguard._graph.servers.connection import (
     UNAVAILABLE,
@@ -26,6 +27,7 @@ _INDEXES = "CALL db.indexes() YIELD label, types RETURN label, types"
 
 class FalkorDB(Connection):
     name, setting, node_id = "FalkorDB", "database.falkordb", "id"
+    unfinished_indexes = "CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN 1"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -75,6 +77,8 @@ class FalkorDB(Connection):
             return deadline.late(self.name)
         if said.startswith(("auth", "wrongpass", "noauth")):
             return self._bad_login()
+        if "db.idx." in said or "undefined attribute" in said:
+            return damaged("search index")
         fixes = {
             "unknown command": "the server is Redis without FalkorDB; check database.falkordb",
             "wrongtype": "the group's key is no graph; set database.falkordb.graph_prefix",
@@ -91,7 +95,7 @@ class FalkorDB(Connection):
         if client:
             client.connection.close()
 
-    def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
+    def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
         # Range indexes go first: some versions cannot add one to a property with a full-text one.
         wanted = [("RANGE", label, key) for label, key in graphiti.RANGE if key == "uuid"]
         wanted += [
@@ -102,13 +106,12 @@ class FalkorDB(Connection):
         ours = {"RANGE": "id", "FULLTEXT": "words", "VECTOR": vector_property(dimensions)}
         wanted += [(kind, label, key) for label in labels for kind, key in ours.items()]
         present = self._indexes(group)
-        for kind, label, key in wanted:
-            if (kind, label, key) not in present:
-                options = f" OPTIONS {{dimension: {dimensions}, similarityFunction: 'cosine'}}"
-                statement = f"CREATE {_index(kind, label, key)}"
-                self.write(group, statement + (options if kind == "VECTOR" else ""))
-        unfinished = "CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN 1"
-        self._await_indexes(group, unfinished)
+        options = f" OPTIONS {{dimension: {dimensions}, similarityFunction: 'cosine'}}"
+        return [
+            f"CREATE {_index(*each)}{options if each[0] == 'VECTOR' else ''}"
+            for each in wanted
+            if each not in present
+        ]
 
     def drop_indexes(self, group: str, labels: Sequence[str]) -> None:
         for kind, label, key in self._indexes(group):
@@ -116,7 +119,7 @@ class FalkorDB(Connection):
                 self.write(group, f"DROP {_index(kind, label, key)}")
 
     def _indexes(self, group: str) -> set[tuple[str, str, str]]:
-        rows = self.write(group, _INDEXES)
+        rows = self.read(group, _INDEXES)
         return {(kind, label, key) for label, types in rows for key in types for kind in types[key]}
 
     def time(self, moment: datetime) -> object:

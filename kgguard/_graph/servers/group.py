@@ -19,6 +19,10 @@ _MARKER = "KgguardGroup"
 # From a fact's search node to those of its two entities.
 END = "KGGUARD_END"
 _DELETED_AT_ONCE = 2_000
+_BARE = (
+    "{uuid: n.uuid, group_id: n.group_id, created_at: n.created_at, name: '', summary: '',"
+    f" {OWNER}: $log}}"
+)
 
 
 class Size(BaseModel):
@@ -70,22 +74,26 @@ class Group:
         query = f"MERGE (m:{_MARKER} {{name: $group}}) SET m.state = $state"
         self.server.write(self.name, query, state=state)
 
-    def holds_others_rows(self) -> bool:
-        return any(
-            self.server.read(
-                self.name, f"MATCH {rows} AND {_NOT_OURS} RETURN 1 LIMIT 1", log=self.log
-            )
-            for rows in self.graphiti_rows()
-        )
+    def count_others_rows(self) -> int:
+        patterns = (*self._edges(), *self._nodes())
+        others = f"(n.{OWNER} IS NULL OR n.{OWNER} <> $log)"
+        queries = (f"MATCH {rows} AND {others} RETURN count(n)" for rows in patterns)
+        answers = (self.server.read(self.name, query, log=self.log) for query in queries)
+        return sum(count for rows in answers for (count,) in rows)
 
-    def graphiti_rows(self) -> list[str]:
-        """Patterns for `n`, each with its condition. Edges come first."""
-        edges = [f"()-[n:{kind}]->()" for kind in ("RELATES_TO", "MENTIONS")]
-        nodes = [f"(n:{label})" for label in ("Entity", "Episodic", *OTHER_NODES)]
-        return [f"{pattern} WHERE {self.server.in_group('n')}" for pattern in (*edges, *nodes)]
+    def _edges(self) -> list[str]:
+        inside = self.server.in_group("n")
+        return [f"()-[n:{kind}]->() WHERE {inside}" for kind in ("RELATES_TO", "MENTIONS")]
+
+    def _nodes(self) -> list[str]:
+        inside = self.server.in_group("n")
+        return [f"(n:{label}) WHERE {inside}" for label in ("Entity", "Episodic", *OTHER_NODES)]
 
     def make_indexes(self, dimensions: int) -> None:
         self.server.make_indexes(self.name, list(self.labels.values()), dimensions)
+
+    def has_indexes(self, dimensions: int) -> bool:
+        return not self.server.missing_indexes(self.name, list(self.labels.values()), dimensions)
 
     def drop_indexes(self) -> None:
         """Their files go with them, and so does what they remember of deleted rows."""
@@ -95,12 +103,19 @@ class Group:
         """Claim the group, and delete what this log wrote in it."""
         self.mark(Marker(log=self.log))
         whose = "" if others_too else f" AND n.{OWNER} = $log"
-        search_nodes = [f"(n:{label})" for label in self.labels.values()]
-        for rows in (*search_nodes, *(each + whose for each in self.graphiti_rows())):
-            delete = "DELETE" if rows.startswith("()") else "DETACH DELETE"
-            query = f"MATCH {rows} WITH n LIMIT {_DELETED_AT_ONCE} {delete} n RETURN count(*)"
-            while self.server.write(self.name, query, log=self.log) == [[_DELETED_AT_ONCE]]:
-                pass
+        for label in self.labels.values():
+            self._delete(f"(n:{label})", "DETACH DELETE")
+        for rows in self._edges():
+            self._delete(rows + whose, "DELETE")
+        for rows in self._nodes():
+            self._delete(rows if others_too else f"{rows}{whose} AND NOT (n)--()", "DETACH DELETE")
+            # A node of ours at which another's edge ends has to stay, but its text need not.
+            self.server.write(self.name, f"MATCH {rows}{whose} SET n = {_BARE}", log=self.log)
+
+    def _delete(self, rows: str, verb: str) -> None:
+        query = f"MATCH {rows} WITH n LIMIT {_DELETED_AT_ONCE} {verb} n RETURN count(*)"
+        while self.server.write(self.name, query, log=self.log) == [[_DELETED_AT_ONCE]]:
+            pass
 
     def measure(self) -> dict[str, Size]:
         sizes = {}
@@ -109,6 +124,3 @@ class Group:
             [[records, words]] = self.server.write(self.name, query)
             sizes[kind] = Size(records=records, words=int(words or 0))
         return sizes
-
-
-_NOT_OURS = f"(n.{OWNER} IS NULL OR n.{OWNER} <> $log)"

@@ -25,6 +25,7 @@ from kgguard.errors import Failed, InvalidInput, KgguardError
 
 class Neo4j(Connection):
     name, setting, node_id = "Neo4j", "database.neo4j", "elementId"
+    unfinished_indexes = "SHOW INDEXES YIELD state WHERE state = 'POPULATING'"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -89,7 +90,7 @@ class Neo4j(Connection):
         if driver:
             driver.close()
 
-    def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
+    def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
         wanted = {
             name: ("RANGE", f"{graphiti.pattern(label)} ON (n.{key})")
             for (label, key), name in graphiti.RANGE.items()
@@ -105,11 +106,11 @@ class Neo4j(Connection):
             on = f"(n:{label}) ON (n.{vector}) OPTIONS {{indexConfig: {{{options}}}}}"
             wanted[f"{label}_{vector}"] = "VECTOR", on
         present = self._indexes(group)
-        for name, (kind, on) in wanted.items():
-            if name not in present:
-                self.write(group, f"CREATE {kind} INDEX {name} IF NOT EXISTS FOR {on}")
-        unfinished = "SHOW INDEXES YIELD name, state WHERE name IN $names AND state = 'POPULATING'"
-        self._await_indexes(group, unfinished, names=list(wanted))
+        return [
+            f"CREATE {kind} INDEX {name} IF NOT EXISTS FOR {on}"
+            for name, (kind, on) in wanted.items()
+            if name not in present
+        ]
 
     def drop_indexes(self, group: str, labels: Sequence[str]) -> None:
         for name in self._indexes(group):
@@ -117,7 +118,7 @@ class Neo4j(Connection):
                 self.write(group, f"DROP INDEX {name} IF EXISTS")
 
     def _indexes(self, group: str) -> set[str]:
-        return {name for (name,) in self.write(group, "SHOW INDEXES YIELD name")}
+        return {name for (name,) in self.read(group, "SHOW INDEXES YIELD name")}
 
     def time(self, moment: datetime) -> object:
         return moment

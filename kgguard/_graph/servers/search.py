@@ -7,7 +7,7 @@ from kgguard._graph.damage import damaged
 from kgguard._graph.embedder import Fusion
 from kgguard._graph.ranking import BM25_B, BM25_K1, NAME_WEIGHT, SHORTLIST
 from kgguard._graph.servers.connection import vector_property
-from kgguard._graph.servers.group import END, Group, Size
+from kgguard._graph.servers.group import END, Group, Marker, Size
 from kgguard._graph.servers.tokens import tokens
 
 _MOST_NEIGHBOURS = 10_000
@@ -17,13 +17,14 @@ _HOPS = 3
 def search(
     group: Group,
     kind: str,
-    size: Size,
+    marker: Marker,
     words: Sequence[str],
     vector: list[float] | None,
     fusion: Fusion,
     limit: int,
 ) -> list[tuple[float, str]]:
     """Scores and UUIDs, the best first. With no vector, by keywords alone."""
+    size = marker.sizes.get(kind, Size())
     if not size.records:
         return []
     server, label = group.server, group.labels[kind]
@@ -60,12 +61,13 @@ def search(
     )
     hits = []
     for uuid, share, near in rows[0][0] if rows else ():
-        if not isinstance(uuid, str):
-            raise damaged("search index")
         near = near if near and math.isfinite(near) else 0.0
-        if share > 0 or near >= fusion.floor:
+        if isinstance(uuid, str) and (share > 0 or near >= fusion.floor):
             # The order of a sum must not break a tie.
             hits.append((round(share + fusion.weight * max(near, 0), 6), uuid))
+    # FalkorDB answers for a full-text index that is gone as for an empty one.
+    if not hits and not group.has_indexes(marker.dimensions):
+        raise damaged("search index")
     return sorted(hits, key=lambda hit: (-hit[0], hit[1]))[:limit]
 
 
