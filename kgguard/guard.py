@@ -366,6 +366,10 @@ class Guard(Facts, Oversight):
         self._gate.require_session("ledger_move")
         return move(self._site, self._gate.run_at, {"apply": apply})
 
+    def adopt(self, group: str, *, discard: bool = False, **options: Any) -> Json:
+        """Import what Graphiti wrote in a group of the configured graph, or discard it."""
+        return self.call("adopt_discard" if discard else "adopt", {"group": group, **options})
+
     def go_back(
         self, backup: AnyPath, *, reason: str, apply: bool = False, trust: AnyPath | None = None
     ) -> Json:

@@ -28,10 +28,12 @@ def adopt(
 
     Example: kg adopt example --apply
     """
-    guard, common = session.guard, {"group": group, "apply": apply}
+    guard = session.guard
     if not discard:
-        session.emit(guard.call("adopt", given(**common, source=source, skip_invalid=skip_invalid)))
+        session.emit(
+            guard.adopt(group, apply=apply, skip_invalid=skip_invalid, **given(source=source))
+        )
     elif source is None and not skip_invalid:
-        session.emit(guard.call("adopt_discard", common))
+        session.emit(guard.adopt(group, discard=True, apply=apply))
     else:
         guard.refuse("adopt", [group, source], "--discard imports nothing; give it only --apply")

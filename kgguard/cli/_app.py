@@ -26,6 +26,7 @@ _MODULES = {
     "_exploring": ("timeline", "trace", "subgraph", "brief", "agents-md"),
     "_snapshots": ("export", "ingest"),
     "_migrate": ("migrate",),
+    "_adopt": ("adopt",),
     "_audit": ("audit",),
     "_erasing": ("erase", "retention", "hold"),
     "_roster": ("principal", "key"),

@@ -107,10 +107,6 @@ def facts_in(server, group="example"):
     return sorted(fact for (fact,) in server.query(query, group, name=group))
 
 
-def adopt(guard, group="example", **options):
-    return guard.call("adopt", {"group": group, **options})
-
-
 def test_graphitis_own_search_finds_our_facts(world, server):
     fact = world.land(FACT)
     world.land("Payroll stores invoices in Oracle.", "finance")
@@ -188,22 +184,22 @@ def test_nothing_but_a_clear_order_deletes_a_graph_that_was_there_first(world, s
         with pytest.raises(Failed, match="kg adopt example") as caught:
             attempt()
         assert caught.value.code == "graph_not_ours"
-    assert world.ada.call("adopt_discard", {"group": "example"})["discarded"] == 6
+    assert world.kg("adopt", "example", "--discard", "--as", "ada").json["discarded"] == 6
     assert facts_in(server) == [THEIRS]
 
-    world.ada.call("adopt_discard", {"group": "example", "apply": True})
+    assert world.kg("adopt", "example", "--discard", "--apply", "--as", "ada").exit == 0
     assert (facts_in(server), world.ada.drift()["drift"]) == ([FACT], [])
 
 
 def test_a_graph_that_graphiti_wrote_is_adopted_as_a_signed_import(world, server):
     fact = write_with_graphiti(server)
     with pytest.raises(Denied):
-        adopt(world.local)
-    planned = adopt(world.ada)
+        world.local.adopt("example")
+    planned = world.ada.adopt("example")
     assert (planned["applied"], planned["not_imported"]) == (False, 1)
     assert (sum(planned["planned"].values()), world.facts("shards")) == (5, [])
 
-    done = adopt(world.ada, apply=True)
+    done = world.kg("adopt", "example", "--apply", "--as", "ada").json
     assert (done["applied"], done["warnings"]) == (True, [])
     assert world.facts("shards") == facts_in(server) == [THEIRS]
     held = exported(world, "example")
@@ -214,7 +210,7 @@ def test_a_graph_that_graphiti_wrote_is_adopted_as_a_signed_import(world, server
     riga = held[uid("theirs Riga")]
     assert (riga["labels"], riga["attributes"]) == (["Entity", "Place"], {"tier": 2})
     assert [each["kind"] for each in world.ada.drift()["drift"]] == ["Community"]
-    assert adopt(world.ada, apply=True)["proposals"] == []
+    assert world.ada.adopt("example", apply=True)["proposals"] == []
     assert world.kg("audit", "verify").exit == 0
 
 
@@ -222,10 +218,10 @@ def test_a_secret_stops_an_adoption_and_is_neither_stored_nor_echoed(world, serv
     write_with_graphiti(server)
     leaky = write_with_graphiti(server, f"The token is {fake_secret()}.", key="leaky")
     with pytest.raises(CarriesSecret, match=r"record [0-9a-f-]{36}") as caught:
-        adopt(world.ada, apply=True)
+        world.ada.adopt("example", apply=True)
     assert world.facts("shards") == []
 
-    done = adopt(world.ada, apply=True, skip_invalid=True)
+    done = world.ada.adopt("example", apply=True, skip_invalid=True)
     assert {"uuid": leaky, "code": "secret"}.items() <= next(
         each for each in done["skipped"] if each["uuid"] == leaky
     ).items()
@@ -238,7 +234,7 @@ def test_under_strict_the_graph_is_untouched_until_a_second_person_approves(make
     world = make_world(settings=server.settings(), profile="strict")
     bo = world.enrol("bo", "approver")
     write_with_graphiti(server)
-    queued = adopt(world.ada, apply=True)
+    queued = world.ada.adopt("example", apply=True)
     assert queued["applied"] is False
     with pytest.raises(Failed, match="kg adopt"):
         world.ada.rebuild(apply=True)
@@ -254,7 +250,7 @@ def test_a_group_of_another_name_is_copied_and_left_as_it_was(world, server):
     before = server.query(
         "MATCH (n {group_id: 'main'}) RETURN properties(n) ORDER BY n.uuid", "main"
     )
-    assert adopt(world.ada, source="main", apply=True)["warnings"] == []
+    assert world.ada.adopt("example", source="main", apply=True)["warnings"] == []
     world.ada.rebuild(apply=True)
     assert world.facts("shards") == facts_in(server) == facts_in(server, "main") == [THEIRS]
     after = server.query(
@@ -262,4 +258,4 @@ def test_a_group_of_another_name_is_copied_and_left_as_it_was(world, server):
     )
     assert after == before
     with pytest.raises(InvalidInput, match="another of this log's groups"):
-        adopt(world.ada, source="finance")
+        world.ada.adopt("example", source="finance")

@@ -67,7 +67,9 @@ def test_work_resumes_in_the_same_process_after_a_crash(world, server):
         with pytest.raises(Failed, match="cannot be reached"):
             attempt()
     new = "Billing stores invoices in Oracle."
-    world.ada.approve(world.local.propose("example", new, supersedes=old)["proposed"])
+    world.ada.approve(
+        world.local.propose("example", new, operation="revise", supersedes=old)["proposed"]
+    )
     drained = world.ada.drain(apply=True)
     assert (drained["ingested"], "behind the ledger" in drained["warnings"][0]) == (1, True)
 
