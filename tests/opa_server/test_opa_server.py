@@ -221,6 +221,24 @@ def test_a_server_that_hangs_denies_until_it_answers_again(world, opa):
     assert world.facts("invoices") == [FACT]
 
 
+def test_a_fault_in_one_group_is_a_refusal_and_never_an_answer_from_the_others(world, opa):
+    restart(opa)
+    with pytest.raises(Denied, match="lacks the activated policy"):
+        world.local.call("get_status")
+    assert world.local.call("get_status")["groups"] == ["example", "finance"]
+
+
+def test_an_approved_proposal_outlasts_an_outage(world, opa):
+    world.ada.approve(world.local.propose("example", "Payroll runs on Fridays.")["proposed"])
+    opa.signal(signal.SIGSTOP)
+    use(world, opa, timeout_seconds=1)
+    with pytest.raises(Denied):
+        world.ada.drain(apply=True)
+    opa.signal(signal.SIGCONT)
+    assert world.ada.drain(apply=True)["failed"] == []
+    assert "Payroll runs on Fridays." in world.facts("Payroll")
+
+
 def test_a_wrong_token_is_named_and_never_shown(world, opa):
     use(world, opa, token="not-the-right-one")
     error = denied(world, "policy_server_refused")
