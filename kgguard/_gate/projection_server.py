@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from kgguard._graph.index import Embedded
 
 T = TypeVar("T")
+# Each proposal of a drain asks, so a server that hangs must not cost each a whole timeout.
+_SECONDS_TO_ADMIT = 3
 
 
 class NotOurs(Failed):
@@ -66,7 +68,7 @@ class ServerProjections:
         """A server that is down stops no change: a bad fact must be retirable in an outage."""
         with self._ledger.view() as view:
             held = [self.group(view, name) for name in groups]
-        with suppress(Failed, TimedOut):
+        with suppress(Failed, TimedOut), deadline.within(_SECONDS_TO_ADMIT):
             for group in held:
                 if (marker := group.marker()) and marker.log == group.log:
                     self._require_same(marker)

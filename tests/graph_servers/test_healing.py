@@ -8,6 +8,8 @@ import yaml
 from snapshot_files import restore, story, uid
 
 from kgguard import Guard
+from kgguard._graph import embedding
+from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.servers.group import Group
 from kgguard._graph.servers.writer import Writer
 from kgguard.errors import Failed, InvalidInput
@@ -146,9 +148,18 @@ def test_erased_text_leaves_the_server(world, server, monkeypatch, reached):
     assert sorted(world.facts("traffic")) == [FIRST, SECOND]
 
 
-def test_another_embedder_is_refused_until_a_rebuild(world, server):
-    restore(world, STORIES)
-    set_marker(server, model="another")
+def test_another_embedder_is_refused_until_a_rebuild(world, monkeypatch):
+    class Narrow:
+        name, dimensions, fusion = "another", 64, builtin_embedder().fusion
+
+        def embed(self, texts):
+            return builtin_embedder().embed(texts)[:, :64]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(embedding, "configured_embedder", lambda _: Narrow())
+        restore(world, STORIES)
+        assert len(world.facts("traffic")) == 2
+    world.close()
     for attempt in (lambda: world.facts("traffic"), lambda: world.ada.drain(apply=True)):
         with pytest.raises(InvalidInput, match="embedded by another"):
             attempt()

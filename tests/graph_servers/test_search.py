@@ -105,3 +105,15 @@ def test_a_retired_fact_is_ended_in_the_server_too(world, server):
     assert len(world.facts("invoices", history=True)) == 1
     assert server.query("MATCH ()-[e:RELATES_TO]->() RETURN e.invalid_at IS NULL") == [[False]]
     assert world.ada.drift()["drift"] == []
+
+
+def test_a_uniqueness_constraint_in_place_of_graphitis_index_is_no_damage(world, server):
+    if server.name != "neo4j":
+        pytest.skip("only Neo4j names its indexes")
+    server.query("DROP INDEX episode_uuid IF EXISTS")
+    server.query("CREATE CONSTRAINT theirs FOR (n:Episodic) REQUIRE n.uuid IS UNIQUE")
+    try:
+        world.land("Billing stores invoices in PostgreSQL 16.")
+        assert (world.facts("regatta", keyword=True), world.ada.drift()["drift"]) == ([], [])
+    finally:
+        server.query("DROP CONSTRAINT theirs")

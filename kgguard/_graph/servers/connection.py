@@ -32,6 +32,8 @@ class Connection(ABC):
     unfinished_indexes: ClassVar[str]
 
     def __init__(self, config: Config) -> None:
+        # A login may be limited to the graphs of its own groups.
+        self._any_group = config.graph.groups[0]
         self._to_read = config.graph.query_timeout_seconds
         self._to_write = max(self._to_read, config.graph.writer_lock_timeout_seconds)
 
@@ -45,7 +47,7 @@ class Connection(ABC):
             return self._run(group, cypher, values, writes=True)
 
     def ping(self) -> None:
-        self.read("kgguard", "RETURN 1")
+        self.read(self._any_group, "RETURN 1")
 
     def _run(self, group: str, cypher: str, values: Mapping[str, object], writes: bool) -> Rows:
         def attempt() -> Rows:
@@ -60,7 +62,7 @@ class Connection(ABC):
                 continue
         raise Failed(
             f"{self.name} cannot be reached, or dropped the connection; check that it is running, "
-            f"and the address in {self.setting}, then try again",
+            f"and the address and any TLS certificate for {self.setting}, then try again",
             code=UNAVAILABLE,
         )
 

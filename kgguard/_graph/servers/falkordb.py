@@ -77,7 +77,7 @@ class FalkorDB(Connection):
             return deadline.late(self.name)
         if said.startswith(("auth", "wrongpass", "noauth")):
             return self._bad_login()
-        if "db.idx." in said or "undefined attribute" in said:
+        if "db.idx." in said:
             return damaged("search index")
         fixes = {
             "unknown command": "the server is Redis without FalkorDB; check database.falkordb",

@@ -93,7 +93,10 @@ class Group:
         self.server.make_indexes(self.name, list(self.labels.values()), dimensions)
 
     def has_indexes(self, dimensions: int) -> bool:
-        return not self.server.missing_indexes(self.name, list(self.labels.values()), dimensions)
+        """Our own. Graphiti's may be there under other names, and we do not search by them."""
+        labels = list(self.labels.values())
+        missing = self.server.missing_indexes(self.name, labels, dimensions)
+        return not any(label in statement for statement in missing for label in labels)
 
     def drop_indexes(self) -> None:
         """Their files go with them, and so does what they remember of deleted rows."""
