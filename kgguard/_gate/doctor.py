@@ -66,7 +66,7 @@ def _checks(site: Site, offline: bool) -> Iterable[Check]:
         "policy": lambda site: ledger.policy(site, offline),
         "activation": ledger.activation,
         "local-access": ledger.local_access,
-        "graph-sync": lambda site: services.graph_sync(site, files),
+        "graph-sync": lambda site: services.graph_sync(site, files, offline),
     }
     for name, check in on_the_ledger.items():
         skipped = Check(name, "warn", "skipped, since the ledger cannot be read")

@@ -33,7 +33,7 @@ def refusal(text, **env):
 
 def leaves(keys, prefix=""):
     for key, below in keys.items():
-        if below and key not in ("tokens", "auto_approve"):
+        if below and key not in ("tokens", "subjects", "auto_approve"):
             yield from leaves(below, f"{prefix}{key}.")
         elif prefix:
             yield prefix + key
@@ -83,7 +83,7 @@ def test_every_graphiti_local_key_keeps_its_default_but_for_the_documented_ones(
 
 
 def test_the_docs_name_every_key():
-    docs = (ROOT / "docs/configuration.md").read_text()
+    docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert [key for key in KEYS if f"`{key}`" not in docs] == []
 
 

@@ -1,6 +1,7 @@
 """What only a ledger on a server can meet. tests/contract holds what every ledger must do."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -60,6 +61,30 @@ def test_a_revocation_at_one_gateway_acts_at_once_at_another(shared_world):
     shared_world.ada.principal_revoke("local")
     with pytest.raises(Denied):
         running.episodes()
+
+
+def test_a_gateway_answers_nothing_until_it_is_given_the_rotated_log_key(shared_world):
+    other = shared_world.second_gateway("other")
+    other.local.status()
+    shared_world.ada.key_rotate(log=True)
+    with pytest.raises(LogUnwritable, match="not the key that this log names"):
+        other.local.status()
+    shutil.copy(shared_world.workspace / "log.key", other.workspace)
+    other.local.status()
+    assert shared_world.ada.audit_verify()["verdict"] == "valid"
+
+
+def test_a_gateway_refuses_a_database_that_lost_commits(shared_world, dba):
+    shared_world.land(FACT)
+    tables = ("entries", "head", "log_hashes")
+    for table in tables:
+        dba(f"CREATE TABLE old_{table} AS TABLE {table}")
+    shared_world.local.status()
+    for table in tables:
+        dba(f"DELETE FROM {table}; INSERT INTO {table} TABLE old_{table}; DROP TABLE old_{table}")
+    with pytest.raises(Tampered) as refused:
+        shared_world.facts("invoices")
+    assert refused.value.code == "rolled_back"
 
 
 def test_the_change_lock_spans_gateways(shared_world):
