@@ -34,8 +34,10 @@ def scrub(site: Site) -> Json:
         erasures = (e for seq, _ in applied for e in queue.change_set(view.entry(seq)).erasures)
         facts = {each.record.encode() for each in erasures if each.of == "entity_edge"}
     result = _other_files(site, facts)
+    # The ledger first, so that a graph server which is down does not hold it up.
+    finished = site.ledger.scrub()
     site.projections.rebuild()
-    if not site.ledger.scrub():
+    if not finished:
         why = "a long read keeps erased text in the ledger's old pages; drain again to finish"
         return {**result, "warnings": [why]}
     write_private(marker, position.encode())
