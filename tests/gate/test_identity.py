@@ -27,7 +27,7 @@ MAY = {
 }
 MAY["reader"] += " timeline trace subgraph brief"
 MAY["proposer"] += " erase retention"
-MAY["operator"] += " hold_list"
+MAY["operator"] += " hold_list adopt adopt_discard"
 MAY["auditor"] += " exposure usage denials unused_grants signed hold_list"
 MAY["auditor"] += " activity health health_verify"
 MAY["auditor"] += " policy_explain policy_replay policy_test"

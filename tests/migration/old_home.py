@@ -46,7 +46,7 @@ class OldHome(World):
         self.ledger = self.workspace / "audit.db"
         self.home = folder / "home"
         self.env = {"KGGUARD_HOME": str(self.home)}
-        self._guards = {}
+        self._guards, self._others = {}, []
         self.old_config.parent.mkdir(parents=True)
         self.old_workspace.mkdir()
         self.old_config.write_text("graph:\n  groups: [example]\n")
