@@ -15,7 +15,7 @@ from kgguard._commands.base import AnyPath, Json, Names, as_path
 from kgguard._commands.facts import Facts
 from kgguard._commands.oversight import Oversight
 from kgguard._gate.passphrases import Passphrases
-from kgguard.config import Config, load_config
+from kgguard.config import Config, find_config, load_config
 from kgguard.errors import InvalidInput, KgguardError
 
 if TYPE_CHECKING:
@@ -36,10 +36,15 @@ def _environment(env: Mapping[str, str] | None, passphrase: str | None) -> Mappi
 def _of_a_client(config: AnyPath | Config | None, env: Mapping[str, str]) -> Config | None:
     """The configuration, if it names a service. A faulty one is left for its user to report."""
     try:
-        loaded = config if isinstance(config, Config) else load_config(as_path(config), env)
+        if not isinstance(config, Config):
+            file = find_config(as_path(config), env)
+            # A pipe can be read only once.
+            if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on some bad paths)
+                return None
+            config = load_config(file, env)
     except KgguardError:
         return None
-    return loaded if loaded.service.url else None
+    return config if config.service.url else None
 
 
 def _host_only() -> InvalidInput:
@@ -195,26 +200,20 @@ class Guard(Facts, Oversight):
         *,
         offline: bool = False,
         env: Mapping[str, str] | None = None,
+        prompt: Callable[[str], str] | None = None,
     ) -> Json:
         """Report on a workspace, however broken. It needs no role, and records nothing."""
         env = _environment(env, None)
         named = config if isinstance(config, Config) else as_path(config)
-        # A pipe can be read only once.
-        piped = isinstance(named, Path) and not os.path.isfile(named)  # noqa: PTH113
-        if not piped and (thin := _of_a_client(named, env)):
-            with Guard(thin, env=env, use_only_key=True) as guard:
-                return guard._examine(offline)
+        if thin := _of_a_client(named, env):
+            from kgguard._client.checkups import doctor
+
+            with Guard(thin, env=env, prompt=prompt, use_only_key=True) as guard:
+                assert guard._client is not None
+                return doctor(guard._client, offline)
         from kgguard._gate.doctor import examine
 
         return examine(named, env, offline)
-
-    def _examine(self, offline: bool) -> Json:
-        """`doctor`, which a service answers according to who asks."""
-        if self._client is None:
-            return self.doctor(self.config, offline=offline, env=self._site.env)
-        from kgguard._client.checkups import doctor
-
-        return doctor(self._client, offline)
 
     def close(self) -> None:
         if self._client:

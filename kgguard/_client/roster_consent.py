@@ -35,7 +35,7 @@ class RosterChange:
     new_key: Key | None
 
     def check(self, operation: str) -> None:
-        expected = getattr(self, f"_of_{operation}", list)()
+        expected: list[Change] = getattr(self, f"_of_{operation}", list)()
         require(expected and list(self._changes) == expected, "it makes another change")
 
     @property

@@ -186,7 +186,7 @@ class Talk:
         except _ODD as fault:
             why = fault if type(fault) is ValueError else "it is malformed"
             raise Denied(
-                f"the service asked for a signature that this call did not mean, and got none: {why}",
+                f"the service asked for a signature that was not meant, and got none: {why}",
                 code="not_consented",
             ) from None
         # A new key must be on disk before any log names it.

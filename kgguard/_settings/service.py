@@ -1,12 +1,13 @@
 """The `service` section: a workspace that another OS user holds."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator
 
-from kgguard._settings.base import AbsolutePath, Section, Timeout, listed
+from kgguard._settings.base import AbsolutePath, Section, Timeout, listed, section
+from kgguard._settings.server import Tls
 
 UNIX = "unix:"
 # sun_path holds 104 bytes on macOS and 108 on Linux.
@@ -40,13 +41,6 @@ class Service(Section):
     trust: AbsolutePath | None = None
     timeout_seconds: Timeout = 30.0
     listen: Annotated[tuple[Address, ...], BeforeValidator(listed)] = ()
-    tls_cert: AbsolutePath | None = None
-    tls_key: AbsolutePath | None = None
+    tls: Tls = section()
     signing_seconds: Timeout = 10.0
     upload_dir: AbsolutePath | None = None
-
-    @model_validator(mode="after")
-    def _tls_is_whole(self) -> Self:
-        if (self.tls_cert is None) != (self.tls_key is None):
-            raise ValueError("needs both tls_cert and tls_key, or neither")
-        return self

@@ -18,7 +18,7 @@ from kgguard.errors import Failed, InvalidInput, KgguardError
 
 # Each module's commands. Only the one that is asked for is loaded.
 _MODULES = {
-    "_setup": ("init", "demo", "serve"),
+    "_setup": ("init", "demo", "serve", "service"),
     "_proposing": ("propose", "bundle", "retire", "pending"),
     "_workspace": ("workspace",),
     "_console": ("console",),

@@ -1,5 +1,6 @@
 """kg doctor, kg verify, kg duplicates and kg setup."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,9 +31,18 @@ def doctor(session: Session, offline: Offline = False) -> None:
 
     Example: kg doctor --offline
     """
+    _report(session, _examined(session, offline))
+
+
+def _examined(session: Session, offline: bool) -> list[dict[str, str]]:
     from kgguard.guard import Guard
 
-    _report(session, Guard.doctor(session.config, offline=offline)["checks"])
+    # A service answers according to who asks.
+    named = {} if session.principal is None else {"KGGUARD_PRINCIPAL": session.principal}
+    env = {**os.environ, **named}
+    return list(
+        Guard.doctor(session.config, offline=offline, env=env, prompt=session.prompt)["checks"]
+    )
 
 
 @command(app, "verify", "verify_retrieval")
@@ -45,9 +55,7 @@ def verify(
 
     Example: kg verify --query "where are invoices stored"
     """
-    from kgguard.guard import Guard
-
-    checks = [*Guard.doctor(session.config, offline=offline)["checks"], *_tool_checks()]
+    checks = [*_examined(session, offline), *_tool_checks()]
     if offline:
         checks.append(_check("retrieval", "warn", "skipped (--offline)"))
     else:

@@ -1,5 +1,6 @@
-"""kg init, kg demo and kg serve."""
+"""kg init, kg demo, kg serve and kg service."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from kgguard.cli._session import NoPassphrase, Session, command, given
 from kgguard.cli._terminal import as_json, is_terminal, write
-from kgguard.errors import InvalidInput
+from kgguard.errors import InvalidInput, KgguardError
 
 app = typer.Typer()
 
@@ -69,6 +70,24 @@ def serve(
         raise InvalidInput("--port is for HTTP; add --http, or leave it out")
     from kgguard.mcp import serve_stdio
 
-    guard.authenticate()
+    try:
+        guard.authenticate()
+    except KgguardError as error:
+        # A service may yet come up, and each call to one proves the key again.
+        if not guard.config.service.url or error.code not in ("unreachable", "timeout"):
+            raise
+        write(sys.stderr, as_json({"warning": str(error)}))
     with guard.heartbeats():
         serve_stdio(guard)
+
+
+@command(app, "service", None)
+def service(session: Session) -> None:
+    """Hold the workspace, as a user of its own, for clients whose service.url names it.
+
+    Example: kg service --config /etc/kgguard/kgguard.yaml
+    """
+    from kgguard._service.serving import serve
+    from kgguard.config import load_config
+
+    serve(load_config(session.config), os.environ, lambda ready: write(sys.stderr, as_json(ready)))

@@ -1,0 +1,139 @@
+"""Stand-ins for a client's files, in private folders that last as long as one call.
+
+No path of a client's is ever opened here. Only its last part is kept, as a stand-in's name.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath, PurePosixPath
+from tempfile import mkdtemp
+from typing import Any
+
+from pydantic import BaseModel
+
+from kgguard._client.carried import CARRIED, Carried
+from kgguard._client.wire import PIECE_BYTES, host_only
+from kgguard._files import private_dir, shown
+from kgguard._gate.requests import Request
+from kgguard._service.conversation import Conversation
+from kgguard.errors import Failed, InvalidInput
+
+_MOST_FILES = 100_000
+_NAME_BYTES = 230
+# An upload may hold a secret that is about to be refused, so it is kept off the disk.
+_MEMORY = Path("/dev/shm")
+
+
+def _holds_path(value: Any) -> bool:
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return any(map(_holds_path, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_path, value))
+    return isinstance(value, PurePath)
+
+
+class Staging:
+    def __init__(self, operation: str, arguments: Mapping[str, Any], uploads: Path | None) -> None:
+        self._table = CARRIED.get(operation, {})
+        self.given = {
+            field: Path(arguments[field])
+            for field in self._table
+            if isinstance(arguments.get(field), str)
+        }
+        self._uploads = uploads or (_MEMORY if os.access(_MEMORY, os.W_OK) else None)
+        self._places: dict[str, Path] = {}
+        self._received: dict[Path, int] = {}
+
+    def _place(self, field: str) -> Path:
+        if field not in self._places:
+            name = self.given[field].name
+            fit = name not in ("", "..") and name.isprintable() and len(name.encode()) < _NAME_BYTES
+            under = self._uploads if self._table[field].reads else None
+            self._places[field] = Path(mkdtemp(prefix="kgguard-", dir=under), name if fit else "in")
+        return self._places[field]
+
+    def localised(self, request: Request) -> Request:
+        """The request with a stand-in for each path. One that is not carried is refused."""
+        paths = [field for field, value in request if _holds_path(value)]
+        if not set(paths) <= set(self.given):
+            raise host_only()
+        return request.model_copy(update={field: self._place(field) for field in paths})
+
+    def receive(self, talk: Conversation) -> None:
+        sizes = dict.fromkeys(self.given, 0)
+        while True:
+            piece, data = talk.ask({"ask": "files"})
+            if piece.get("end"):
+                break
+            field, name = str(piece.get("field")), str(piece.get("name"))
+            if field not in self.given or len(self._received) >= _MOST_FILES:
+                raise InvalidInput(f"send only this call's files, and at most {_MOST_FILES:,}")
+            carried = self._table[field]
+            sizes[field] += len(data) or 1
+            if sizes[field] > carried.most_bytes + _MOST_FILES:
+                raise InvalidInput(
+                    f"{carried.what} passes {carried.most_bytes:,} bytes in all; split it",
+                    code="too_large",
+                )
+            try:
+                self._append(field, carried, name, data)
+            except (OSError, ValueError, Failed):
+                raise Failed(
+                    f"the service has no room for {carried.what}, or cannot use its name; split "
+                    "it, or have service.upload_dir set to a larger place"
+                ) from None
+
+    def _append(self, field: str, carried: Carried, name: str, data: bytes) -> None:
+        place = self._place(field)
+        if name in carried.reads:
+            path = Path(f"{place}{name}")
+        elif carried.folder and name == "/":
+            private_dir(place)
+            return
+        else:
+            inside = PurePosixPath(name[1:])
+            if not carried.folder or name[:1] != "/" or inside.root or ".." in inside.parts:
+                raise InvalidInput("a file's name leads out of its folder; send only what is in it")
+            path = place / inside
+            private_dir(path.parent)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+            file.write(data)
+        self._received[path] = path.stat().st_ino
+
+    def _written(self) -> Iterator[tuple[str, str, Path]]:
+        for field, carried in self._table.items():
+            for ending in carried.writes if field in self._places else ():
+                path = Path(f"{self._places[field]}{ending}")
+                if path.is_file() and path.stat().st_ino != self._received.get(path):
+                    yield field, ending, path
+
+    def deliver(self, talk: Conversation) -> None:
+        """An empty piece ends each file."""
+        for field, ending, path in self._written():
+            with path.open("rb") as file:
+                while True:
+                    data = file.read(PIECE_BYTES)
+                    talk.ask({"ask": "keep", "field": field, "ending": ending}, data)
+                    if not data:
+                        break
+
+    def renamed(self, value: Any, safely: bool = False) -> Any:
+        """The value with the client's own name in place of each stand-in's."""
+        if not self._places:
+            return value
+        if isinstance(value, Mapping):
+            return {key: self.renamed(each, safely) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.renamed(each, safely) for each in value]
+        for field, place in self._places.items():
+            if isinstance(value, str) and str(place) in value:
+                given = self.given[field]
+                value = value.replace(str(place), shown(given) if safely else str(given))
+        return value
+
+    def close(self) -> None:
+        for place in self._places.values():
+            shutil.rmtree(place.parent, ignore_errors=True)
