@@ -6,12 +6,11 @@ from pathlib import Path
 from kgguard._client.client import Client
 from kgguard._client.memory import checked_head
 from kgguard._client.wire import Json
-from kgguard._files import read_text, shown
-from kgguard._limits import SMALL_FILE_BYTES
-from kgguard.audit._documents import parse_trust_root
-from kgguard.audit._note import Checkpoint, VerifierKey
+from kgguard._files import shown
+from kgguard._gate.kept_files import read_checkpoint, read_trust
+from kgguard.audit._note import VerifierKey
 from kgguard.audit._trust import TrustRoot
-from kgguard.errors import Denied, InvalidInput, KgguardError, Unverifiable
+from kgguard.errors import Denied, KgguardError, Unverifiable
 
 _WORST_LAST = ("ok", "warn", "fail")
 _UNPINNED = (
@@ -20,29 +19,13 @@ _UNPINNED = (
 )
 
 
-def _evidence(path: Path, what: str) -> str:
-    try:
-        return read_text(path, SMALL_FILE_BYTES, what).replace("\r\n", "\n")
-    except InvalidInput as error:
-        raise Unverifiable(str(error)) from None
-
-
-def _checkpoint(path: Path) -> Checkpoint:
-    try:
-        return Checkpoint.parse(_evidence(path, "the checkpoint").strip() + "\n")
-    except ValueError as fault:
-        raise Unverifiable(
-            f"{shown(path)}: {fault}; give a file from `kg audit checkpoint --output`"
-        ) from None
-
-
 def verify(client: Client, trust: Path | None, since: Path | None, pin: bool) -> Json:
     """The service replays the log. Its identity and its checkpoint's history are checked here."""
     memory = client.memory
     if not trust and memory.vouched() is None:
         # The first answer says which log this is, and `kg init` may have pinned that here.
         client.talk("login", "login", {}).run()
-    root = parse_trust_root(_evidence(trust, "the trust root")) if trust else memory.vouched()
+    root = read_trust(trust) if trust else memory.vouched()
     if root is None:
         raise Unverifiable(_UNPINNED)
     arguments = {"root": root.encode().decode(), "own_witnesses": trust is not None}
@@ -51,7 +34,7 @@ def verify(client: Client, trust: Path | None, since: Path | None, pin: bool) ->
         # Going back to a backup, like a new log, starts a new origin, which this root now names.
         origin = VerifierKey.parse(root.vkey).name
         talk.kept = [each for each in talk.kept if each.origin == origin]
-    talk.kept += [_checkpoint(since)] if since else []
+    talk.kept += [read_checkpoint(since)] if since else []
     talk.root = root
     result, head = talk.run(), talk.last["head"]
     now = checked_head(head, root, talk.kept)

@@ -10,6 +10,7 @@ from kgguard._client import wire
 from kgguard._client.link import Link
 from kgguard._client.memory import Memory
 from kgguard._client.own_keys import home_folder
+from kgguard._client.reviews import Reviews
 from kgguard._client.talk import Talk
 from kgguard._client.wire import Json
 from kgguard._gate.new_keys import OwnKeys
@@ -19,8 +20,6 @@ from kgguard._limits import ARGUMENT_CHARS
 from kgguard._store.keyring import Keyring
 from kgguard.config import Config
 from kgguard.errors import KgguardError
-
-_REVIEWS_KEPT = 10_000
 
 
 class Client:
@@ -40,7 +39,7 @@ class Client:
         self.unlocker = Unlocker(self.keys.keyring, env, passphrases)
         self.link = Link(config.service)
         self.memory = Memory(self.home, config.service)
-        self.reviewed: dict[str, str] = {}
+        self.reviews = Reviews(self.home / "pins" / "reviewed")
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Json:
         arguments = dict(arguments)
@@ -49,8 +48,6 @@ class Client:
             arguments["output"] = f"export-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}.jsonl"
         if name in ("policy_activate", "policy_test") and not arguments.get("default"):
             arguments["folder"] = arguments.get("folder") or self.config.policy.dir
-        if len(self.reviewed) > _REVIEWS_KEPT:
-            self.reviewed.clear()
         return self.talk("call", name, arguments).run()
 
     def refuse(self, name: str, arguments: Mapping[str, Any], error: KgguardError) -> Json:

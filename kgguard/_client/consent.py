@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kgguard._client.evidence import READ, proved_items, proved_roster
+from kgguard._client.reviews import Reviews
 from kgguard._client.roster_consent import RosterChange, listed, require
 from kgguard._client.wire import Json
 from kgguard.audit._changes import Key
@@ -36,9 +37,9 @@ class Consent:
     operation: str
     arguments: Mapping[str, Any]
     config: Config
-    # The digest of each proposal that this client has reviewed.
-    reviewed: Mapping[str, str]
+    reviews: Reviews
     new_key: Key | None = None
+    decided: list[str] = field(default_factory=list)
     # Whether every fact of the last import proposed was found in the caller's own files.
     approves: bool = True
     _imported: set[str] = field(default_factory=set)
@@ -92,10 +93,11 @@ class Consent:
         proposal = said.proposal or ""
         require(proposal in listed(self.arguments["ids"]), "it is of another proposal")
         shown = self.arguments.get("shown")
-        digest = self.reviewed.get(proposal, said.proposal_digest)
+        digest = self.reviews.digest(proposal) or said.proposal_digest
         digest = digest if shown is None else shown.get(proposal)
         require(digest == said.proposal_digest, "it is not of what was shown")
         self._check_reason(items)
+        self.decided.append(proposal)
 
     def _check_proposal(self, said: Statement, items: list[Item]) -> None:
         operation, arguments = self.operation, self.arguments

@@ -52,6 +52,8 @@ class Talk:
                 reply, data = self._open()
                 while "ask" in reply:
                     reply, data = self._next(reply, data)
+                    if reply.get("progress"):
+                        self.progress(*map(int, reply["progress"]))
             return self._end(reply)
         except _ODD:
             raise Failed(
@@ -102,7 +104,8 @@ class Talk:
         return {**proof, "signature": signature}
 
     def _send(self, asked: Json, answer: Json, data: bytes = b"") -> Message:
-        return self._client.link.exchange(wire.frame({**answer, "ticket": asked["ticket"]}, data))
+        answer = {**answer, "ticket": asked["ticket"], "stop": self.stop.is_set()}
+        return self._client.link.exchange(wire.frame(answer, data))
 
     def _next(self, reply: Json, data: bytes) -> Message:
         if reply["ask"] == "keep":
@@ -122,9 +125,7 @@ class Talk:
         return self._send(reply, *answer)
 
     def _wait(self, reply: Json, _: bytes) -> Message:
-        if reply.get("progress"):
-            self.progress(*map(int, reply["progress"]))
-        return {"stop": self.stop.is_set()}, b""
+        return {}, b""
 
     def _upload(self, reply: Json, _: bytes) -> Message:
         if piece := next(self._pieces, None):
@@ -154,7 +155,7 @@ class Talk:
 
         client = self._client
         if self._consented is None:
-            self._consented = Consent(self._name, self._arguments, client.config, client.reviewed)
+            self._consented = Consent(self._name, self._arguments, client.config, client.reviews)
         return self._consented
 
     def _make_key(self, reply: Json, _: bytes) -> Message:
@@ -211,6 +212,8 @@ class Talk:
         result: Json = {**reply["result"], **self._added}
         if self._key and self._name == "key_passphrase":
             self._key.save()
+        for proposal in self._consented.decided if self._consented else ():
+            self._client.reviews.forget(proposal)
         if self._name in ("review", "review_to_approve"):
             self._check_review(result, reply)
         if result.get("assurance") == "local" and self.is_separated():
@@ -233,4 +236,4 @@ class Talk:
                     "the service showed a proposal that is not what an approval would sign; sign "
                     "nothing, and tell an admin"
                 ) from None
-            self._client.reviewed[each["id"]] = each["digest"]
+            self._client.reviews.keep(each["id"], each["digest"])

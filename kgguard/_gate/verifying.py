@@ -7,39 +7,19 @@ from pathlib import Path
 from kgguard._anchors.assurance import Anchors
 from kgguard._anchors.files import Anchor, folders
 from kgguard._anchors.silences import Silences
-from kgguard._files import read_text, shown
+from kgguard._files import shown
+from kgguard._gate.kept_files import read_checkpoint
+from kgguard._gate.kept_files import read_trust as read_trust
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site
-from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._store import database
 from kgguard._store.head import load_head, stored_note
 from kgguard._store.sql import Db
 from kgguard._store.verify import verify
 from kgguard.audit._cosignature import witness_key
-from kgguard.audit._documents import parse_trust_root
-from kgguard.audit._note import Checkpoint, VerifierKey
+from kgguard.audit._note import VerifierKey
 from kgguard.audit._trust import TrustRoot
-from kgguard.errors import InvalidInput, LogUnwritable, Tampered, Unverifiable
-
-
-def read_evidence(path: Path, what: str) -> str:
-    try:
-        return read_text(path, SMALL_FILE_BYTES, what).replace("\r\n", "\n")
-    except InvalidInput as error:
-        raise Unverifiable(str(error)) from None
-
-
-def read_trust(path: Path) -> TrustRoot:
-    return parse_trust_root(read_evidence(path, "the trust root"))
-
-
-def read_checkpoint(path: Path) -> Checkpoint:
-    try:
-        return Checkpoint.parse(read_evidence(path, "the checkpoint").strip() + "\n")
-    except ValueError as fault:
-        raise Unverifiable(
-            f"{shown(path)}: {fault}; give a file from `kg audit checkpoint --output`"
-        ) from None
+from kgguard.errors import LogUnwritable, Tampered, Unverifiable
 
 
 def verify_workspace(site: Site, trust: Path | None, since: Path | None, pin: bool) -> Json:

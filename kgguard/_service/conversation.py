@@ -72,11 +72,11 @@ class Conversation:
 
     def hear(self, answer: Json, data: bytes) -> None:
         self.heard_at = time.monotonic()
+        if answer.get("stop") is True:
+            self.stop.set()
         if self._asked:
             self._asked = False
             self._answers.put((answer, data))
-        elif answer.get("stop") is True:
-            self.stop.set()
 
     async def next_reply(self) -> Message:
         try:
@@ -84,5 +84,6 @@ class Conversation:
                 reply, data = await self._replies.get()
             self._asked = "ask" in reply
         except TimeoutError:
-            reply, data = {"ask": "wait", "progress": self.progress}, b""
+            reply, data = {"ask": "wait"}, b""
+        reply = {**reply, "progress": self.progress}
         return ({**reply, "ticket": self.ticket} if "ask" in reply else reply), data

@@ -18,7 +18,7 @@ from kgguard._ops import Operations
 from kgguard._service.app import BODY_SECONDS, Calls
 from kgguard._service.listening import Protocol, listening
 from kgguard._service.logins import ServiceDoor
-from kgguard._service.separation import exposure
+from kgguard._service.separation import exposure, hide_credentials
 from kgguard._service.visit import Held
 from kgguard._settings.service import UNIX
 from kgguard._store.keyring import Keyring
@@ -48,11 +48,12 @@ def serve(
     addresses, tls = _addresses(config), config.service.tls
     cert, key = tls_files(tls.certificate, tls.key, "service.tls")
     own = config.model_copy(update={"service": config.service.model_copy(update={"url": None})})
-    with Guard(own, env=env) as guard, ExitStack() as stack:
+    with Guard(own, env=dict(env)) as guard, ExitStack() as stack:
         site = guard._site
         site.require_supported()
         if why := exposure(own, site.home):
             raise InvalidInput(f"the service will not start, since {why}", code="not_private")
+        hide_credentials(own)
         # Whatever keys this user has, no call can come upon them.
         site.keyring, site.passphrases = Keyring(Path(os.devnull)), Passphrases({}, None)
         with site.ledger.view() as view:

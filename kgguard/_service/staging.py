@@ -5,6 +5,7 @@ No path of a client's is ever opened here. Only its last part is kept, as a stan
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath, PurePosixPath
 from tempfile import mkdtemp
@@ -21,6 +22,10 @@ from kgguard.errors import Failed, InvalidInput
 
 _MOST_FILES = 100_000
 _NAME_BYTES = 230
+# A client reads its own import through before it says that the upload is whole.
+_SECONDS_TO_READ = 120.0
+_SECONDS_A_FILE = 0.05
+_SLOWEST_BYTES_A_SECOND = 50_000
 # An upload may hold a secret that is about to be refused, so it is kept off the disk.
 _MEMORY = Path("/dev/shm")
 
@@ -64,8 +69,11 @@ class Staging:
 
     def receive(self, talk: Conversation) -> None:
         sizes = dict.fromkeys(self.given, 0)
+        deadline = time.monotonic() + _SECONDS_TO_READ
         while True:
-            piece, data = talk.ask({"ask": "files"})
+            piece, data = talk.ask({"ask": "files"}, seconds=deadline - time.monotonic())
+            deadline += _SECONDS_A_FILE + len(data) / _SLOWEST_BYTES_A_SECOND
+            deadline = min(deadline, time.monotonic() + _SECONDS_TO_READ)
             if piece.get("end"):
                 break
             field, name = str(piece.get("field")), str(piece.get("name"))

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +30,7 @@ from kgguard.audit._changes import EVERY_GROUP, ROLES, Role
 from kgguard.audit._documents import parse_trust_root
 from kgguard.errors import Failed, InvalidInput, KgguardError, TimedOut
 
+_CARRIERS = 16
 _OVERSEERS: tuple[Role, ...] = ("auditor", "operator", "admin")
 _FOR_OVERSEERS = "an auditor, operator or admin of every group is told more"
 # Where the ledger fails before it can say who is calling, its error is not for the caller.
@@ -43,6 +45,8 @@ class Held:
     site: Site
     door: ServiceDoor
     challenges: Challenges = field(default_factory=Challenges)
+    # Files take room, and a slow client keeps a worker, so only some calls carry them at once.
+    carrying: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_CARRIERS))
     # A verification reads the whole log, so they take turns.
     examining: threading.Lock = field(default_factory=threading.Lock)
 
@@ -68,6 +72,8 @@ class Visit(Gate):
         self._name = "ingest" if opening.method == "ingest" else str(opening.operation)
         carries = self._name if opening.method in ("call", "ingest") else ""
         self._staging = Staging(carries, opening.arguments, settings.upload_dir)
+        self._ending = ExitStack()
+        self._ending.callback(self._staging.close)
         self._staged = False
         self._fault: KgguardError | None = None
         self._known: Caller | None = None
@@ -83,7 +89,7 @@ class Visit(Gate):
         except KgguardError as error:
             reply = {"error": self._told(error)}
         finally:
-            self._staging.close()
+            self._ending.close()
         noted = {"operation": self._operation, "principal": self._known and self._known.name}
         return {**reply, "noted": noted}
 
@@ -165,6 +171,9 @@ class Visit(Gate):
             try:
                 if denial := reach.lacking(operation.needs, named_groups(operation, arguments)):
                     raise denial
+                if not self._held.carrying.acquire(blocking=False):
+                    raise TimedOut("the service is busy with other clients' files; try again")
+                self._ending.callback(self._held.carrying.release)
                 self._staging.receive(self._talk)
             except KgguardError as error:
                 self._fault = error

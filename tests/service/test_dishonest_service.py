@@ -33,7 +33,7 @@ def altering(monkeypatch, alter):
 
 def test_no_altered_approval_is_signed(world, desk, monkeypatch):
     wanted, other = (desk.local.propose("example", f"Queue {n} is up.")["proposed"] for n in "AB")
-    desk.ada.review(wanted)
+    assert desk.kg("workspace", "show", wanted).exit == 0
     lie = {}
 
     def alter(reply, data):

@@ -85,7 +85,7 @@ def test_documents_and_snapshots_travel_both_ways(world, serve, monkeypatch):
     staged = desk.kg("ingest", "notes", "--review-output", "out/staged.jsonl").json
     assert staged["review_decisions"]["output"] == "out/staged.jsonl.review.jsonl"
     decisions = Path("out/staged.jsonl.review.jsonl")
-    decisions.write_text(decisions.read_text().replace('"pending"', '"accept"'))
+    decisions.write_text(decisions.read_text().replace('"review"', '"accept"'))
     promoted = desk.kg("ingest", "out/staged.jsonl", "--restore", "--review-decisions", decisions)
     assert promoted.exit == 0, promoted.stderr
     assert Path("out/staged.jsonl.approved.jsonl").exists()
@@ -141,10 +141,10 @@ def test_refusals_are_those_of_the_host(world, serve):
         ("export", "--output", desk.folder, "--as", "ada"),
     ]
     for words in lines:
-        here, there = world.kg(*words), desk.kg(*words)
+        here, before, there = world.kg(*words), len(world.entries()), desk.kg(*words)
         assert here.exit == there.exit != 0, words
         assert {**here.refusal, "audit_seq": 0} == {**there.refusal, "audit_seq": 0}
-        assert there.refusal["audit_seq"] == len(world.entries()) - 1
+        assert there.refusal["audit_seq"] == before < len(world.entries())
     served.stop()
     assert fake_secret().encode() not in world.stored_bytes() + b"".join(served.log)
     assert list(served.scratch.iterdir()) == []
@@ -208,3 +208,17 @@ def test_a_thin_client_loads_no_gate_ledger_or_engine(world, serve):
     assert loaded & heavy == set()
     with Guard(env=desk.env) as guard, pytest.raises(InvalidInput, match="send less"):
         guard.call("ask", {"query": iter("abc")})
+
+
+def test_a_clients_rego_cannot_read_the_services_credentials(world, serve, monkeypatch):
+    monkeypatch.setenv("KGGUARD_LOG_PASSPHRASE", "four plain words here")
+    monkeypatch.setenv("FOR_METRICS", "five more plain words here")
+    set_config(world, "server", metrics_token="${FOR_METRICS}")
+    desk = serve().desk()
+    (desk.folder / "env_test.rego").write_text(
+        "package probe\n\ntest_runs := true\n\n"
+        "test_first if is_string(opa.runtime().env.KGGUARD_LOG_PASSPHRASE)\n\n"
+        "test_second if is_string(opa.runtime().env.FOR_METRICS)\n"
+    )
+    found = desk.ada.policy_test(desk.folder)
+    assert [each["test"] for each in found["failed"]] == ["test_first", "test_second"]
