@@ -50,7 +50,7 @@ CARRIED: dict[str, dict[str, Carried]] = {
 }
 
 # They work on the service's own files, key or servers, or belong to its console or a migration.
-HOST_ONLY = ("go_back", "log_key_passphrase", "migrate", "passkey_options", "adopt", "ledger_move")
+HOST_ONLY = ("go_back", "log_key_passphrase", "migrate", "passkey_options", "ledger_move")
 
 
 def is_host_only(operation: str) -> bool:

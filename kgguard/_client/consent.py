@@ -20,7 +20,7 @@ from kgguard.config import Config
 from kgguard.errors import KgguardError
 
 _SKEW = timedelta(minutes=15)
-_IMPORTS = ("restore", "ingest")
+_IMPORTS = ("restore", "ingest", "adopt")
 _KINDS = {
     "bundle": ("assert",),
     "retire": ("retire",),
@@ -42,7 +42,7 @@ class Consent:
     decided: list[str] = field(default_factory=list)
     # Whether every fact of the last import proposed was found in the caller's own files.
     approves: bool = True
-    _imported: set[str] = field(default_factory=set)
+    _imported: tuple[set[str], set[str]] | None = None
     _imports: dict[str | None, Statement] = field(default_factory=dict)
 
     def read_import(self) -> None:
@@ -51,7 +51,7 @@ class Consent:
             try:
                 self._imported = _facts_in(self.operation, self.arguments)
             except (KgguardError, KeyError, TypeError, ValueError):
-                self._imported = set()
+                self._imported = None
 
     def check(self, message: bytes, shown: Json, principal: str, root: TrustRoot) -> None:
         """Raises ValueError, saying what differs."""
@@ -110,7 +110,12 @@ class Consent:
         facts = {json.loads(item.body)["fact"] for item in items if item.kind == "entity_edge"}
         if operation in _IMPORTS:
             require(arguments.get("apply"), "this is a dry run")
-            self.approves = facts <= self._imported
+            # A fact may end only if the caller's file holds it, or one of its facts replaces it.
+            added = {item.id for item in items if item.kind == "entity_edge"}
+            endings = (json.loads(item.body) for item in items if item.kind == "ending")
+            ended = {each["uuid"] for each in endings if each["successor"] not in added}
+            texts, uuids = self._imported or (set(), set())
+            self.approves = self._imported is not None and facts <= texts and ended <= uuids
             if self.approves:
                 self._imports[said.proposal] = said
         elif operation in ("propose", "bundle", "retire"):
@@ -135,11 +140,12 @@ class Consent:
         require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
 
 
-def _facts_in(operation: str, arguments: Mapping[str, Any]) -> set[str]:
+def _facts_in(operation: str, arguments: Mapping[str, Any]) -> tuple[set[str], set[str]] | None:
+    """Their texts, and any UUIDs that the file gives them."""
     path = Path(arguments["file"])
     # A pipe cannot be read a second time.
     if str(path) == "-" or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
-        return set()
+        return None
     if operation == "restore":
         from kgguard._files import read_bytes
         from kgguard._limits import SNAPSHOT_BYTES
@@ -147,7 +153,8 @@ def _facts_in(operation: str, arguments: Mapping[str, Any]) -> set[str]:
         from kgguard._snapshot import parse_snapshot
 
         records = parse_snapshot(read_bytes(path, SNAPSHOT_BYTES, "the snapshot")).records
-        return {each.fact for each in records if isinstance(each, Fact)}
+        facts = [each for each in records if isinstance(each, Fact)]
+        return {each.fact for each in facts}, {each.uuid for each in facts}
     from kgguard._documents.readers import read_input
     from kgguard._documents.source import Source
     from kgguard._documents.splitting import pieces
@@ -155,4 +162,4 @@ def _facts_in(operation: str, arguments: Mapping[str, Any]) -> set[str]:
     most = int(arguments.get("max_chars", 12_000))
     rows = read_input(path, arguments.get("input_format", "auto"), True)
     split = (piece for row in rows if isinstance(row, Source) for piece in pieces(row, most))
-    return {text for piece in split for text in piece.statements}
+    return {text for piece in split for text in piece.statements}, set()

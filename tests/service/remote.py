@@ -39,7 +39,7 @@ class Desk(World):
         self.folder, self.config, self.home = folder, folder / "client.yaml", folder / "home"
         self.entries = world.entries
         self.env = {"KGGUARD_HOME": str(self.home), "KGGUARD_CONFIG": str(self.config)}
-        self._guards = {}
+        self._guards, self._others = {}, []
         self.home.mkdir(parents=True)
         self.config.write_text(yaml.safe_dump({"service": service}))
         if keys:
@@ -69,7 +69,9 @@ class Served:
         ready = json.loads(self.process.stderr.readline())
         assert "listening" in ready, ready
         self.https = ready["listening"][-1]
-        self._reader = threading.Thread(target=lambda: self.log.extend(self.process.stderr))
+        self._reader = threading.Thread(
+            target=lambda: self.log.extend(self.process.stderr), daemon=True
+        )
         self._reader.start()
 
     def stop(self, kill=False):
@@ -85,7 +87,7 @@ class Served:
         return self.desks[-1]
 
     def close(self):
+        self.stop(kill=True)
         for desk in self.desks:
             desk.close()
-        self.stop(kill=True)
         shutil.rmtree(self.sockets)

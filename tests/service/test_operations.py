@@ -85,7 +85,8 @@ def test_documents_and_snapshots_travel_both_ways(world, serve, monkeypatch):
     staged = desk.kg("ingest", "notes", "--review-output", "out/staged.jsonl").json
     assert staged["review_decisions"]["output"] == "out/staged.jsonl.review.jsonl"
     decisions = Path("out/staged.jsonl.review.jsonl")
-    decisions.write_text(decisions.read_text().replace('"review"', '"accept"'))
+    header, rest = decisions.read_text().split("\n", 1)
+    decisions.write_text(header + "\n" + rest.replace('"review"', '"accept"'))
     promoted = desk.kg("ingest", "out/staged.jsonl", "--restore", "--review-decisions", decisions)
     assert promoted.exit == 0, promoted.stderr
     assert Path("out/staged.jsonl.approved.jsonl").exists()

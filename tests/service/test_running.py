@@ -7,11 +7,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from gate.samples import FACT, set_config
 from mcp_wire import Wire
-from service.remote import Desk
+from real_servers import running
+from servers.postgres import Postgres
+from service.remote import Desk, Served
 from shared_data import ROOT
 from world import program
 
@@ -166,3 +169,17 @@ def test_systemd_accepts_the_unit(tmp_path):
         [program("systemd-analyze"), "verify", unit], capture_output=True, text=True
     )
     assert (ran.returncode, ran.stdout + ran.stderr) == (0, "")
+
+
+def test_a_service_holds_a_ledger_on_postgresql(make_world):
+    with running(Postgres) as postgres:
+        world = make_world("shared", settings=postgres.settings("log_service"))
+        world.config.chmod(0o600)
+        world.ada.trust_root(output=(trust := world.folder / "trust.json"))
+        with closing(Served(world)) as served:
+            desk = served.desk(trust=str(trust))
+            desk.land(FACT, by="ada")
+            assert desk.facts("invoices") == [FACT]
+            assert desk.ada.backup(desk.folder / "backup.db")["entries"] > 5
+            assert desk.ada.audit_verify()["verdict"] == "valid"
+        world.close()
