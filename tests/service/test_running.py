@@ -178,7 +178,7 @@ def test_a_service_holds_a_ledger_on_postgresql(make_world):
         world.ada.trust_root(output=(trust := world.folder / "trust.json"))
         with closing(Served(world)) as served:
             desk = served.desk(trust=str(trust))
-            desk.land(FACT, by="ada")
+            desk.land(FACT)
             assert desk.facts("invoices") == [FACT]
             assert desk.ada.backup(desk.folder / "backup.db")["entries"] > 5
             assert desk.ada.audit_verify()["verdict"] == "valid"
