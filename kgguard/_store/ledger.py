@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
 from kgguard._store.sql import Db
 from kgguard._store.storage import Storage
+from kgguard._store.turns import Turns
 from kgguard._store.view import Head, View
 from kgguard.audit._entry import Entry
 from kgguard.audit._trust import TrustRoot
@@ -44,7 +44,7 @@ class Ledger:
         self._pin = pin
         self._sources = sources
         self._head: Head | None = None
-        self._jobs: deque[_Job] = deque()
+        self._turns: Turns[_Job] = Turns()
         self._writing = threading.Lock()
 
     def create(self, genesis: Draft, before_it_appears: Callable[[Head], None]) -> Head:
@@ -73,44 +73,45 @@ class Ledger:
                 yield View(db, head)
 
     def record(self, drafts: Sequence[Draft], decided_at: Head | None) -> list[Entry]:
-        """Append all the drafts or none. They are durable when this returns.
-
-        Callers that arrive during one commit share the next, and so share its fsync.
-        """
+        """Append all the drafts or none. They are durable when this returns."""
         job = _Job(drafts, decided_at)
-        self._jobs.append(job)
-        with self._writing:
-            if job.result is None:
-                self._run([self._jobs.popleft() for _ in range(len(self._jobs))])
+        self._turns.take(job, self._lead)
         if isinstance(job.result, list):
             return job.result
         raise job.result or LogUnwritable("the commit was interrupted; try again")
 
-    def _run(self, jobs: list[_Job]) -> None:
+    def _lead(self, gather: Callable[[], list[_Job]]) -> None:
+        with self._writing:
+            self._run(gather)
+
+    def _run(self, gather: Callable[[], list[_Job]]) -> None:
+        jobs: list[_Job] = []
         try:
-            results = self._commit(jobs)
+            with self._explaining(), self.storage.writing() as db:
+                jobs = gather()
+                results = self._commit(db, jobs)
         except Exception as error:
             if len(jobs) > 1 and not isinstance(error, LogUnwritable):
                 # One caller's broken rule must not refuse the others.
                 for job in jobs:
-                    self._run([job])
+                    self._run([job].copy)
                 return
+            jobs = jobs or gather()
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
             job.result = result
 
-    def _commit(self, jobs: list[_Job]) -> list[list[Entry] | BaseException]:
-        with self._explaining(), self.storage.writing() as db:
-            known = self._head
-            self._head = load_head(db, known, None if known else self._pin.seen())
-            appender = Appender(db, self._head, self._sources)
-            results = [_append(appender, job) for job in jobs]
-            if any(isinstance(result, list) for result in results):
-                head = appender.seal(self._key.sign)
-                self.storage.commit(db)
-                self._head = head
-                self._pin.remember(head.note)
-            return results
+    def _commit(self, db: Db, jobs: list[_Job]) -> list[list[Entry] | BaseException]:
+        known = self._head
+        self._head = load_head(db, known, None if known else self._pin.seen())
+        appender = Appender(db, self._head, self._sources)
+        results = [_append(appender, job) for job in jobs]
+        if any(isinstance(result, list) for result in results):
+            head = appender.seal(self._key.sign)
+            self.storage.commit(db)
+            self._head = head
+            self._pin.remember(head.note)
+        return results
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
