@@ -9,7 +9,6 @@ from typing import Any
 from kgguard._client import wire
 from kgguard._client.link import Link
 from kgguard._client.memory import Memory
-from kgguard._client.own_keys import home_folder
 from kgguard._client.reviews import Reviews
 from kgguard._client.talk import Talk
 from kgguard._client.wire import Json
@@ -17,7 +16,7 @@ from kgguard._gate.new_keys import OwnKeys
 from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.unlocking import Unlocker
 from kgguard._limits import ARGUMENT_CHARS
-from kgguard._store.keyring import Keyring
+from kgguard._store.keyring import Keyring, home_folder
 from kgguard.config import Config
 from kgguard.errors import KgguardError
 

@@ -14,14 +14,6 @@ from kgguard.audit import _sshsig
 _BLOB = re.compile(re.escape(_sshsig.wire(b"ssh-ed25519") + (32).to_bytes(4)) + b"(.{32})", re.S)
 
 
-def home_folder(env: Mapping[str, str]) -> Path:
-    if named := env.get("KGGUARD_HOME"):
-        return Path(named).expanduser().absolute()
-    from platformdirs import user_data_path
-
-    return user_data_path("kgguard")
-
-
 def keyring_tags(keyring: Keyring) -> list[str]:
     try:
         tags = [path.stem.rpartition("-")[2] for path in keyring.folder.glob("*.key")]

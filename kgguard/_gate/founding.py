@@ -16,12 +16,12 @@ from kgguard._gate.policies import activation, settings_of
 from kgguard._gate.principals import PrintedName
 from kgguard._gate.registry import Json
 from kgguard._gate.requests import Groups, Request
-from kgguard._gate.site import REAL_SOURCES, Site, home_folder
+from kgguard._gate.site import REAL_SOURCES, Site
 from kgguard._gate.token_config import first_enrolment
 from kgguard._policy.modules import default_modules
 from kgguard._store import database, key_files
 from kgguard._store.append import Draft
-from kgguard._store.keyring import Keyring
+from kgguard._store.keyring import Keyring, home_folder
 from kgguard._validation import describe_validation
 from kgguard.audit._amend import origin
 from kgguard.audit._base import PrincipalName, Tree

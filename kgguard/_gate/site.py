@@ -12,7 +12,7 @@ from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.projections import Projections
 from kgguard._store import database
 from kgguard._store.append import Sources
-from kgguard._store.keyring import Keyring
+from kgguard._store.keyring import Keyring, home_folder
 from kgguard._store.ledger import Ledger
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
@@ -22,14 +22,6 @@ from kgguard.config import Config
 from kgguard.errors import InvalidInput, TimedOut
 
 REAL_SOURCES = Sources(now=lambda: datetime.now(UTC), random=os.urandom)
-
-
-def home_folder(env: Mapping[str, str]) -> Path:
-    if named := env.get("KGGUARD_HOME"):
-        return Path(named).expanduser().absolute()
-    from platformdirs import user_data_path
-
-    return user_data_path("kgguard")
 
 
 class Site:

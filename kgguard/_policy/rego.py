@@ -1,6 +1,7 @@
 """Rego, evaluated in this process. Anything but a well-formed "allow" is a denial."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -15,6 +16,7 @@ _ENTRYPOINT = "kgguard/decision"
 _MOST_REASONS = 16
 _REASON_CHARS = 120
 _SECONDS_TO_COMPILE = 30
+_TO_START = re.compile(r"HOME|PYTHON(HOME|PATH|USERBASE)|(DY)?LD_LIBRARY_PATH")
 
 Modules = Mapping[str, str]
 
@@ -64,19 +66,26 @@ def read_decision(value: Any) -> Decision:
     return Decision(value["allow"], tuple(sorted(codes))[:_MOST_REASONS])
 
 
+def run_apart(script: str, given: object, timeout: float) -> subprocess.CompletedProcess[bytes]:
+    """With only what Python needs to start, since `opa.runtime()` shows Rego the environment."""
+    return subprocess.run(
+        [sys.executable, "-P", script],
+        input=json.dumps(given).encode(),
+        capture_output=True,
+        timeout=timeout,
+        env={name: value for name, value in os.environ.items() if _TO_START.fullmatch(name)},
+        check=False,
+    )
+
+
 def decide_apart(modules: Modules, input_json: str, timeout: float) -> Decision:
     """Decide in a process of its own, which may crash or hang at no cost to this one.
 
     Raises ValueError, saying where if regopy does, when the policy does not compile.
     """
     try:
-        ran = subprocess.run(
-            [sys.executable, "-P", __file__],
-            input=json.dumps([dict(modules), input_json, timeout]).encode(),
-            capture_output=True,
-            timeout=timeout + _SECONDS_TO_COMPILE,
-            check=False,
-        )
+        given = [dict(modules), input_json, timeout]
+        ran = run_apart(__file__, given, timeout + _SECONDS_TO_COMPILE)
     except subprocess.TimeoutExpired:
         return TOO_SLOW
     if ran.returncode == -signal.SIGALRM:

@@ -57,13 +57,12 @@ def values(
         name: _INPUT.sub(lambda found: "input.whole" if found[1] else found[0], source)
         for name, source in modules.items()
     }
+    # Here, since the child runs this file without kgguard.
+    from kgguard._policy.rego import run_apart
+
     try:
-        ran = subprocess.run(
-            [sys.executable, "-P", __file__],
-            input=json.dumps([nested, list(paths), json.dumps({"whole": policy_input})]).encode(),
-            capture_output=True,
-            timeout=timeout,
-            check=False,
+        ran = run_apart(
+            __file__, [nested, list(paths), json.dumps({"whole": policy_input})], timeout
         )
     except subprocess.TimeoutExpired:
         raise ValueError("it takes too long") from None

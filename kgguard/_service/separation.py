@@ -41,14 +41,6 @@ def _exposures(config: Config, home: Path) -> Iterator[str]:
             yield f"other users can read a credential in {shown(config.path)}; chmod o-r it"
 
 
-def hide_credentials(config: Config) -> None:
-    """Clients' Rego is run here, and `opa.runtime()` would show it this process's environment."""
-    secrets = list(_secrets(config))
-    for name, value in list(os.environ.items()):
-        if name.endswith("PASSPHRASE") or value.strip() in secrets:
-            del os.environ[name]
-
-
 def _replaceable(path: Path) -> Iterator[str]:
     for each in (path, *path.parents):
         if (found := _status(each)) is None:

@@ -18,7 +18,7 @@ from kgguard._ops import Operations
 from kgguard._service.app import BODY_SECONDS, Calls
 from kgguard._service.listening import Protocol, listening
 from kgguard._service.logins import ServiceDoor
-from kgguard._service.separation import exposure, hide_credentials
+from kgguard._service.separation import exposure
 from kgguard._service.visit import Held
 from kgguard._settings.service import UNIX
 from kgguard._store.keyring import Keyring
@@ -53,7 +53,6 @@ def serve(
         site.require_supported()
         if why := exposure(own, site.home):
             raise InvalidInput(f"the service will not start, since {why}", code="not_private")
-        hide_credentials(own)
         # Whatever keys this user has, no call can come upon them.
         site.keyring, site.passphrases = Keyring(Path(os.devnull)), Passphrases({}, None)
         with site.ledger.view() as view:

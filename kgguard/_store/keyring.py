@@ -13,6 +13,14 @@ from kgguard.audit import _sshsig
 from kgguard.audit._encoding import sha256_hex
 
 
+def home_folder(env: Mapping[str, str]) -> Path:
+    if named := env.get("KGGUARD_HOME"):
+        return Path(named).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("kgguard")
+
+
 @dataclass(frozen=True)
 class Signer:
     public: str

@@ -213,13 +213,12 @@ def test_a_thin_client_loads_no_gate_ledger_or_engine(world, serve):
 
 def test_a_clients_rego_cannot_read_the_services_credentials(world, serve, monkeypatch):
     monkeypatch.setenv("KGGUARD_LOG_PASSPHRASE", "four plain words here")
-    monkeypatch.setenv("FOR_METRICS", "five more plain words here")
-    set_config(world, "server", metrics_token="${FOR_METRICS}")
+    monkeypatch.setenv("PGPASSWORD", "five more plain words here")
     desk = serve().desk()
     (desk.folder / "env_test.rego").write_text(
         "package probe\n\ntest_runs := true\n\n"
         "test_first if is_string(opa.runtime().env.KGGUARD_LOG_PASSPHRASE)\n\n"
-        "test_second if is_string(opa.runtime().env.FOR_METRICS)\n"
+        "test_second if is_string(opa.runtime().env.PGPASSWORD)\n"
     )
     found = desk.ada.policy_test(desk.folder)
     assert [each["test"] for each in found["failed"]] == ["test_first", "test_second"]

@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import shutil
+import stat
 import subprocess
 import sys
 import sysconfig
@@ -19,12 +20,19 @@ def unavailable(why):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
 
 
+def link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
 class User:
     def __init__(self, uid, top, python):
         self.uid, self.folder, self.python = uid, top / str(uid), python
         self.folder.mkdir(0o700)
         os.chown(self.folder, uid, uid)
-        libraries = os.pathsep.join([str(top / "code"), sysconfig.get_path("purelib")])
+        libraries = os.pathsep.join([str(top / "code"), str(top / "libraries")])
         env = {"HOME": str(self.folder), "PYTHONPATH": libraries, "USER": "root"}
         self.options = {"user": uid, "group": uid, "extra_groups": [], "cwd": self.folder}
         self.options |= {"env": {**env, "GRAPHITI_TELEMETRY_ENABLED": "false"}, "text": True}
@@ -52,6 +60,11 @@ def users():
     with tempfile.TemporaryDirectory() as folder:
         (top := Path(folder)).chmod(0o755)
         shutil.copytree(ROOT / "kgguard", top / "code" / "kgguard")
+        libraries = Path(sysconfig.get_path("purelib"))
+        if all(each.stat().st_mode & stat.S_IXOTH for each in (libraries, *libraries.parents)):
+            (top / "libraries").symlink_to(libraries)
+        else:
+            shutil.copytree(libraries, top / "libraries", copy_function=link_or_copy)
         made = [User(uid, top, sys.executable) for uid in uids]
         # This interpreter may be in a home that they cannot enter.
         for python in (sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info)):
