@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kgguard._anchors.assurance import Anchors
 from kgguard._anchors.files import Anchor, folders
-from kgguard._anchors.silences import Silences
+from kgguard._anchors.silences import HEARTBEAT, Silences
 from kgguard._files import shown
 from kgguard._gate.kept_files import read_checkpoint
 from kgguard._gate.kept_files import read_trust as read_trust
@@ -43,7 +43,7 @@ def verify_workspace(site: Site, trust: Path | None, since: Path | None, pin: bo
         with site.ledger.storage.read_only() as db:
             entries = db.execute("SELECT count(*) FROM entries").fetchone()[0]
             now = site.sources.now()
-            verified = verify(db, root, kept, silences.observe)
+            verified = verify(db, root, kept, {HEARTBEAT: silences.observe})
         assurance = anchors.assess(verified, audit.timestamp.certificate)
     except (sqlite3.Error, OSError) as error:
         raise _unreadable(site, error, root) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from kgguard._store import schema
+from kgguard._store.gists import Gist, gist
 from kgguard._store.sql import Db, slots
 from kgguard.audit._entry import Entry
 
@@ -27,19 +28,25 @@ class Tally:
         self._db = db
         self._hours: dict[tuple[str, ...], tuple[int, int]] = {}
 
-    def add(self, entry: Entry) -> None:
+    def add(self, gists: Iterable[Gist]) -> None:
+        width = WIDTHS["hour"]
+        alike: dict[tuple[int, str], list[Any]] = {}
+        for like, seq, time, _ in gists:
+            if (run := alike.get(key := (id(like), time[:width]))) is None:
+                alike[key] = [like, 1, seq]
+            else:
+                run[1] += 1
+                run[2] = seq
+        for (_, hour), (like, calls, last) in alike.items():
+            self._count(like, hour, calls, last)
+
+    def _count(self, like: Entry, hour: str, calls: int, last: int) -> None:
         # A long answer is listed over several entries, and is one call.
-        if entry.data and entry.data.get("continues"):
+        if like.data and like.data.get("continues"):
             return
-        key = (
-            entry.time[: WIDTHS["hour"]],
-            entry.group or "",
-            entry.principal,
-            entry.action,
-            entry.operation,
-            entry.outcome,
-        )
-        self._hours[key] = self._hours.get(key, (0, 0))[0] + 1, entry.seq
+        key = hour, like.group or "", like.principal, like.action, like.operation, like.outcome
+        before = self._hours.get(key, (0, 0))
+        self._hours[key] = before[0] + calls, max(before[1], last)
         if len(self._hours) >= _ROWS_IN_MEMORY:
             self.flush()
 
@@ -82,8 +89,7 @@ class Counts:
         self._recent = sqlite3.connect(":memory:")
         self._recent.execute(schema.ACTIVITY)
         tally = Tally(self._recent)
-        for entry in recent:
-            tally.add(entry)
+        tally.add(map(gist, recent))
         tally.flush()
         self._both = db, self._recent
 

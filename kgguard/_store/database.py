@@ -3,11 +3,12 @@
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from kgguard._store import schema
+from kgguard._store.sql import Db
 from kgguard.errors import KgguardError, LogUnwritable, Tampered, Unverifiable
 
 LEDGER_FILE = "audit.db"
@@ -15,6 +16,8 @@ LEDGER_FILE = "audit.db"
 MOVING = "audit.db.moving"
 # Marks a workspace whose ledger is on a server.
 ELSEWHERE = "audit.postgresql"
+
+LARGE_PAGES = 2000
 
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
@@ -64,6 +67,29 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(connection):
             connection.execute("BEGIN")
             yield connection
+
+
+@contextmanager
+def checking_file(db: Db) -> Iterator[Callable[[], bool]]:
+    """SQLite's own check of its file. For a large one it runs meanwhile, on another core."""
+
+    def check(connection: Db) -> bool:
+        return bool(connection.execute("PRAGMA integrity_check(1)").fetchone()[0] == "ok")
+
+    if not isinstance(db, sqlite3.Connection):
+        yield lambda: True
+        return
+    file = db.execute("PRAGMA database_list").fetchone()[2]
+    if not file or db.execute("PRAGMA page_count").fetchone()[0] < LARGE_PAGES:
+        yield lambda: check(db)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with closing(_open(Path(file), "mode=ro", 30)) as second, ThreadPoolExecutor(1) as thread:
+        try:
+            yield thread.submit(check, second).result
+        finally:
+            second.interrupt()
 
 
 def is_damage(error: sqlite3.Error | OSError) -> bool:

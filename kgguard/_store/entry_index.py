@@ -1,12 +1,15 @@
 """Finding entries by their fields without reading the whole log."""
 
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 
 from kgguard._store import activity, served_index
-from kgguard._store.sql import Db, slots, stream
+from kgguard._store.gists import Gist, gists
+from kgguard._store.schema import INDEX_TABLES
+from kgguard._store.sql import Db, slots, stream, take
 from kgguard._store.view import Log, stored_bodies
 from kgguard.audit._encoding import canonical
 from kgguard.audit._entry import Entry
@@ -25,33 +28,52 @@ def indexed(size: int) -> int:
     return size - size % BLOCK
 
 
-def row(entry: Entry) -> Row:
-    return entry.seq, entry.time, entry.principal, entry.action, entry.group, entry.outcome
+def _rows(listed: Iterable[Gist]) -> list[Row]:
+    return [(seq, time, e.principal, e.action, e.group, e.outcome) for e, seq, time, _ in listed]
 
 
 def extend(db: Db, old_size: int, size: int) -> None:
     if indexed(size) == indexed(old_size):
         return
-    entries = _parsed(db, indexed(old_size), indexed(size))
     tally = activity.Tally(db)
-    while block := list(islice(entries, BLOCK)):
-        db.executemany(_ADD, map(row, block))
-        served_index.add(db, block)
-        for entry in block:
-            tally.add(entry)
+    for start in range(indexed(old_size), indexed(size), BLOCK):
+        block = list(gists(stored_bodies(db, start, start + BLOCK)))
+        db.executemany(_ADD, _rows(block))
+        served_index.add(db, start >> served_index.SPAN_BITS, block)
+        tally.add(block)
     tally.flush()
 
 
-def _parsed(db: Db, start: int, end: int) -> Iterator[Entry]:
-    for _, body in stored_bodies(db, start, end):
-        # An entry that no longer parses is for `verify` to report; it must not stop the log.
-        with suppress(ValueError):
-            yield Entry.parse(body)
+class Comparison:
+    """Holds the three indexes to the entries as `verify` reads them, a block at a time."""
+
+    def __init__(self, db: Db, scratch: sqlite3.Connection, size: int) -> None:
+        self._db, self._indexed = db, indexed(size)
+        self._stored = stream(db, "SELECT * FROM entry_index ORDER BY seq")
+        self._wrong = False
+        self._served = served_index.Comparison(db)
+        self._activity = activity.Comparison(db, scratch)
+
+    def add(self, start: int, block: list[Gist]) -> None:
+        if start < self._indexed:
+            self._wrong = self._wrong or take(self._db, self._stored, len(block)) != _rows(block)
+            self._served.add(start >> served_index.SPAN_BITS, block)
+            self._activity.add(block)
+
+    def wrong_tables(self) -> list[str]:
+        wrong = (
+            self._wrong or next(self._stored, None),
+            self._served.is_wrong(),
+            self._activity.is_wrong(),
+        )
+        return list(compress(INDEX_TABLES, wrong))
 
 
 def recent(db: Db, size: int) -> Iterator[Entry]:
     """The entries of the unfinished block, oldest first. Unproved, as the tables' rows are."""
-    return _parsed(db, indexed(size), size)
+    for _, body in stored_bodies(db, indexed(size), size):
+        with suppress(ValueError):
+            yield Entry.parse(body)
 
 
 def latest(log: Log, operation: str, group: str | None) -> Entry | None:

@@ -1,30 +1,31 @@
 """Finding the entries that list an ID, without reading the whole log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from zlib import crc32
 
+import orjson
+
+from kgguard._store.gists import Gist
 from kgguard._store.sql import Db
-from kgguard.audit._entry import Entry
 
 # Rows are ordered by ID within a span of entries, not across the log. So writing touches only
 # the last few pages however long the log is, and a look-up costs one seek for each span.
 SPAN_BITS = 12
 
-Row = tuple[int, int, int]
+
+def _packed(gists: Iterable[Gist]) -> list[int]:
+    """The rows of entries of one span, each as its key and then its place in the span."""
+    size = 1 << SPAN_BITS
+    return [crc32(i) * size + at for _, seq, _, ids in gists for at in [seq % size] for i in ids]
 
 
-def _key(listed: str) -> int:
-    return crc32(listed.encode(errors="replace"))
-
-
-def rows(entry: Entry) -> Iterator[Row]:
-    span = entry.seq >> SPAN_BITS
-    return ((span, _key(each), entry.seq) for each in entry.ids or ())
-
-
-def add(db: Db, entries: Iterable[Entry]) -> None:
-    listed = sorted(row for entry in entries for row in rows(entry))
-    db.executemany("INSERT INTO served_index VALUES (?, ?, ?) ON CONFLICT DO NOTHING", listed)
+def add(db: Db, span: int, gists: Iterable[Gist]) -> None:
+    db.execute(
+        f"INSERT INTO served_index SELECT ?, value >> {SPAN_BITS}, "
+        f"(? << {SPAN_BITS}) + value % {1 << SPAN_BITS} FROM json_each(?) AS listed "
+        "WHERE 1 = 1 ON CONFLICT DO NOTHING",
+        (span, span, orjson.dumps(sorted(_packed(gists))).decode()),
+    )
 
 
 def candidates(db: Db, ids: Iterable[str], indexed: int) -> set[int]:
@@ -34,7 +35,8 @@ def candidates(db: Db, ids: Iterable[str], indexed: int) -> set[int]:
         "SELECT seq FROM json_each(?) AS listed CROSS JOIN served_index "
         "ON served_index.span = listed.value AND served_index.id = ? WHERE seq < ?"
     )
-    return {seq for each in ids for (seq,) in db.execute(query, (spans, _key(each), indexed))}
+    keys = (crc32(each.encode(errors="replace")) for each in ids)
+    return {seq for key in keys for (seq,) in db.execute(query, (spans, key, indexed))}
 
 
 class Comparison:
@@ -43,22 +45,30 @@ class Comparison:
     def __init__(self, db: Db) -> None:
         self._db = db
         self._span = 0
-        self._expected: list[Row] = []
+        self._expected: set[int] = set()
         self._count = 0
         self._wrong = False
 
-    def add(self, entry: Entry) -> None:
-        if entry.seq >> SPAN_BITS != self._span:
+    def add(self, span: int, gists: Iterable[Gist]) -> None:
+        if span != self._span:
             self._close_span()
-            self._span = entry.seq >> SPAN_BITS
-        self._expected += rows(entry)
+            self._span = span
+        self._expected.update(_packed(gists))
 
     def _close_span(self) -> None:
-        stored = self._db.execute("SELECT * FROM served_index WHERE span = ?", (self._span,))
-        expected = set(self._expected)
-        self._wrong |= set(stored) != expected
+        # As one value, since fetching a row costs more than all else that is done with it.
+        # A fraction shows, and what the bounds leave out is caught by the total.
+        first, expected = self._span << SPAN_BITS, self._expected
+        (stored,) = self._db.execute(
+            f"SELECT json_group_array(id * {1 << SPAN_BITS} + (seq - ?2)) FROM served_index "
+            f"WHERE span = ?1 AND id BETWEEN 0 AND {2**32} AND seq >= ?2 AND seq < ?3",
+            (self._span, first, first + (1 << SPAN_BITS)),
+        ).fetchone()
+        found = orjson.loads(stored)
+        same = len(found) == len(expected) and expected.issuperset(found)
+        self._wrong |= "." in stored or not same
         self._count += len(expected)
-        self._expected = []
+        self._expected = set()
 
     def is_wrong(self) -> bool:
         self._close_span()

@@ -6,6 +6,7 @@ the few spellings of SQLite's own that they may also use.
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -19,6 +20,24 @@ def stream(db: Db, query: str, values: Sequence[Any] = ()) -> Iterator[Any]:
     if isinstance(db, sqlite3.Connection):
         return db.execute(query, values)
     return db.stream(query, values)
+
+
+def take(db: Db, rows: Iterator[Any], count: int) -> list[Any] | None:
+    """The next rows of a stream, or None if some text in them is not UTF-8.
+
+    Quicker than reading them as usual, which calls back into Python to mend each such text.
+    """
+    if not isinstance(db, sqlite3.Connection):
+        return list(islice(rows, count))
+    mending, db.text_factory = db.text_factory, str
+    try:
+        return list(islice(rows, count))
+    except sqlite3.OperationalError as error:
+        if str(error).startswith("Could not decode"):
+            return None
+        raise
+    finally:
+        db.text_factory = mending
 
 
 def slots(count: int) -> str:

@@ -56,7 +56,7 @@ class Frontier:
         added = top = leaf
         size = self.size
         while size & 1:
-            top = node_hash(self.peaks.pop(), top)
+            top = sha256(b"\x01" + self.peaks.pop() + top).digest()
             added += top
             size >>= 1
         self.peaks.append(top)

@@ -163,7 +163,9 @@ def test_verify_catches_hashes_moved_between_rows(story):
     verdict(story)
 
 
-def test_verify_catches_an_index_that_hides_rows(story):
+@pytest.mark.parametrize("large_pages", [0, database.LARGE_PAGES])
+def test_verify_catches_an_index_that_hides_rows(story, monkeypatch, large_pages):
+    monkeypatch.setattr(database, "LARGE_PAGES", large_pages)
     with closing(sqlite3.connect(story.ledger)) as db:
         query = "SELECT sql FROM sqlite_master WHERE name = 'records_by_change'"
         (honest,) = db.execute(query).fetchone()

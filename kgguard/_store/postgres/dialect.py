@@ -15,6 +15,10 @@ _SPELLINGS = (
     (r"\bCROSS JOIN\b", "JOIN"),
     # Always over a list of integers.
     (r"\bjson_each\(\?\)", "(SELECT unnest(translate(?, '[]', '{}')::bigint[]) AS value)"),
+    (
+        r"\bjson_group_array\((.*)\) FROM",
+        r"coalesce(array_to_json(array_agg(\1))::text, '[]') FROM",
+    ),
     # Under the C collation, `lower` folds just the letters that NOCASE does.
     (r"(\w+) = \? COLLATE NOCASE", r'lower(\1) = lower(? COLLATE "C")'),
 )
