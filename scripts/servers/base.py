@@ -22,6 +22,15 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def python_3_12() -> Path:
+    """FalkorDB's package needs it. It is installed if it is absent."""
+    python = TOOLS / "python" / "bin" / "python"
+    if not python.exists():
+        create = ["micromamba", "create", "-q", "-y", "-p", str(python.parents[1])]
+        subprocess.run([*create, "-c", "conda-forge", "python=3.12"], check=True)
+    return python
+
+
 class Server(ABC):
     """One instance, with its data in `folder`. It keeps its port and data over a restart."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from servers.base import HOST, TOOLS, Server
+from servers.base import HOST, TOOLS, Server, python_3_12
 
 _OWN = TOOLS / "falkordb"
 # The environment in which the migration's tests run graphiti-local has the package too.
@@ -28,11 +28,7 @@ class FalkorDB(Server):
     def install(cls) -> None:
         if cls.is_installed():
             return
-        python = TOOLS / "python" / "bin" / "python"
-        if not python.exists():
-            create = ["micromamba", "create", "-q", "-y", "-p", str(python.parents[1])]
-            subprocess.run([*create, "-c", "conda-forge", "python=3.12"], check=True)
-        subprocess.run([python, "-m", "venv", _OWN], check=True)
+        subprocess.run([python_3_12(), "-m", "venv", _OWN], check=True)
         subprocess.run([_OWN / "bin" / "pip", "install", "--quiet", "falkordblite"], check=True)
 
     def command(self) -> Sequence[str | Path]:

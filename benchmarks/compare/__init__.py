@@ -1,0 +1,1 @@
+"""kgguard beside its peers, in one run. See `scripts/benchmark --help`."""

@@ -1,0 +1,123 @@
+"""The rows for the log alone: against a bare SQLite commit, and against attestari."""
+
+import json
+import os
+import random
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import cycle
+
+from support.timing import in_turns, seconds
+from support.workspace import Workspace, searched
+
+from compare import building
+from compare.figures import Figure, require
+from compare.peers import ATTESTARI, attestari
+from compare.run import Run
+
+CALLERS = 32
+
+
+def _searches(run: Run) -> list[tuple[str, list[str]]]:
+    """Each question, and the IDs of ten facts."""
+    ids, chance = [run.qed.uuid(n) for n in range(1_000)], random.Random(0)
+    return [(each.text, chance.sample(ids, 10)) for each in run.qed.questions]
+
+
+def _payloads(run: Run) -> list[str]:
+    return [json.dumps({"query": query, "ids": ids}) for query, ids in _searches(run)]
+
+
+@contextmanager
+def _appending(run: Run, space: Workspace, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a caller that records so many searches, and waits for each to be durable."""
+    pattern, searches = space.search_draft(), cycle(_searches(run))
+    with space.guard() as guard:
+        ledger, before = guard._site.ledger, guard.audit_verify()["entries"]
+
+        def append(count: int) -> None:
+            for _ in range(count):
+                ledger.record([searched(pattern, *next(searches))], None)
+
+        yield append
+        added = guard.audit_verify()["entries"] - before
+    require(added == total, f"kgguard's log gained {added} of {total} entries")
+
+
+def append_one(run: Run) -> Iterator[Figure]:
+    space, count, rounds = Workspace(run.folder()).init(), run.sizes.appends, run.sizes.rounds
+    folder = space.folder / "workspace"
+    with (
+        _appending(run, space, count * (rounds + 1) + 1) as append,
+        closing(sqlite3.connect(folder / "floor.db", isolation_level=None)) as floor,
+    ):
+        append(1)
+        with closing(sqlite3.connect(folder / "audit.db")) as ledger:
+            newest = "SELECT length(body) FROM entries ORDER BY seq DESC LIMIT 1"
+            row = (os.urandom(ledger.execute(newest).fetchone()[0]),)
+        floor.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+            "CREATE TABLE floor (seq INTEGER PRIMARY KEY, body BLOB)"
+        )
+
+        def commit() -> None:
+            for _ in range(count):
+                floor.execute("INSERT INTO floor (body) VALUES (?)", row)
+
+        sides = [lambda: count / seconds(lambda: append(count)), lambda: count / seconds(commit)]
+        ours, theirs = in_turns(sides, rounds)
+    note = f"the floor commits one row of {len(row[0]):,} bytes"
+    yield Figure(
+        "signed appends, one writer", "/s", ours, theirs, "bare SQLite", "speed", 0.6, note
+    )
+
+
+def append_many(run: Run) -> Iterator[Figure]:
+    space, rounds = Workspace(run.folder()).init(), run.sizes.rounds
+    each = 2 * run.sizes.appends // CALLERS
+    total = each * CALLERS * (rounds + 1)
+    with (
+        _appending(run, space, total) as append,
+        attestari(run.folder() / "attestari.db", _payloads(run)) as peer,
+    ):
+
+        def together() -> None:
+            with ThreadPoolExecutor(CALLERS) as pool:
+                list(pool.map(append, [each] * CALLERS))
+
+        sides = [
+            lambda: each * CALLERS / seconds(together),
+            lambda: float(peer.ask("append", CALLERS, each)),
+        ]
+        ours, theirs = in_turns(sides, rounds)
+        require(peer.ask("verify", True)["entries"] == total, "attestari lost entries")
+    work, note = f"signed appends, {CALLERS} callers", "attestari chains entries, and signs none"
+    yield Figure(work, "/s", ours, theirs, ATTESTARI.name, "speed", 8, note)
+
+
+def verify(run: Run) -> Iterator[Figure]:
+    count = run.sizes.verified_entries
+    with (
+        run.built((building.entries, count)).guard() as guard,
+        attestari(run.folder() / "attestari.db", _payloads(run)) as peer,
+    ):
+        peer.ask("fill", count)
+
+        def kgguard() -> float:
+            report: dict[str, int] = {}
+            took = seconds(lambda: report.update(guard.audit_verify()))
+            require(report["entries"] >= count, "kgguard verified too few entries")
+            return report["entries"] / took
+
+        def other(deep: bool = True) -> float:
+            report = peer.ask("verify", deep)
+            require(report["entries"] == count, "attestari's log did not verify")
+            return float(report["rate"])
+
+        ours, theirs = in_turns([kgguard, other], run.sizes.long_rounds)
+        note = f"attestari checks chain and content; its chain alone: {other(False):,.0f} /s"
+    yield Figure(
+        f"verifying {count:,} entries", "/s", ours, theirs, ATTESTARI.name, "speed", 2, note
+    )

@@ -1,0 +1,35 @@
+"""How much each row does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    facts: int = 1_000
+    more_facts: int = 10_000
+    most_facts: int = 100_000
+    rejections: int = 10_000
+    entries: int = 1_000
+    verified_entries: int = 100_000
+    most_entries: int = 1_000_000
+    searches: int = 500
+    # In a round. It is a multiple of the ledger's index block, so each round pays for indexing.
+    appends: int = 1_024
+    rounds: int = 7
+    # Of the jobs that take many seconds each.
+    long_rounds: int = 3
+
+
+QUICK = Sizes(
+    facts=60,
+    more_facts=100,
+    most_facts=200,
+    rejections=40,
+    entries=100,
+    verified_entries=400,
+    most_entries=600,
+    searches=40,
+    appends=64,
+    rounds=1,
+    long_rounds=1,
+)
