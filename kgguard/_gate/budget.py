@@ -21,6 +21,7 @@ SearchChars = Annotated[_Chars, BeforeValidator(lambda n: SEARCH_CHARS if n is N
 ReadChars = Annotated[_Chars, BeforeValidator(lambda n: READ_CHARS if n is None else n)]
 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
+_NESTED = (dict, list)
 
 
 class Answer(NamedTuple):
@@ -68,12 +69,12 @@ def fit(answer: Answer, most: int, extra: Json) -> Json:
     return keeping(too_many - 1)
 
 
-def ids_in(value: Any) -> Iterator[str]:
-    """The ID of each record or proposal that an answer shows."""
-    if isinstance(value, dict):
-        yield from (value[key] for key in ("uuid", "id") if key in value)
-        value = [each for key, each in value.items() if key != "attributes"]
-    if isinstance(value, list):
-        for each in value:
-            if isinstance(each, dict | list):
-                yield from ids_in(each)
+def ids_in(answer: Json) -> Iterator[str]:
+    """The ID of each record or proposal that an answer shows, in any order."""
+    unread: list[Any] = [answer]
+    while unread:
+        value = unread.pop()
+        if isinstance(value, dict):
+            yield from (value[key] for key in ("uuid", "id") if key in value)
+            value = [each for key, each in value.items() if key != "attributes"]
+        unread += [each for each in value if isinstance(each, _NESTED)]

@@ -17,12 +17,15 @@ from kgguard._change_set import (
 )
 from kgguard._records import Fact, Record
 from kgguard._store.marks import Mark
+from kgguard._store.sql import slots
 from kgguard._store.view import View, blaming, tampered
 from kgguard.audit._application import Application
 from kgguard.audit._content import Item
 from kgguard.audit._encoding import timestamp
 
 _NODE_KINDS = "kind IN ('entity_node', 'episodic_node')"
+_PLACE = "grp, applied, item, first"
+_IDS_PER_QUERY = 500
 _UNSEEN = object()
 
 
@@ -54,6 +57,7 @@ class Records:
     def __init__(self, view: View) -> None:
         self._view = view
         self._db = view.db
+        self._places: dict[str, tuple[str, int, int, int]] = {}
 
     def application(self, seq: int) -> Application:
         view = self._view
@@ -73,11 +77,19 @@ class Records:
         row = self._db.execute("SELECT grp, kind FROM records WHERE id = ?", (uuid,)).fetchone()
         return (row[0], row[1]) if row else None
 
+    def look_up(self, uuids: Sequence[str]) -> None:
+        """Spare `get` a query for each of these."""
+        for start in range(0, len(uuids), _IDS_PER_QUERY):
+            some = uuids[start : start + _IDS_PER_QUERY]
+            query = f"SELECT id, {_PLACE} FROM records WHERE id IN ({slots(len(some))})"
+            self._places.update((row[0], row[1:]) for row in self._db.execute(query, some))
+
     def get(self, uuid: str, groups: Sequence[str]) -> Accounted | None:
         """None if these groups hold no such record. Raises Tampered if its evidence fails."""
-        row = self._db.execute(
-            "SELECT grp, applied, item, first FROM records WHERE id = ?", (uuid,)
-        ).fetchone()
+        row = (
+            self._places.get(uuid)
+            or self._db.execute(f"SELECT {_PLACE} FROM records WHERE id = ?", (uuid,)).fetchone()
+        )
         if row is None or row[0] not in groups:
             return None
         return self._account(uuid, row[0], row[1], row[2], row[3], ())

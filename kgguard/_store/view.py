@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from kgguard._store.content_tree import ProvedTree
 from kgguard._store.marks import Marks
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import Db, stream
@@ -23,6 +24,9 @@ ITEM_COLUMNS = (
     "coalesce(CAST(kind AS TEXT), ''), coalesce(CAST(id AS TEXT), ''), "
     "coalesce(CAST(salt AS BLOB), x''), coalesce(CAST(body AS BLOB), x'')"
 )
+_NOT_COMMITTED = "its content does not match its commitment"
+# Remembering the nodes of a smaller tree would spare next to nothing.
+_SMALL_TREE = 32
 
 
 def tampered(seq: int | None, fault: object) -> Tampered:
@@ -151,25 +155,42 @@ class View(Log):
             self.head.proved.keep(seq, known)
         return known
 
+    def item(self, entry: Entry, index: int) -> Item:
+        """One item of an entry's content, checked."""
+        item, tree, stored = self._stored_item(entry, index)
+        name = ("tree", tree.size, tree.root)
+        proved: ProvedTree | None = self.head.proved.get(name)
+        if proved is None:
+            proved = ProvedTree(tree.size, bytes.fromhex(tree.root))
+            if tree.size > _SMALL_TREE:
+                self.head.proved.keep(name, proved)
+        try:
+            proved.check(item.leaf(), index, stored.read)
+        except ValueError:
+            raise tampered(entry.seq, _NOT_COMMITTED) from None
+        return item
+
     def item_proof(self, entry: Entry, index: int) -> tuple[Item, list[bytes]]:
-        """One item of an entry's content and its inclusion path, checked."""
+        """The same with its whole inclusion path, for someone else to check."""
+        item, tree, stored = self._stored_item(entry, index)
+        path = _merkle.inclusion_path(stored.read, index, tree.size)
+        try:
+            _merkle.check_inclusion(item.leaf(), index, tree.size, path, bytes.fromhex(tree.root))
+        except ValueError:
+            raise tampered(entry.seq, _NOT_COMMITTED) from None
+        return item, path
+
+    def _stored_item(self, entry: Entry, index: int) -> tuple[Item, Tree, StoredTree]:
         tree = entry.content
         if tree is None or not isinstance(index, int) or not 0 <= index < tree.size:
             raise tampered(entry.seq, "a table names content that it does not have")
         row = self.db.execute(
             f"SELECT {ITEM_COLUMNS} FROM content WHERE place = ?", (place(entry.seq, index),)
         ).fetchone()
-        stored = self._content_trees.setdefault(entry.seq, StoredTree(self.db, entry.seq))
-        path = _merkle.inclusion_path(stored.read, index, tree.size)
+        if entry.seq not in self._content_trees:
+            self._content_trees[entry.seq] = StoredTree(self.db, entry.seq)
         item = Item(*row) if row else Item("", "", b"", b"")
-        try:
-            _merkle.check_inclusion(item.leaf(), index, tree.size, path, bytes.fromhex(tree.root))
-        except ValueError:
-            raise tampered(entry.seq, "its content does not match its commitment") from None
-        return item, path
-
-    def item(self, entry: Entry, index: int) -> Item:
-        return self.item_proof(entry, index)[0]
+        return item, tree, self._content_trees[entry.seq]
 
     def stored_of_kind(self, kind: str) -> Iterator[tuple[int, Item]]:
         """Each item of this kind that is not erased, with its entry's seq. Unchecked."""
@@ -183,7 +204,7 @@ class View(Log):
         with blaming(entry.seq):
             root, _ = _merkle.build(item.leaf() for item in items)
             if entry.content != Tree(size=len(items), root=root.hex()):
-                raise ValueError("its content does not match its commitment")
+                raise ValueError(_NOT_COMMITTED)
         return items
 
 
