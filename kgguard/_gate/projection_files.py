@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from kgguard._gate.positions import every_group, seq_of, wanted_position
 from kgguard._graph import deadline
 from kgguard._graph.damage import ProjectionDamaged, unavailable
-from kgguard._graph.embedding import Embedding
+from kgguard._graph.embedder import Embedder
+from kgguard._graph.embedding import Embedding, in_use
 from kgguard._graph.layout import graph_path
 from kgguard._records import RECORD_TYPES, Record
 from kgguard._store.ledger import Ledger
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from kgguard._graph.ladybug_graph import LadybugGraph
 
 T = TypeVar("T")
+P = TypeVar("P", "SearchIndex", "LadybugGraph")
 # A batch's vectors are all in memory at once.
 _NUMBERS_PER_BATCH = 50_000 * 256
 _KIND_ORDER = {kind: rank for rank, kind in enumerate(RECORD_TYPES)}
@@ -46,9 +48,11 @@ class FileProjections:
         self._patience = config.graph.writer_lock_timeout_seconds
 
     def index(self, group: str) -> "SearchIndex":
+        return self._index(group, self._embedding.of(graph_path(self._config, group)))
+
+    def _index(self, group: str, embedder: Embedder) -> "SearchIndex":
         from kgguard._graph.index import SearchIndex
 
-        embedder = self._embedding.of(graph_path(self._config, group))
         key = group, embedder.name, embedder.dimensions, embedder is self._embedding.configured
         if key not in self._indexes:
             folder = self._config.graph.workspace_dir / "index"
@@ -66,7 +70,7 @@ class FileProjections:
 
     def require_same_embedder(self, groups: Sequence[str]) -> None:
         for path in sorted({graph_path(self._config, group) for group in groups}):
-            self._embedding.require_same(path)
+            in_use(self._embedding.of(path))
 
     def search(
         self,
@@ -81,45 +85,51 @@ class FileProjections:
         wanted = wanted_position(view, [group])
         if not wanted:
             return []
-        if not keyword:
-            self.require_same_embedder([group])
 
-        def read() -> list[tuple[float, str]]:
-            index = self.index(group)
+        def opened() -> "SearchIndex":
+            embedder = self._embedding.of(graph_path(self._config, group))
+            return self._index(group, embedder if keyword else in_use(embedder))
+
+        def read(index: "SearchIndex") -> list[tuple[float, str]]:
             hits = index.search(kind, query, limit, keyword_only=keyword, embedded=embedded)
             return [(hit.score, hit.uuid) for hit in hits]
 
-        return self._reading(self.index(group), wanted, read, [group], None)
+        return self._reading(opened, wanted, read, [group], None)
 
     def distances(self, view: View, center: str, group: str) -> dict[str, int]:
         graph, groups = next(each for each in self.graphs(every_group(view)) if group in each[1])
         wanted = wanted_position(view, groups)
-        return self._reading(graph, wanted, lambda: graph.distances(center, group), groups, graph)
+        return self._reading(
+            lambda: graph, wanted, lambda it: it.distances(center, group), groups, graph
+        )
 
     def _reading(
         self,
-        projection: "SearchIndex | LadybugGraph",
+        opened: Callable[[], P],
         wanted: str,
-        read: Callable[[], T],
+        read: Callable[[P], T],
         groups: Sequence[str],
         graph: "LadybugGraph | None",
     ) -> T:
+        projection = opened()
         with deadline.within(self._config.graph.query_timeout_seconds):
             with suppress(ProjectionDamaged):
                 if projection.position() == wanted:
-                    found = read()
+                    found = read(projection)
                     # One that was being made afresh meanwhile gives a short answer, not an error.
                     if projection.position() == wanted:
                         return found
             # Read under the lock too, so that a second healer cannot empty it first.
             with self._lock_to_read():
+                # The writer that held the lock may have changed the embedder.
+                projection = opened()
                 try:
                     self._catch_up(groups, graph)
-                    return read()
+                    return read(projection)
                 except ProjectionDamaged:
                     projection.clear()
                     self._catch_up(groups, graph)
-                    return read()
+                    return read(projection)
 
     @contextmanager
     def _lock_to_read(self) -> Iterator[None]:

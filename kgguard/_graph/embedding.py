@@ -34,6 +34,13 @@ class _Replaced:
         raise InvalidInput(self.drift, code="embedder_drift")
 
 
+def in_use(embedder: Embedder) -> Embedder:
+    """Refuse one that has been replaced, before any work is done with it."""
+    if isinstance(embedder, _Replaced):
+        raise InvalidInput(embedder.drift, code="embedder_drift")
+    return embedder
+
+
 class Embedding:
     """The record is read each time, since another process may have rebuilt the graph."""
 
@@ -53,10 +60,6 @@ class Embedding:
         if drift and record:
             return _Replaced(record["model"], record["dimensions"], drift)
         return ours
-
-    def require_same(self, graph: Path) -> None:
-        if isinstance(embedder := self.of(graph), _Replaced):
-            raise InvalidInput(embedder.drift, code="embedder_drift")
 
     def is_recorded(self, graph: Path) -> bool:
         with system_errors(_NAME):
