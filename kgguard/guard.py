@@ -244,6 +244,11 @@ class Guard(Facts, Oversight):
         """Raise now, rather than at the first call, if the principal cannot prove their key."""
         (self._client or self._gate).authenticate()
 
+    def preload(self) -> None:
+        """For a server: load now what searches will need. It reads no fact, and records nothing."""
+        if self._opened:
+            self._site.projections.preload()
+
     def with_token(self, token: str) -> Self:
         """This workspace for a token's bearer, who may only read. It closes with this guard."""
         return self._through(self._gate.with_token(token))

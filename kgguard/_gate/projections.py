@@ -7,10 +7,11 @@ another history is brought up to date from the ledger, so a crash after a commit
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
 from kgguard._gate.projection_files import FileProjections
-from kgguard._graph.embedder import probe
+from kgguard._graph.embedder import builtin_embedder, probe
 from kgguard._graph.embedding import Embedding
 from kgguard._graph.reranker import Reranker, configured_reranker
 from kgguard._store.ledger import Ledger
@@ -39,6 +40,12 @@ class Projections:
     @functools.cached_property
     def reranker(self) -> Reranker | None:
         return configured_reranker(self._config)
+
+    def preload(self) -> None:
+        """Of models, only the built-in one, since another may have to be downloaded."""
+        if self._config.embedder.chosen == "builtin":
+            builtin_embedder().preload()
+        import_module("kgguard._graph.index")
 
     def ping(self) -> None:
         """Raise if the graph is in a server that does not answer."""

@@ -11,7 +11,9 @@ import importlib.util
 import json
 import mmap
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -20,8 +22,8 @@ from kgguard.errors import Failed, InvalidInput
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-    from tokenizers import CompiledTokenizer
 
+    from kgguard._graph.builtin_tokenizer import BuiltinTokenizer
     from kgguard.config import Config
 
 _WEIGHTS = "weights/l2_supercat_256.safetensors"
@@ -107,7 +109,7 @@ def normalised(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @functools.cache
-def builtin_embedder() -> Embedder:
+def builtin_embedder() -> _WordLlama:
     """The default embedder. Nothing is read until the first call of `embed`."""
     return _WordLlama()
 
@@ -117,21 +119,37 @@ class _WordLlama:
     dimensions = 256
     fusion = STATIC_FUSION
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._model: tuple[CompiledTokenizer, NDArray[np.float16]] | None = None
+    @functools.cached_property
+    def _tokenizer(self) -> BuiltinTokenizer:
+        from kgguard._graph.builtin_tokenizer import BuiltinTokenizer
+
+        return BuiltinTokenizer(_in_wheel(_TOKENIZER))
+
+    @functools.cached_property
+    def _weights(self) -> NDArray[np.float16]:
+        return _map_weights(_in_wheel(_WEIGHTS))
+
+    def preload(self) -> None:
+        """Build the whole tokenizer on another core. It is native code, so imports go on."""
+        import_module("kgguard._graph.builtin_tokenizer")
+
+        def build() -> None:
+            # The call that needs it tries again, and reports the fault.
+            with suppress(Failed), _reading_the_model():
+                self._tokenizer.whole()
+
+        threading.Thread(target=build, name="tokenizer").start()
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         import numpy as np
 
-        with self._lock:
-            if self._model is None:
-                self._model = _load()
-        tokenizer, weights = self._model
+        # The tokenizer refuses lone surrogates.
+        texts = [text.encode(errors="replace").decode() for text in texts]
+        with _reading_the_model():
+            tokenizer, weights = self._tokenizer.fit_for(texts), self._weights
         sums = np.zeros((len(texts), self.dimensions), np.float32)
         for start in range(0, len(texts), _BATCH):
-            # The tokenizer refuses lone surrogates.
-            batch = [t.encode(errors="replace").decode() for t in texts[start : start + _BATCH]]
+            batch = texts[start : start + _BATCH]
             encodings = tokenizer.encode_batch(batch, add_special_tokens=False)
             for row, encoding in enumerate(encodings, start):
                 # Summed text by text, so that a vector never depends on its batch.
@@ -139,22 +157,23 @@ class _WordLlama:
         return normalised(sums)
 
 
-def _load() -> tuple[CompiledTokenizer, NDArray[np.float16]]:
-    from tokenizers import Tokenizer
-
-    spec = importlib.util.find_spec("wordllama")
+@contextmanager
+def _reading_the_model() -> Iterator[None]:
     try:
-        if spec is None or spec.origin is None:
-            raise FileNotFoundError(_WEIGHTS)
-        folder = Path(spec.origin).parent
-        tokenizer = Tokenizer.from_file(folder / _TOKENIZER).compile()
-        return tokenizer, _map_weights(folder / _WEIGHTS)
+        yield
     except Exception as error:  # tokenizers raises the bare class
         raise Failed(
             "the built-in embedding model is missing or unreadable; "
             "install it again with pip install --force-reinstall wordllama",
             code="embedder_unavailable",
         ) from error
+
+
+def _in_wheel(name: str) -> Path:
+    spec = importlib.util.find_spec("wordllama")
+    if spec is None or spec.origin is None:
+        raise FileNotFoundError(name)
+    return Path(spec.origin).parent / name
 
 
 def _map_weights(path: Path) -> NDArray[np.float16]:

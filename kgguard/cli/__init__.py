@@ -2,26 +2,33 @@
 
 import sys
 
-from kgguard.cli._app import run
+from kgguard.cli import _collector
 
 __all__: list[str] = []
 
 
+def _run(*first_words: str) -> None:
+    _collector.for_a_command()
+    from kgguard.cli._app import run
+
+    run([*first_words, *sys.argv[1:]])
+
+
 def main() -> None:
-    run(sys.argv[1:])
+    _run()
 
 
 def workspace_main() -> None:
-    run(["workspace", *sys.argv[1:]])
+    _run("workspace")
 
 
 def ingest_main() -> None:
-    run(["ingest", *sys.argv[1:]])
+    _run("ingest")
 
 
 def setup_main() -> None:
-    run(["setup", *sys.argv[1:]])
+    _run("setup")
 
 
 def serve_main() -> None:
-    run(["serve", *sys.argv[1:]])
+    _run("serve")

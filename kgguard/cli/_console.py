@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kgguard.cli import _collector
 from kgguard.cli._session import Session, command
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Denied
@@ -43,6 +44,7 @@ def console(
     # With no link, no session is the launcher's, so their key stays locked.
     name = _launcher(opener, session.principal) if is_loopback(host) else "local"
     with opener(principal=name) as guard:
+        _collector.for_a_server()
         serve_console(
             guard,
             lambda ready: write(sys.stdout, as_json(ready)),

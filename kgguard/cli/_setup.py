@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from kgguard.cli import _collector
 from kgguard.cli._session import NoPassphrase, Session, command, given
 from kgguard.cli._terminal import as_json, is_terminal, write
 from kgguard.errors import InvalidInput, KgguardError
@@ -61,15 +62,15 @@ def serve(
     Example: kg serve --as scout
     """
     guard = session.open("mcp")
-    if http or guard.config.server.transport == "streamable-http":
-        from kgguard.mcp import serve_http
+    guard.preload()
+    from kgguard.mcp import serve_http, serve_stdio
 
+    _collector.for_a_server()
+    if http or guard.config.server.transport == "streamable-http":
         serve_http(guard, port, lambda ready: write(sys.stderr, as_json(ready)))
         return
     if port is not None:
         raise InvalidInput("--port is for HTTP; add --http, or leave it out")
-    from kgguard.mcp import serve_stdio
-
     try:
         guard.authenticate()
     except KgguardError as error:
@@ -90,4 +91,5 @@ def service(session: Session) -> None:
     from kgguard._service.serving import serve
     from kgguard.config import load_config
 
+    _collector.for_a_server()
     serve(load_config(session.config), os.environ, lambda ready: write(sys.stderr, as_json(ready)))

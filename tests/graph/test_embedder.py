@@ -1,12 +1,14 @@
+import functools
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kgguard._graph import embedder
+from kgguard._graph.builtin_tokenizer import BuiltinTokenizer
 from kgguard._graph.embedder import builtin_embedder
 from kgguard.errors import Failed
 
@@ -58,6 +60,47 @@ def test_a_row_has_unit_length_unless_the_text_is_empty_and_ignores_its_batch(te
     for text, vector in zip(texts, vectors, strict=True):
         assert np.linalg.norm(vector) == pytest.approx(1 if text else 0, abs=1e-5)
         assert (vector == builtin_embedder().embed([text])[0]).all()
+
+
+@functools.cache
+def tokenizers():
+    path = embedder._in_wheel(embedder._TOKENIZER)
+    return BuiltinTokenizer(path).whole(), BuiltinTokenizer(path)._vocabulary
+
+
+PIECES = [
+    "<s>",
+    "</s>",
+    "<unk>",
+    "<0x41>",
+    " ",
+    "  ",
+    "\u2581",
+    "\n",
+    "the",
+    "international",
+    "ing",
+]
+
+
+@settings(deadline=None)
+@example(TEXTS)
+@given(st.lists(st.lists(st.sampled_from(PIECES) | st.text(), max_size=8).map("".join), max_size=3))
+def test_a_tokenizer_narrowed_to_some_texts_gives_them_the_ids_of_the_whole_one(texts):
+    whole, vocabulary = tokenizers()
+    theirs, ours = (
+        [list(each.ids) for each in tokenizer.encode_batch(texts, add_special_tokens=False)]
+        for tokenizer in (whole, vocabulary.narrowed_to(texts))
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("calls", [[["a"]] * 20, [["a"], ["many words " * 500]]])
+def test_the_whole_tokenizer_is_built_only_once_there_is_much_to_do(calls):
+    tokenizer = BuiltinTokenizer(embedder._in_wheel(embedder._TOKENIZER))
+    sizes = [tokenizer.fit_for(texts).get_vocab_size() for texts in calls]
+    assert sizes[0] < 300
+    assert sizes[-1] == 32_000
 
 
 def test_missing_weights_are_reported_with_a_fix(monkeypatch):

@@ -1,0 +1,61 @@
+"""What a command loads. The times are in docs/performance.md."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from mcp_wire import HELLO, request
+
+NEVER = {"graphiti_core", "ladybug", "mcp", "detect_secrets", "sqlite_utils", "httpx", "wordllama"}
+MODEL = {"numpy", "tokenizers"}
+
+
+def python(world, script, **options):
+    env = {**os.environ, **world.env}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, env=env, capture_output=True, check=True, text=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        (["--version"], NEVER | MODEL | {"pydantic", "sqlite3"}),
+        (["propose", "example", "Search runs on two hosts."], NEVER | MODEL),
+        (["ask", "invoices"], NEVER),
+        (["ask", "invoices", "--keyword"], NEVER | {"tokenizers"}),
+    ],
+)
+def test_a_command_imports_no_heavy_library_that_it_does_not_use(world, words, unwanted):
+    world.land("Billing stores invoices in PostgreSQL 16.")
+    world.ada.reject(world.local.propose("example", "Mail is slow.")["proposed"])
+    script = (
+        "import sys; from kgguard.cli._app import execute\n"
+        f"assert execute({words}) == 0; print(*sys.modules, file=sys.stderr)"
+    )
+    assert unwanted.isdisjoint(python(world, script).stderr.split())
+
+
+def test_preloading_records_nothing_and_leaves_a_search_no_library_to_import(world):
+    world.land("Billing stores invoices in PostgreSQL 16.")
+    before = world.sql("SELECT count(*) FROM entries")
+    script = "import sys, kgguard; kgguard.Guard().preload(); print(*sys.modules)"
+    assert set(python(world, script).stdout.split()) >= MODEL
+    assert world.sql("SELECT count(*) FROM entries") == before
+
+
+def test_what_a_library_prints_under_a_server_stays_out_of_its_replies(world):
+    script = (
+        "import os, kgguard, kgguard.mcp\n"
+        "class Noisy(kgguard.Guard):\n"
+        "    def call(self, *call):\n"
+        "        print('from Python'); os.write(1, b'from C')\n"
+        "        return super().call(*call)\n"
+        "kgguard.mcp.serve_stdio(Noisy(via='mcp')); print('{}')"
+    )
+    sent = [request("initialize", HELLO), request("tools/call", {"name": "get_status"}, 2)]
+    ran = python(world, script, input="".join(f"{json.dumps(each)}\n" for each in sent))
+    assert [json.loads(line).get("id") for line in ran.stdout.splitlines()] == [1, 2, None]
+    assert "from Python" in ran.stderr
+    assert "from C" in ran.stderr
