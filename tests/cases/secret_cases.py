@@ -1,13 +1,26 @@
-"""Fill in the sentences of secrets.txt, and hide their secrets in each known way."""
+"""Fill in the sentences of secrets.txt, and hide their secrets in each known way.
+
+Beside the placeholders of expand.py, {word} and {Word} are a common word, {l4} is four lower-case
+letters, and {a4} is four lower-case letters and digits.
+"""
 
 import base64
 import random
+import re
+import string
 from pathlib import Path
 from urllib.parse import quote
 
 from cases.expand import DISGUISES, expand
 
 SENTENCES = Path(__file__).with_name("secrets.txt")
+_WORDS = (
+    "amber anchor autumn badger basil bridge candle canyon cedar cobalt comet copper dragon ember "
+    "falcon fox garden harbor hunter island jungle lemon maple meadow monkey night ocean orange "
+    "pepper pilot purple rabbit river rocket shadow silver spring summer sun tiger tulip velvet "
+    "walnut welcome winter wizard yellow zebra"
+)
+_LOWER = {"l": string.ascii_lowercase, "a": string.ascii_lowercase + string.digits}
 _CYRILLIC = str.maketrans("aceopxyABCEHKMOPTX", "асеорхуАВСЕНКМОРТХ")
 
 
@@ -38,9 +51,17 @@ def templates(sign: str, path: Path = SENTENCES) -> list[str]:
 
 def fill(template: str, rng: random.Random, hiding: str | None = None) -> str:
     """The sentence with made-up values, each ASCII word that holds one hidden if asked."""
+
+    def draw(match: re.Match[str]) -> str:
+        if match[1]:
+            return "".join(rng.choices(_LOWER[match[1]], k=int(match[2])))
+        word = rng.choice(_WORDS.split())
+        return word.title() if match[0] == "{Word}" else word
+
     words = []
     for word in template.split(" "):
-        filled: str = expand({"fact": word, "exit": 0}, rng)["fact"]
+        drawn = re.sub(r"\{(?:[Ww]ord|([la])(\d+))\}", draw, word)
+        filled: str = expand({"fact": drawn, "exit": 0}, rng)["fact"]
         hide = hiding and filled != word and filled.isascii()
         words.append(HIDINGS[hiding](filled) if hiding and hide else filled)
     return " ".join(words)

@@ -50,7 +50,7 @@ def decode(text: str, long_words: str) -> str:
     """Replace each run of base64, base32 or hex that holds text by that text."""
     if _HEX_BYTES_HINT.re.search(text):
         text = _HEX_BYTES.re.sub(_from_hex_bytes, text)
-    if _ENCODED_HINT.re.search(long_words):
+    if long_words and _ENCODED_HINT.re.search(long_words):
         text = _RUN.re.sub(_from_run, text)
     return text
 

@@ -44,7 +44,7 @@ def judge(label: Label, tie: Tie, value: str) -> Verdict:
         case Label.LOGIN:
             return _secret_if(_is_login(tie, look, value))
         case Label.PIN:
-            return _secret_if(value.isdigit() and tie is not Tie.BESIDE)
+            return _secret_if(value.isdigit() and (tie is not Tie.BESIDE or len(value) > 4))
         case Label.TOKEN:
             return _judge_token(tie, look, value)
         case Label.KEY:

@@ -2,10 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from string import ascii_lowercase, ascii_uppercase, digits
 
-from kgguard._policy.secrets import _labels, _numbers, _personal, _plugins, _syntax, _vendors
+from kgguard._policy.secrets import (
+    _context,
+    _labels,
+    _numbers,
+    _personal,
+    _plugins,
+    _syntax,
+    _vendors,
+)
 from kgguard._policy.secrets._base import POSSIBLE_CREDENTIAL, UUID, Findings, Lazy
 from kgguard._policy.secrets._encodings import decode, unescape
+from kgguard._policy.secrets._label_words import may_hold_label
 from kgguard._policy.secrets._unicode import fold
 from kgguard._policy.secrets._values import is_opaque
 
@@ -17,7 +27,12 @@ _INERT = Lazy(
     rf"[a-z_]{{0,15}}|{UUID}|\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{{1,9}})?(?:Z|[+-]\d\d:\d\d)?"
 )
 _LONG_WORD = Lazy(r"[!-~]{12,}")
-_DIGIT = Lazy("[0-9]")
+# Bytes reduced to their kind show what a text lacks, many times as fast as a pattern does.
+_INK = bytes.maketrans(bytes(range(0x21, 0x7F)), b"x" * 94)
+_KINDS = bytes.maketrans(
+    f"{ascii_lowercase}{ascii_uppercase}{digits}!#$%&*@^".encode(),
+    b"a" * 26 + b"A" * 26 + b"0" * 10 + b"!" * 8,
+)
 _OPAQUE_RUN = Lazy(r"[A-Za-z0-9+_-]{24,200}")
 # Documentation writes a token's shape as its prefix and a row of x.
 _MASK = Lazy(r"[xX]{8,}")
@@ -78,7 +93,7 @@ def _name_for(key: object, mapping: Mapping[object, object], outer: str) -> str:
         return ""
     name = fold(key[-200:])
     lowered = name.lower()
-    return name if _labels.may_hold_label(lowered) or "card" in lowered else ""
+    return name if may_hold_label(lowered) or "card" in lowered else ""
 
 
 def _scan_pair(name: str, value: str, found: Findings) -> None:
@@ -118,7 +133,10 @@ def _read(text: str, found: Findings) -> tuple[str, str]:
 
 
 def _detect(text: str, found: Findings) -> str:
-    long_words = "\n".join(_LONG_WORD.re.findall(text))
+    data = text.encode("ascii", "replace")
+    kinds = data.translate(_KINDS)
+    has_long_word = b"x" * 12 in data.translate(_INK)
+    long_words = "\n".join(_LONG_WORD.re.findall(text)) if has_long_word else ""
     if "xxxxxxxx" in long_words.lower():
         text, candidates = _MASK.re.sub("***", text), _MASK.re.sub("***", long_words)
     else:
@@ -129,14 +147,16 @@ def _detect(text: str, found: Findings) -> str:
         if any(is_opaque(run[0]) for run in _OPAQUE_RUN.re.finditer(candidates)):
             found.flags.add(POSSIBLE_CREDENTIAL)
     _syntax.find(text, lowered, found)
-    if _labels.may_hold_label(lowered):
+    if may_hold_label(lowered):
         _labels.find(text, lowered, found)
     if _plugins.could_match(text, lowered, candidates):
         _plugins.find(text, lowered, found)
-    if _DIGIT.re.search(text):
+    if b"0" in kinds:
         _numbers.find(text, found)
         _personal.find_numbers(text, found)
     _personal.find_addresses(text, found)
+    if not found.secrets and (b"0" in kinds or b"!" in kinds or b"aA" in kinds):
+        _context.find(text, found)
     return long_words
 
 

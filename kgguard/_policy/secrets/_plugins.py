@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kgguard._policy.secrets._base import Findings, Lazy, holds_any
+from kgguard._policy.secrets._base import Findings, Lazy, Needles, holds_any
 from kgguard._policy.secrets._syntax import is_filled_in
 from kgguard._policy.secrets._values import is_generated, is_opaque
 
@@ -139,15 +139,15 @@ PLUGINS = (
 )
 # Every match holds a long unbroken run, or else one of the short signs.
 _LONG_RUN = Lazy(r"[A-Za-z0-9+/_=-]{20}")
-_SHORT_NEEDLES = ("://", "private key", "xox", "_authtoken=", "sq0csp-")
+_SHORT_NEEDLES = Needles(("://", "private key", "xox", "_authtoken=", "sq0csp-"))
 _ARTIFACTORY_START = Lazy(r"A(?:KC|P[\dA-F])")
 
 
 def could_match(text: str, lowered: str, long_words: str) -> bool:
     return bool(
-        holds_any(lowered, _SHORT_NEEDLES)
-        or _LONG_RUN.re.search(long_words)
-        or _ARTIFACTORY_START.re.search(text)
+        _SHORT_NEEDLES.are_in(lowered)
+        or (len(long_words) >= 20 and _LONG_RUN.re.search(long_words))
+        or ("A" in text and _ARTIFACTORY_START.re.search(text))
     )
 
 

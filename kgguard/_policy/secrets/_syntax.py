@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kgguard._policy.secrets._base import Findings, Lazy, holds_any
-from kgguard._policy.secrets._values import Look, is_generated, is_opaque, look_of
+from kgguard._policy.secrets._base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets._values import Look, is_generated, look_of
 
 
 class _Rule(NamedTuple):
@@ -28,12 +28,8 @@ def _is_token(value: str) -> bool:
     return len(value) >= 12 and look_of(value) in (Look.CHOSEN, Look.GENERATED)
 
 
-def _is_strong(value: str) -> bool:
-    """Whether the value is a credential by its look alone, with no label to go by."""
-    if look_of(value) is Look.STAND_IN:
-        return False
-    kinds = ("[a-z]", "[A-Z]", "[0-9]", "[!#$%&*?@^]")
-    return all(re.search(kind, value) for kind in kinds) or (len(value) >= 20 and is_opaque(value))
+def _is_pin(value: str) -> bool:
+    return not re.fullmatch(r"(?:19|20)\d\d", value)
 
 
 def _is_user_and_password(value: str) -> bool:
@@ -89,26 +85,35 @@ _RULES = (
     ),
     _rule(
         "command_line_password",
-        "curl |wget ",
+        " -u| --user",
         rf"(?:curl|wget)\b{_OPTIONS} (?:-u ?|--user[ =])[\"']?[^\s:]{{1,64}}:{_ARGUMENT}",
         is_filled_in,
     ),
     _rule(
         "command_line_password",
-        "mysql|mariadb",
+        " -p",
         rf"(?:mysql|mariadb){_OPTIONS} (?-i:-p){_ARGUMENT}",
         is_filled_in,
     ),
     _rule(
         "command_line_password",
-        "sshpass|redis-cli",
+        " -p| -a ",
         rf"(?:sshpass -p ?|redis-cli\b{_OPTIONS} -a ){_ARGUMENT}",
         is_filled_in,
     ),
     _rule(
         "command_line_password",
+        "sqlplus|net use|smbclient",
+        rf"(?:sqlplus (?:-\w )?\w{{1,64}}/|net user \S{{1,64}} "
+        rf"|net use {_OPTIONS}/user:\S{{1,64}} "
+        rf"|smbclient{_OPTIONS} -U ?[^\s%]{{1,64}}%){_ARGUMENT}",
+        _is_password,
+    ),
+    _rule(
+        "command_line_password",
         " -p | -w ",
-        rf"(?:login|mongo|sqlcmd|cypher-shell|ldap|mysql){_OPTIONS} -[pw] {_ARGUMENT}",
+        rf"(?:login|mongo|sqlcmd|cypher-shell|ldap|mysql|zip|ipmitool|mosquitto)"
+        rf"{_OPTIONS} -[pw] {_ARGUMENT}",
         _is_password,
     ),
     _rule(
@@ -118,11 +123,18 @@ _RULES = (
         is_filled_in,
     ),
     _rule(
+        "credential_assignment",
+        "',|\",",
+        r"(?:password|passwd|secret|token|api_?key)[\"'], ?[\"']([^\s\"']{6,200})[\"']\)",
+        _is_password,
+    ),
+    _rule(
         "credential_in_prose",
-        "authenticat|authori|log in|logs in|logged in|sign in|signs in|signed in",
-        r"(?:authenticat|authori[sz]|(?:log|sign)\w{0,4} in\b)[^\n.]{0,60}?(?:with|using|by|via) "
-        r"[\"'`]?([^\s\"'`]{8,200})",
-        _is_strong,
+        "unlock|disarm| opens ",
+        r"(?:unlock|disarm|(?:door|safe|gate|lock|box) opens)[^\n.]{0,40}? "
+        r"(?:with|using|typing|entering)(?: the)?(?: code)? (\d{4,10})"
+        r"(?:[.,]?$|[.,] | (?:at|on|in|after|for|and|until|from)\b)",
+        _is_pin,
     ),
     _rule(
         "credential_in_prose",
@@ -130,11 +142,11 @@ _RULES = (
         r"(?:phrase|mnemonic)(?: is|:|=| =) ?[\"']?((?:(?!the |and |for )[a-z]{3,8} ){11}[a-z]{3})",
     ),
 )
-_NEEDLES = tuple({needle for rule in _RULES for needle in rule.needles})
+_NEEDLES = Needles(needle for rule in _RULES for needle in rule.needles)
 
 
 def find(text: str, lowered: str, found: Findings) -> None:
-    if not holds_any(lowered, _NEEDLES):
+    if not _NEEDLES.are_in(lowered):
         return
     for code, needles, pattern, confirms in _RULES:
         if (

@@ -4,6 +4,7 @@ import re
 from enum import Enum
 
 from kgguard._policy.secrets._base import UUID, Lazy, words
+from kgguard._policy.secrets._spelling import PIECE, randomness
 
 _REFERENCE = Lazy(
     r"""
@@ -27,7 +28,6 @@ _TECHNICAL = Lazy(
     r"|\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\d+(?:\.\d+)+|1password|2fa)(?:[-_/](?:[a-z]+\d{0,3}|\d{1,4}))*",
     re.IGNORECASE,
 )
-_PIECE = Lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _CONSONANTS = Lazy(r"[^aeiouy]{4}|[jqxz][^aeiouyptc]|q[^u]")
 _HEX_OR_UUID = Lazy(rf"[0-9a-fA-F]+|{UUID}")
 _SEPARATORS = Lazy(r"[\s._-]+")
@@ -66,7 +66,7 @@ class Look(Enum):
 
 
 def look_of(value: str) -> Look:
-    if _is_stand_in(value):
+    if is_stand_in(value):
         return Look.STAND_IN
     if value.isdigit():
         return Look.NUMBER
@@ -86,13 +86,15 @@ def is_generated(value: str) -> bool:
     """Whether too little of the value can be read as words for a person to have made it up."""
     if len(value) < 8 or not value.isascii() or " " in value:
         return False
-    pieces = _PIECE.re.findall(value)
+    pieces = PIECE.re.findall(value)
     if len(pieces) == 1 and len(value) < 16:
         return False
     if len(pieces) > 1 and all(piece.isalpha() and piece.islower() for piece in pieces):
         # A slug is never generated, but an app password is four groups of four letters.
         is_grouped = list(map(len, pieces)) == [4] * 4 and sum(map(_is_word, pieces)) < 4
         return is_grouped or max(map(len, pieces)) >= 20
+    if len(value) >= 10 and value.isalnum() and len(pieces) > 3 and randomness(value) >= 14:
+        return True
     readable = sum(len(piece) for piece in pieces if _is_word(piece))
     total = sum(map(len, pieces))
     if len(pieces) <= 3 and readable >= 4 and total < 20:
@@ -100,13 +102,15 @@ def is_generated(value: str) -> bool:
     return readable < 0.7 * total
 
 
-def is_opaque(value: str) -> bool:
+def is_opaque(value: str, shortest: int = 12) -> bool:
     """Whether the value is generated, and unlike a digest or a UUID, which name public things."""
     return (
         not value.islower()
         and sum(map(str.islower, value)) >= 2
         and not _HEX_OR_UUID.re.fullmatch(value)
-        and any(len(part) >= 12 and not part.isdigit() for part in _SEPARATORS.re.split(value))
+        and any(
+            len(part) >= shortest and not part.isdigit() for part in _SEPARATORS.re.split(value)
+        )
         and is_generated(value)
     )
 
@@ -124,13 +128,13 @@ def _is_word(piece: str) -> bool:
     return 3 <= len(piece) <= min(15, 6 * vowels) and not _CONSONANTS.re.search(piece)
 
 
-def _is_stand_in(value: str) -> bool:
+def is_stand_in(value: str) -> bool:
     lowered = value.lower()
     if len(value) < 3 or lowered in _STATES or _TECHNICAL.re.fullmatch(value):
         return True
     if _REFERENCE.re.fullmatch(value):
         return True
-    pieces = [piece.lower() for piece in _PIECE.re.findall(value)]
+    pieces = [piece.lower() for piece in PIECE.re.findall(value)]
     if not pieces or any(map(str.isdigit, pieces)) or _SYMBOL.re.search(value):
         return False
     return all(piece in _NOUNS or piece in _STAND_INS for piece in pieces) or (
