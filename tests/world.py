@@ -50,6 +50,14 @@ class Ran:
 class World:
     def __init__(self, folder, groups=("example", "finance"), settings=None, **options):
         """`settings` are more sections for the configuration, such as a server's."""
+        self._locate(folder)
+        if settings:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.config.write_text(starter_config(groups, options.get("profile", "standard")))
+            self.add_settings(settings)
+        Guard.init(admin="ada", groups=groups, no_passphrase=True, env=self.env, **options)
+
+    def _locate(self, folder):
         self.folder = folder
         self.config = folder / "kgguard.yaml"
         self.workspace = folder / "workspace"
@@ -57,11 +65,6 @@ class World:
         self.home = folder / "home"
         self.env = {"KGGUARD_HOME": str(self.home), "KGGUARD_CONFIG": str(self.config)}
         self._guards, self._others = {}, []
-        if settings:
-            folder.mkdir(parents=True, exist_ok=True)
-            self.config.write_text(starter_config(groups, options.get("profile", "standard")))
-            self.add_settings(settings)
-        Guard.init(admin="ada", groups=groups, no_passphrase=True, env=self.env, **options)
 
     def guard(self, principal="local"):
         """One long-lived guard for each principal, as a server would hold. `close` ends them."""
@@ -86,10 +89,7 @@ class World:
     def second_gateway(self, name):
         """Another machine with this configuration and the log's key. It closes with this one."""
         other = copy(self)
-        other._guards, other._others, other.folder = {}, [], self.folder / name
-        other.config, other.home = other.folder / self.config.name, other.folder / "home"
-        other.workspace = other.folder / "workspace"
-        other.env = {"KGGUARD_HOME": str(other.home), "KGGUARD_CONFIG": str(other.config)}
+        other._locate(self.folder / name)
         other.folder.mkdir()
         other.workspace.mkdir(0o700)
         shutil.copy(self.config, other.config)

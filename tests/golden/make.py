@@ -26,7 +26,8 @@ from kgguard.audit._merkle import leaf_hash
 GOLDEN = Path(__file__).parent
 
 
-def golden(world, source):
+def story(world, source):
+    """One of each kind of entry. Returns the UUIDs of three of its facts, and the first root."""
     bo = world.enrol("bo", "proposer", "approver")
     bot = world.enrol("bot", "reader", "proposer", kind="agent")
     old = world.land("Invoices are kept for five years.", by="bot")
@@ -65,11 +66,16 @@ def golden(world, source):
     world.ada.principal_revoke("bot")
     world.ada.policy_activate(default=True)
     world.local.propose("finance", "Budgets are set in March.")
+    return {"revised": fact, "held": ruled["fact_uuids"][0], "erased": private}, first_root
+
+
+def golden(world, source):
+    facts, first_root = story(world, source)
     cosign(world)
     files = [
         first_root,
         written(world, "trust.json", "trust_root"),
-        written(world, "receipt.json", "receipt", fact),
+        written(world, "receipt.json", "receipt", facts["revised"]),
         written(world, "snapshot.jsonl", "export"),
         world.folder / "snapshot.jsonl.proof",
         written(world, "log.jsonl", "audit_export"),
