@@ -20,7 +20,7 @@ from support.workspace import GROUP, Workspace, searched
 from compare.figures import Wrong, require
 from compare.peers import GRAPHITI_LOCAL
 from compare.processes import output
-from kgguard.errors import CarriesSecret, NotAtomic
+from kgguard.errors import CarriesSecret, InvalidInput, NotAtomic
 
 CAP_MB = 6_000
 REJECTED = "rejected.json"
@@ -66,7 +66,7 @@ def rejections(space: Workspace, count: int) -> None:
     queued: dict[str, str] = {}
     with space.init().guard() as local, space.guard("ada") as ada:
         for text in json.loads(output(sift, GRAPHITI_LOCAL.env, candidates)):
-            with suppress(NotAtomic, CarriesSecret):
+            with suppress(CarriesSecret, InvalidInput, NotAtomic):
                 queued[local.propose(GROUP, text)["proposed"]] = text
             if len(queued) == count:
                 break
