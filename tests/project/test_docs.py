@@ -59,14 +59,6 @@ def test_the_readme_lists_every_page():
     assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
 
 
-def test_the_readmes_python_example_prints_the_fact(world, monkeypatch, capsys):
-    world.land("Billing stores invoices in PostgreSQL 16.")
-    monkeypatch.chdir(world.folder)
-    monkeypatch.setenv("KGGUARD_HOME", str(world.home))
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
-    assert capsys.readouterr().out == "Billing stores invoices in PostgreSQL 16.\n"
-
-
 def test_the_schemas_are_those_of_the_models():
     made = runpy.run_path(str(ROOT / "scripts" / "schemas.py"))["schemas"]()
     stored = {path.name: path.read_text() for path in (ROOT / "schemas").glob("*.json")}

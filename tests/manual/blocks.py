@@ -1,0 +1,74 @@
+"""The code blocks of the README and the docs, and the commands in them."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from markdown_it import MarkdownIt
+from shared_data import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+ALIASES = {
+    "kg": [],
+    "$host": [],
+    "kg-workspace": ["workspace"],
+    "kg-ingest": ["ingest"],
+    "kg-ladybug-setup": ["setup"],
+}
+# A block that names no language is shell, unless it starts as one of these does.
+_NOT_SHELL = re.compile(r"/srv/|WWW-Authenticate:|score =|authenticate →")
+
+
+@dataclass(frozen=True)
+class Block:
+    page: str
+    line: int
+    language: str
+    text: str
+
+    def __str__(self):
+        return f"{self.page}:{self.line}"
+
+    @property
+    def commands(self):
+        """One on each line. In a transcript, the lines with no prompt are output."""
+        lines = re.sub(r"\\\n\s*|(?<=&&)\n", " ", self.text).splitlines()
+        if self.text.startswith("$ "):
+            return [line[2:] for line in lines if line.startswith("$ ")]
+        return [line for line in lines if line.strip() and not line.startswith("#")]
+
+
+def _tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def _language(token):
+    if token.info:
+        return "sh" if token.info == "console" else token.info
+    return "text" if _NOT_SHELL.match(token.content) else "sh"
+
+
+BLOCKS = [
+    Block(page.name, token.map[0] + 1, _language(token), token.content)
+    for page in PAGES
+    for token in _tokens(page)
+    if token.type in ("fence", "code_block")
+]
+
+
+def written_in(language):
+    return [each for each in BLOCKS if each.language == language]
+
+
+def code_spans(page):
+    children = (child for token in _tokens(page) for child in token.children or ())
+    return [each.content for each in children if each.type == "code_inline"]
+
+
+def kg_words(command):
+    """What `kg` would be given, up to any pipe or redirection; None for another program."""
+    if command.split()[0] not in ALIASES:
+        return None
+    program, *words = shlex.split(command, comments=True)
+    end = next((n for n, word in enumerate(words) if word in ("|", ">", "<", "&&")), None)
+    return [*ALIASES[program], *words[:end]]

@@ -1,0 +1,143 @@
+"""What each page takes for granted: its reader's workspace, files and servers.
+
+A stage is given a workspace that holds one fact. It returns what the page's placeholders stand for.
+"""
+
+import json
+import shutil
+
+import snapshot_files
+from proofs.sample import written
+from real_servers import running
+from servers.falkordb import FalkorDB
+from servers.postgres import Postgres
+from shared_data import ROOT
+from witness.servers import Authority, LiteWitness, configure, serving
+from world import World, program
+
+from kgguard import Guard
+
+FACT = "Billing stores invoices in PostgreSQL 16."
+STAGES = {}
+
+
+def stage(page):
+    return lambda function: STAGES.setdefault(page, function)
+
+
+def start_empty(world):
+    world.close()
+    shutil.rmtree(world.folder)
+    world.folder.mkdir()
+    # As it is for a user who has set nothing.
+    del world.env["KGGUARD_CONFIG"]
+
+
+@stage("README.md")
+def _(world, fact, stack):
+    start_empty(world)
+
+
+@stage("erasure.md")
+def _(world, fact, stack):
+    # bo's key is on the same machine only for the test's sake, so ada must be named.
+    world.enrol("bo", "approver")
+    world.env["KGGUARD_PRINCIPAL"] = "ada"
+    return {"FACT_UUID": fact, "PROPOSAL": "$(kg pending | grep -o 'proposal-[0-9a-f]*')"}
+
+
+@stage("exports.md")
+def _(world, fact, stack):
+    program("unzip")
+    written(world, "trust.json", "trust_root")
+    return {"2026-01-01": "2020-01-01", "2026-02-01": "2100-01-01", "2026-04-01": "2100-01-01"}
+
+
+@stage("graph-servers.md")
+def _(world, fact, stack):
+    server = stack.enter_context(running(FalkorDB))
+    world.add_settings(server.settings())
+    server.query(
+        "CREATE (:Entity {uuid: 'mail', name: 'Mail', group_id: 'example', summary: '', "
+        "created_at: '2026-01-01T00:00:00+00:00'})"
+    )
+
+
+@stage("ingestion.md")
+def _(world, fact, stack):
+    note = {"name": "runbook", "body": "Mail is relayed through Lisbon."}
+    (world.folder / "notes.jsonl").write_text(json.dumps(note) + "\n")
+    (world.folder / "more.jsonl").write_text(json.dumps({**note, "body": "DNS runs in Bern."}))
+    (world.folder / "docs").mkdir()
+    (world.folder / "docs" / "search.md").write_text("# Search\n\nSearch runs in Riga.\n")
+    accept = (
+        'sed -i.bak \'s/"decision": *"review"/"decision": "accept"/\' review.jsonl.review.jsonl'
+    )
+    return {
+        "notes.jsonl --review-output": "more.jsonl --review-output",
+        "kg ingest review.jsonl": f"{accept} && kg ingest review.jsonl",
+    }
+
+
+@stage("keys.md")
+def _(world, fact, stack):
+    return {"kg key new bo": "kg key new bo && cp $KGGUARD_HOME/keys/bo-*.pub bo.pub"}
+
+
+@stage("moving-in.md")
+def _(world, fact, stack):
+    start_empty(world)
+    (world.folder / "config").mkdir()
+    (world.folder / "config" / "falkordb.yaml").write_text("graph:\n  groups: [example]\n")
+    snapshot_files.write(world, snapshot_files.story("fact", FACT)).rename(
+        world.folder / "old.jsonl"
+    )
+
+
+@stage("policy.md")
+def _(world, fact, stack):
+    program("opa")
+    shutil.copytree(ROOT / "policies", world.folder / "DIR")
+    (world.folder / "facts.jsonl").write_text(json.dumps({"group": "example", "fact": FACT}))
+
+
+@stage("postgresql.md")
+def _(world, fact, stack):
+    world.add_settings(stack.enter_context(running(Postgres)).settings("manual"))
+
+
+@stage("proofs.md")
+def _(world, fact, stack):
+    program("jq"), program("ssh-keygen")
+    written(world, "receipt.json", "receipt", fact)
+    shutil.copy(*world.home.glob("keys/ada-*.pub"), world.folder / "ada.pub")
+    (world.folder / "audit").symlink_to(ROOT / "audit")
+    theirs = World(world.folder / "theirs")
+    stack.callback(theirs.close)
+    theirs.land("Search runs in Riga.")
+    root = written(theirs, "root", "trust_root").rename(world.folder / "their-trust.json")
+    return {
+        "check F": "check receipt.json",
+        "verify.py F": "verify.py receipt.json",
+        "ingest F": f"ingest {written(theirs, 'snapshot', 'export')}",
+        "LOG_ID": json.loads(root.read_text())["log"],
+    }
+
+
+@stage("witnessing.md")
+def _(world, fact, stack):
+    witness = stack.enter_context(LiteWitness("witness.example/w1"))
+    (world.folder / "tsa").mkdir()
+    authority = Authority(world.folder / "tsa")
+    url = stack.enter_context(serving(authority.answer))
+    witness.follow(world)
+    stamps = {"url": url, "certificate": str(authority.root)}
+    configure(world, witnesses=[witness.setting], timestamp=stamps)
+    with Guard(principal="ada", env=world.env) as ada:
+        vkey = ada.trust_root()["vkey"]
+    return {
+        "120-9f2c51d07be4a613": "workspace/anchors/*",
+        "tsa-root.pem": str(authority.root),
+        "ORIGIN": vkey.partition("+")[0],
+        "VKEY": vkey,
+    }
