@@ -1,6 +1,8 @@
 """Finding the entries that list an ID, without reading the whole log."""
 
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from zlib import crc32
 
 import orjson
@@ -13,18 +15,15 @@ from kgguard._store.sql import Db
 SPAN_BITS = 12
 
 
-def _packed(gists: Iterable[Gist]) -> list[int]:
-    """The rows of entries of one span, each as its key and then its place in the span."""
-    size = 1 << SPAN_BITS
-    return [crc32(i) * size + at for _, seq, _, ids in gists for at in [seq % size] for i in ids]
-
-
 def add(db: Db, span: int, gists: Iterable[Gist]) -> None:
+    """Rows go in as one value, each as its key and then its place in the span."""
+    size = 1 << SPAN_BITS
+    packed = [crc32(each) * size + seq % size for _, seq, _, ids in gists for each in ids]
     db.execute(
         f"INSERT INTO served_index SELECT ?, value >> {SPAN_BITS}, "
         f"(? << {SPAN_BITS}) + value % {1 << SPAN_BITS} FROM json_each(?) AS listed "
         "WHERE 1 = 1 ON CONFLICT DO NOTHING",
-        (span, span, orjson.dumps(sorted(_packed(gists))).decode()),
+        (span, span, orjson.dumps(sorted(packed)).decode()),
     )
 
 
@@ -45,30 +44,41 @@ class Comparison:
     def __init__(self, db: Db) -> None:
         self._db = db
         self._span = 0
-        self._expected: set[int] = set()
+        # For each entry of the span its seq and how many IDs it lists, and the keys of them all.
+        self._seqs, self._counts, self._keys = array("q"), array("q"), array("q")
         self._count = 0
         self._wrong = False
 
-    def add(self, span: int, gists: Iterable[Gist]) -> None:
+    def add(self, span: int, gists: Sequence[Gist]) -> None:
         if span != self._span:
             self._close_span()
             self._span = span
-        self._expected.update(_packed(gists))
+        _, seqs, _, ids = zip(*gists, strict=True)
+        self._seqs.extend(seqs)
+        self._counts.extend(map(len, ids))
+        self._keys.extend(map(crc32, chain.from_iterable(ids)))
 
     def _close_span(self) -> None:
+        if not self._keys:
+            del self._seqs[:], self._counts[:]
+            return
+        import numpy as np
+
+        size, first = 1 << SPAN_BITS, self._span << SPAN_BITS
+        listed = np.sort(np.array(self._keys) * size + np.repeat(self._seqs, self._counts) - first)
+        expected = listed[np.diff(listed, prepend=-1) > 0]
+        del self._seqs[:], self._counts[:], self._keys[:]
         # As one value, since fetching a row costs more than all else that is done with it.
         # A fraction shows, and what the bounds leave out is caught by the total.
-        first, expected = self._span << SPAN_BITS, self._expected
         (stored,) = self._db.execute(
-            f"SELECT json_group_array(id * {1 << SPAN_BITS} + (seq - ?2)) FROM served_index "
+            f"SELECT json_group_array(id * {size} + (seq - ?2)) FROM served_index "
             f"WHERE span = ?1 AND id BETWEEN 0 AND {2**32} AND seq >= ?2 AND seq < ?3",
-            (self._span, first, first + (1 << SPAN_BITS)),
+            (self._span, first, first + size),
         ).fetchone()
-        found = orjson.loads(stored)
-        same = len(found) == len(expected) and expected.issuperset(found)
-        self._wrong |= "." in stored or not same
+        if stored.encode() != orjson.dumps(expected, option=orjson.OPT_SERIALIZE_NUMPY):
+            # The rows need not have come in order.
+            self._wrong |= "." in stored or sorted(orjson.loads(stored)) != expected.tolist()
         self._count += len(expected)
-        self._expected = set()
 
     def is_wrong(self) -> bool:
         self._close_span()
