@@ -20,6 +20,7 @@ _INSTRUCTIONS = (
     "A read-only knowledge graph in which every fact was approved. Each call is recorded."
 )
 _LISTS = ("group_ids", "entity_types", "edge_types", "episode_uuids")
+Json = dict[str, Any]
 Context = ServerRequestContext[Any, Any]
 IN_FLIGHT = 16
 
@@ -48,9 +49,10 @@ def _as_meant(key: str, value: Any) -> Any:
     return value
 
 
-def _answer(
+def answer(
     guard: Guard, tool: str, arguments: Mapping[str, Any]
-) -> tuple[types.CallToolResult, KgguardError | None]:
+) -> tuple[Json, KgguardError | None]:
+    """A tool's result as the protocol spells it, and the refusal that it holds, if any."""
     failure = None
     # Only the six names are passed on, since the gate has other operations.
     try:
@@ -62,9 +64,11 @@ def _answer(
         failure = error
         # With no entry number: gaps between them would show an agent that others were active.
         result = {"error": str(error), "code": error.code}
-    text = types.TextContent(type="text", text=json.dumps(result, ensure_ascii=False))
-    misused = not names_fit(tool, arguments.keys())
-    reply = types.CallToolResult(content=[text], structured_content=result, is_error=misused)
+    reply = {
+        "content": [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}],
+        "structuredContent": result,
+        "isError": not names_fit(tool, arguments.keys()),
+    }
     return reply, failure
 
 
@@ -79,9 +83,9 @@ def build_server(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         guard = guard_of(context)
-        reply, error = await to_thread.run_sync(_answer, guard, params.name, params.arguments or {})
+        reply, error = await to_thread.run_sync(answer, guard, params.name, params.arguments or {})
         answered(context, params.name, error)
-        return reply
+        return types.CallToolResult.model_validate(reply)
 
     server: Server[Any] = Server(
         "kgguard",

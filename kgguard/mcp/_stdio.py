@@ -1,128 +1,137 @@
 """MCP on standard input and output.
 
-The SDK turns some calls away before any handler or middleware runs, so every message passes
-through here in both directions, and no refusal of a call leaves without its entry.
+Threads take turns to read a line, and each answers the one that it read, since handing a call
+from thread to thread takes long beside the call itself.
 """
 
 import fcntl
-import itertools
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from queue import SimpleQueue
+from typing import BinaryIO
 
-import anyio
 import mcp_types as types
-from anyio import to_thread
-from anyio.abc import ObjectReceiveStream, ObjectSendStream
-from mcp.shared.message import SessionMessage
+from pydantic_core import to_json
 
 from kgguard.guard import Guard
-from kgguard.mcp._frames import Unreadable, read_frame
-from kgguard.mcp._refusals import recorded_error, unreadable_reply
-from kgguard.mcp._server import IN_FLIGHT, build_server, silence_sdk
+from kgguard.mcp._frames import read_frame
+from kgguard.mcp._server import IN_FLIGHT, Json, silence_sdk
+from kgguard.mcp._session import Session, session_for
+
+_CANCELLED = "notifications/cancelled"
 
 
-@dataclass
-class _Waiting:
-    request: types.JSONRPCRequest
+@dataclass(eq=False)
+class _Taken:
+    id: types.RequestId | None
     cancelled: bool = False
 
 
-class _Relay:
-    def __init__(self, guard: Guard, wire: int) -> None:
-        self._guard = guard
+class _Workers:
+    """With all of them busy, input is not read, so a client that outruns the log waits."""
+
+    def __init__(self, session: Session, stdin: BinaryIO, wire: int) -> None:
+        self._session = session
+        self._stdin = stdin
         self._wire = wire
-        self._writing = anyio.Lock(fast_acquire=True)
-        # Under numbers of our own, since a client may use one ID twice.
-        self._waiting: dict[types.RequestId | None, _Waiting] = {}
-        self._numbers = itertools.count()
-        # With no room, input is not read, so a client that outruns the log waits.
-        self._room = anyio.Semaphore(IN_FLIGHT, fast_acquire=True)
-        self._reading = anyio.CancelScope()
+        self._reading = threading.Lock()
+        self._writing = threading.Lock()
+        # It guards the three that follow.
+        self._changed = threading.Condition()
+        self._in_flight: set[_Taken] = set()
+        self._threads = 0
         self._stopping = False
+        # A signal's handler may put to this kind of queue, as it may not take a lock.
+        self._ends: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    async def stop_on_signal(self) -> None:
-        """SIGTERM ends the input. Calls in flight are still recorded and answered."""
-        with anyio.open_signal_receiver(signal.SIGTERM) as signals:
-            await anext(signals)
-        self._stopping = True
-        self._reading.cancel()
+    def stop(self) -> None:
+        self._ends.put(None)
 
-    async def _next(self, stdin: BinaryIO) -> types.JSONRPCMessage | Unreadable | None:
-        if not self._stopping:
-            with anyio.CancelScope() as self._reading:
-                return await to_thread.run_sync(read_frame, stdin, abandon_on_cancel=True)
-        return None
+    def run(self) -> None:
+        """Until the input ends, or `stop`. Calls in flight are still recorded and answered."""
+        self._add_thread()
+        try:
+            fault = self._ends.get()
+        finally:
+            with self._changed:
+                self._stopping = True
+                self._changed.wait_for(lambda: not self._in_flight)
+        if fault:
+            raise fault
 
-    async def inward(self, stdin: BinaryIO, server: ObjectSendStream[SessionMessage]) -> None:
-        async with server:
-            while frame := await self._next(stdin):
-                if isinstance(frame, Unreadable):
-                    await self._send(await unreadable_reply(self._guard, frame))
-                elif isinstance(frame, types.JSONRPCRequest):
-                    await self._room.acquire()
-                    number = next(self._numbers)
-                    self._waiting[number] = _Waiting(frame)
-                    await server.send(SessionMessage(frame.model_copy(update={"id": number})))
-                elif getattr(frame, "method", None) == "notifications/cancelled":
-                    self._cancel(getattr(frame, "params", None) or {})
-                else:
-                    await server.send(SessionMessage(frame))
-            # The SDK abandons the calls in flight when its input ends.
-            for _ in range(IN_FLIGHT):
-                await self._room.acquire()
+    def _add_thread(self) -> None:
+        self._threads += 1
+        # A daemon, since nothing can interrupt its wait for a line.
+        threading.Thread(target=self._work, name="mcp", daemon=True).start()
 
-    async def _send(self, message: types.JSONRPCMessage) -> None:
-        line = f"{message.model_dump_json(by_alias=True, exclude_unset=True)}\n"
-        async with self._writing:
-            await to_thread.run_sync(_write_all, self._wire, line.encode())
+    def _work(self) -> None:
+        try:
+            while self._answer_one():
+                pass
+        except BaseException as fault:
+            self._ends.put(fault)
+        self.stop()
 
-    def _cancel(self, params: dict[str, Any]) -> None:
+    def _answer_one(self) -> bool:
+        taken = _Taken(None)
+        try:
+            with self._reading:
+                frame = None if self._stopping else read_frame(self._stdin)
+                taken.id = getattr(frame, "id", None)
+                if frame is None or not self._admit(taken):
+                    return False
+                if isinstance(frame, types.JSONRPCNotification) and frame.method == _CANCELLED:
+                    self._cancel(frame.params or {})
+                    return True
+                work = self._session.take(frame)
+            reply = work and work()
+            if reply and not taken.cancelled:
+                self._write(to_json(reply) + b"\n")
+            return True
+        finally:
+            with self._changed:
+                self._in_flight.discard(taken)
+                self._changed.notify()
+
+    def _admit(self, taken: _Taken) -> bool:
+        with self._changed:
+            if self._stopping:
+                return False
+            self._in_flight.add(taken)
+            if len(self._in_flight) == self._threads < IN_FLIGHT:
+                self._add_thread()
+            return True
+
+    def _cancel(self, params: Json) -> None:
         """The call still runs, and so is recorded. Only its reply is dropped."""
-        for each in self._waiting.values():
-            each.cancelled |= each.request.id == params.get("requestId")
+        with self._changed:
+            for each in self._in_flight:
+                each.cancelled |= each.id is not None and each.id == params.get("requestId")
 
-    async def outward(self, server: ObjectReceiveStream[SessionMessage]) -> None:
-        async for item in server:
-            reply = item.message
-            if not isinstance(reply, types.JSONRPCResponse | types.JSONRPCError):
-                await self._send(reply)
-            elif waiting := self._waiting.pop(reply.id, None):
-                changes: dict[str, Any] = {"id": waiting.request.id}
-                if isinstance(reply, types.JSONRPCError):
-                    changes["error"] = await recorded_error(
-                        self._guard, waiting.request, reply.error
-                    )
-                if not waiting.cancelled:
-                    await self._send(reply.model_copy(update=changes))
-                self._room.release()
+    def _write(self, line: bytes) -> None:
+        unsent = memoryview(line)
+        with self._writing:
+            while unsent:
+                unsent = unsent[os.write(self._wire, unsent) :]
 
 
-def _write_all(descriptor: int, data: bytes) -> None:
-    unsent = memoryview(data)
-    while unsent:
-        unsent = unsent[os.write(descriptor, unsent) :]
-
-
-async def _serve(guard: Guard, stdin: BinaryIO, wire: int) -> None:
-    server, relay = build_server(lambda _: guard), _Relay(guard, wire)
-    to_server, requests = anyio.create_memory_object_stream[SessionMessage](IN_FLIGHT)
-    replies, from_server = anyio.create_memory_object_stream[SessionMessage](IN_FLIGHT)
-    async with from_server, anyio.create_task_group() as signals:
-        if threading.current_thread() is threading.main_thread():
-            signals.start_soon(relay.stop_on_signal)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(relay.inward, stdin, to_server)
-            tasks.start_soon(relay.outward, from_server)
-            await server.run(requests, replies, server.create_initialization_options())
-        signals.cancel_scope.cancel()
+@contextmanager
+def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: stop())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
@@ -147,7 +156,9 @@ def serve_stdio(guard: Guard) -> None:
     # Not sys.stdin: Python aborts at exit if a thread is still waiting to read that.
     stdin = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
     try:
-        with _private_stdout() as wire:
-            anyio.run(_serve, guard, stdin, wire)
-    except* (BrokenPipeError, ConnectionResetError, anyio.BrokenResourceError):
+        with _private_stdout() as wire, session_for(guard) as session:
+            workers = _Workers(session, stdin, wire)
+            with _on_sigterm(workers.stop):
+                workers.run()
+    except* (BrokenPipeError, ConnectionResetError):
         logging.getLogger(__name__).debug("the client has gone")
