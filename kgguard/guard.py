@@ -247,7 +247,7 @@ class Guard(Facts, Oversight):
     def preload(self) -> None:
         """For a server: load now what searches will need. It reads no fact, and records nothing."""
         if self._opened:
-            self._site.projections.preload()
+            self._site.preload()
 
     def with_token(self, token: str) -> Self:
         """This workspace for a token's bearer, who may only read. It closes with this guard."""

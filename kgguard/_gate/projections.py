@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
 from kgguard._gate.projection_files import FileProjections
+from kgguard._graph import words
 from kgguard._graph.embedder import builtin_embedder, probe
 from kgguard._graph.embedding import Embedding
 from kgguard._graph.reranker import Reranker, configured_reranker
@@ -46,6 +47,7 @@ class Projections:
         if self._config.embedder.chosen == "builtin":
             builtin_embedder().preload()
         import_module("kgguard._graph.index")
+        words.compile_patterns()
 
     def ping(self) -> None:
         """Raise if the graph is in a server that does not answer."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from kgguard._gate.engines import configured_engine
 from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.projections import Projections
+from kgguard._policy.secrets import compile_patterns
 from kgguard._store import database
 from kgguard._store.append import Sources
 from kgguard._store.keyring import Keyring, home_folder
@@ -64,6 +65,11 @@ class Site:
     def staged_in(self, folder: Path) -> "Site":
         """This site with another ledger, of which no checkpoint is expected or remembered."""
         return self.on_file_in(folder, Pin(folder, folder))
+
+    def preload(self) -> None:
+        """Do now what would otherwise hold up some later search."""
+        self.projections.preload()
+        compile_patterns()
 
     def require_supported(self) -> None:
         """A setting that would be ignored is refused, since someone may be relying on it."""

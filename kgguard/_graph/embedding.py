@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kgguard._graph import fingerprint, private_files
 from kgguard._graph.damage import system_errors
@@ -34,6 +34,12 @@ class _Replaced:
         raise InvalidInput(self.drift, code="embedder_drift")
 
 
+class _Reading(NamedTuple):
+    sidecar: Path
+    version: private_files.Fingerprint | None
+    record: dict[str, Any] | None
+
+
 def in_use(embedder: Embedder) -> Embedder:
     """Refuse one that has been replaced, before any work is done with it."""
     if isinstance(embedder, _Replaced):
@@ -42,10 +48,11 @@ def in_use(embedder: Embedder) -> Embedder:
 
 
 class Embedding:
-    """The record is read each time, since another process may have rebuilt the graph."""
+    """The record is looked at each time, since another process may have rebuilt the graph."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._read: dict[Path, _Reading] = {}
 
     @functools.cached_property
     def configured(self) -> Embedder:
@@ -53,11 +60,18 @@ class Embedding:
 
     def of(self, graph: Path) -> Embedder:
         """The configured embedder, or if another wrote this graph, one that refuses to embed."""
-        ours = self.configured
+        ours, last = self.configured, self._read.get(graph)
         with system_errors(_NAME):
-            drift = fingerprint.embedder_drift(graph, model=ours.name, dimensions=ours.dimensions)
-            record = drift and fingerprint.recorded_embedder(graph)
-        if drift and record:
+            sidecar = last.sidecar if last else fingerprint.sidecar_path(graph)
+            # Taken first, so that a change during the reading is seen by the next call.
+            version = private_files.fingerprint(sidecar)
+            if last is None or last.version != version:
+                record = fingerprint.recorded_embedder(graph)
+                last = self._read[graph] = _Reading(sidecar, version, record)
+        record = last.record
+        if record and (
+            drift := fingerprint.drift_from(record, model=ours.name, dimensions=ours.dimensions)
+        ):
             return _Replaced(record["model"], record["dimensions"], drift)
         return ours
 

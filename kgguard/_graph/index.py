@@ -119,7 +119,7 @@ class SearchIndex:
             tables, context = (facts, entities) if kind == "entity_edge" else (entities, None)
             cached = self._rankers.get(kind)
             if cached is None or cached[0] != stamp.revision:
-                ranker = Ranker(tables.outline(), self._embedder.fusion)
+                ranker = Ranker(tables.outline(), self._embedder)
                 cached = self._rankers[kind] = stamp.revision, ranker
             return cached[1].rank(tables, context, words, vector, limit)
 

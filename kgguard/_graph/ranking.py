@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kgguard._graph.embedder import Fusion
+from kgguard._graph.embedder import Embedder
 from kgguard._graph.index_tables import Outline, Slots, Tables, sign_bits
 
 # Chosen on the even-numbered questions of benchmarks/search_recall.py.
@@ -29,13 +29,29 @@ class Hit(NamedTuple):
     score: float
 
 
+class _Rows:
+    """Each row's UUID and vector, kept once read. Memory is taken only as it is filled."""
+
+    def __init__(self, size: int, dimensions: int) -> None:
+        self._uuids = np.empty(size, np.object_)
+        self._vectors = np.zeros((size, dimensions), np.int8)
+        self._unread = np.ones(size, np.bool_)
+
+    def read(self, tables: Tables, slots: Slots) -> tuple[list[str], NDArray[np.int8]]:
+        if len(new := slots[self._unread[slots]]):
+            self._uuids[new], self._vectors[new] = tables.read(new)
+            self._unread[new] = False
+        return self._uuids[slots].tolist(), self._vectors[slots]
+
+
 class Ranker:
     """Ranks one kind of record, as one revision of the index holds it."""
 
-    def __init__(self, outline: Outline, fusion: Fusion) -> None:
-        self._fusion = fusion
+    def __init__(self, outline: Outline, embedder: Embedder) -> None:
+        self._fusion = embedder.fusion
         self._outline = outline
         self._size = len(outline.lengths)
+        self._rows = _Rows(self._size, embedder.dimensions)
         self._empty = np.flatnonzero(outline.lengths == 0)
         self._count = self._size - len(self._empty)
         mean_length = max(int(outline.lengths.sum()), 1) / max(self._count, 1)
@@ -57,13 +73,13 @@ class Ranker:
         keyword = self._keyword_scores(tables, entities, words)
         if vector is None:
             slots = _best(keyword, limit, above=0)
-            uuids, _ = tables.read(slots)
+            uuids, _ = self._rows.read(tables, slots)
             return _in_order(uuids, keyword[slots].astype(np.float64), limit)
         rough = self._rough_cosine_term(vector)
         rough += keyword
         rough[self._empty] = -np.inf
         slots = _best(rough, SHORTLIST + 2 * limit, above=-np.inf)
-        uuids, vectors = tables.read(slots)
+        uuids, vectors = self._rows.read(tables, slots)
         cosines, shares = _cosines(vectors, vector), keyword[slots]
         related = (shares > 0) | (cosines >= self._fusion.floor)
         scores = shares + self._fusion.weight * np.maximum(cosines, 0)

@@ -43,6 +43,12 @@ def query_words(query: str) -> list[str]:
     return ([word for word in words if word not in _STOP_WORDS] or words)[:_QUERY_WORDS]
 
 
+def compile_patterns() -> None:
+    """Those for text beyond ASCII. `re` keeps them."""
+    re.compile(_RUN)
+    re.compile(_IGNORED)
+
+
 def _words(text: str, *, with_characters: bool) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
