@@ -7,19 +7,20 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from kgguard._gate.active_policy import active_modules, whole_input
 from kgguard._gate.findings import NOTHING, Findings, refusal
 from kgguard._gate.identity import Caller
 from kgguard._gate.new_keys import Keys, OwnKeys
 from kgguard._gate.registry import Json, Operation, operations
 from kgguard._gate.scope import Reach
 from kgguard._gate.site import Site
-from kgguard._policy.rego import Decision, Modules
+from kgguard._policy.rego import Decision
 from kgguard._store.append import Draft
 from kgguard._store.queue import Queue
 from kgguard._store.records import Records
-from kgguard._store.view import View, tampered
+from kgguard._store.view import View
 from kgguard.audit._content import Content
-from kgguard.audit._encoding import sha256_hex, timestamp
+from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import INVALID_NAME, Entry, Meaning, Statement
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied
@@ -258,35 +259,3 @@ class Call:
             "change_set": proposed.content,
         }
         return self.signed(meaning, proposed.group, says, basis=[proposal, *approvals], **fields)
-
-
-def whole_input(
-    roster: Roster, recorded: Json, action: str, operation: str, group: str | None, via: str
-) -> Json:
-    """The recorded input, with what the entry's other fields and the active policy supply."""
-    settings = roster.settings
-    return {
-        **recorded,
-        "action": action,
-        "operation": operation,
-        "group": group,
-        "via": via,
-        "settings": {**settings.plain(), "quorum": settings.quorum.get(group or "", 0)},
-    }
-
-
-def active_modules(view: View) -> Modules:
-    return modules_of(view, view.roster)
-
-
-def modules_of(view: View, roster: Roster) -> Modules:
-    """The Rego that an admin signed for, read from the ledger and never from a folder."""
-    proved = view.head.proved
-    modules: Modules | None = proved.get(("policy", roster.policy_seq))
-    if modules is None:
-        items = [i for i in view.items(view.entry(roster.policy_seq)) if i.kind == "module"]
-        if {item.id: sha256_hex(item.body) for item in items} != roster.policy.modules:
-            raise tampered(roster.policy_seq, "its Rego is not the Rego that was activated")
-        modules = {item.id: item.body.decode() for item in items}
-        proved.keep(("policy", roster.policy_seq), modules)
-    return modules

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kgguard._files import shown
-from kgguard._gate.call import active_modules
+from kgguard._gate.active_policy import active_modules
 from kgguard._gate.doctor_check import Verdict
 from kgguard._gate.findings import fault_in
 from kgguard._gate.policies import settings_of

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from kgguard._files import shown
+from kgguard._gate.active_policy import active_modules
 from kgguard._gate.findings import FAULTS, fault_in
 from kgguard._policy.opa import Fault, OpaEngine
 from kgguard._policy.rego import BROKEN, TOO_SLOW, Decision, Engine, Modules
@@ -74,8 +75,6 @@ def publish(site: "Site") -> list[str]:
 
 
 def _active(site: "Site") -> Modules:
-    from kgguard._gate.call import active_modules
-
     with site.ledger.view() as view:
         return active_modules(view)
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kgguard._gate.call import Call, active_modules
+from kgguard._gate.active_policy import active_modules
+from kgguard._gate.call import Call
 from kgguard._gate.detect import secrets_in
 from kgguard._gate.engines import publish
 from kgguard._gate.findings import NOTHING

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from kgguard._gate.active_policy import modules_of, whole_input
 from kgguard._gate.auditing import Period, audited
-from kgguard._gate.call import Call, modules_of, whole_input
+from kgguard._gate.call import Call
 from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.findings import FAULTS, NOTHING
 from kgguard._gate.registry import Json, Outcome, operation

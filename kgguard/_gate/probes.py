@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kgguard._gate.call import active_modules, whole_input
+from kgguard._gate.active_policy import active_modules, whole_input
 from kgguard._gate.findings import NOTHING, fault_in
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site

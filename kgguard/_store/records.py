@@ -16,14 +16,13 @@ from kgguard._change_set import (
     parse_source,
 )
 from kgguard._records import Fact, Record
+from kgguard._store.lookups import Lookups
 from kgguard._store.marks import Mark
 from kgguard._store.sql import slots
 from kgguard._store.view import View, blaming, tampered
 from kgguard.audit._application import Application
 from kgguard.audit._content import Item
-from kgguard.audit._encoding import timestamp
 
-_NODE_KINDS = "kind IN ('entity_node', 'episodic_node')"
 _PLACE = "grp, applied, item, first"
 _IDS_PER_QUERY = 500
 _UNSEEN = object()
@@ -53,10 +52,10 @@ def applied_at(by: Application) -> datetime:
     return datetime.fromisoformat(by.applied.said.time)
 
 
-class Records:
+class Records(Lookups):
     def __init__(self, view: View) -> None:
+        super().__init__(view.db)
         self._view = view
-        self._db = view.db
         self._places: dict[str, tuple[str, int, int, int]] = {}
 
     def application(self, seq: int) -> Application:
@@ -71,11 +70,6 @@ class Records:
                     raise ValueError("it is not the entry that closed its proposal")
             view.head.proved.keep(("applied", seq), known)
         return known
-
-    def owner(self, uuid: str) -> tuple[str, str] | None:
-        """The group and kind under which a UUID is filed. A hint, for refusals only."""
-        row = self._db.execute("SELECT grp, kind FROM records WHERE id = ?", (uuid,)).fetchone()
-        return (row[0], row[1]) if row else None
 
     def look_up(self, uuids: Sequence[str]) -> None:
         """Spare `get` a query for each of these."""
@@ -175,11 +169,6 @@ class Records:
     def was_erased(self, uuid: str) -> bool:
         return self._view.marks.get("erased", uuid) is not None
 
-    def episodes_of(self, fact: Fact) -> tuple[str, ...]:
-        """Those that it cites, and those that cite it."""
-        citing = self._ids("SELECT edge FROM links WHERE node = ?", (fact.uuid,))
-        return tuple(sorted({*fact.episodes, *citing}))
-
     def source(self, held: Accounted) -> Source | None:
         """For a fact imported from a trusted log, who had signed for it there."""
         proposal = held.by.proposal
@@ -220,50 +209,3 @@ class Records:
             items = self._view.items(proposal) if most else []
             for index, first, uuid in places:
                 yield self._account(uuid, group, applied, index, first, items)
-
-    def last_applied(self, group: str) -> int | None:
-        seq = self._db.execute(
-            "SELECT max(closed) FROM proposals WHERE grp = ? AND status = 'applied'", (group,)
-        ).fetchone()[0]
-        return seq if isinstance(seq, int) else None
-
-    def count_nodes(self, group: str) -> int:
-        query = f"SELECT count(*) FROM records WHERE grp = ? AND {_NODE_KINDS}"
-        return int(self._db.execute(query, (group,)).fetchone()[0])
-
-    def newest_episodes(self, group: str, limit: int) -> list[str]:
-        return self._ids(
-            f"SELECT id FROM records WHERE grp = ? AND {_NODE_KINDS} AND kind = 'episodic_node' "
-            "ORDER BY starts DESC, id LIMIT ?",
-            (group, limit),
-        )
-
-    def linked(self, node: str, limit: int) -> list[str]:
-        """The facts and mentions that touch an entity or an episode."""
-        query = "SELECT DISTINCT edge FROM links WHERE node = ? ORDER BY edge LIMIT ?"
-        return self._ids(query, (node, limit))
-
-    def fact_counts(self, node: str, group: str, now: datetime) -> tuple[int, int]:
-        """How many facts touch a node, and how many of those have ended."""
-        total, ended = self._db.execute(
-            "SELECT count(DISTINCT id), count(DISTINCT CASE WHEN ends <= ? THEN id END) FROM links "
-            "CROSS JOIN records ON id = edge WHERE node = ? AND grp = ? AND kind = 'entity_edge'",
-            (timestamp(now), node, group),
-        ).fetchone()
-        return total, ended
-
-    def ended_facts(self, group: str, now: datetime) -> list[str]:
-        return self._ids(
-            "SELECT id FROM records WHERE grp = ? AND ends <= ?", (group, timestamp(now))
-        )
-
-    def entity_named(self, group: str, name: str) -> str | None:
-        return next(iter(self.entities_named(group, name, 1)), None)
-
-    def entities_named(self, group: str, name: str, limit: int) -> list[str]:
-        """With those that once had the name, and those that are only proposed."""
-        query = "SELECT DISTINCT id FROM entity_names WHERE grp = ? AND name = ? COLLATE NOCASE"
-        return self._ids(f"{query} ORDER BY id LIMIT ?", (group, name, limit))
-
-    def _ids(self, query: str, values: tuple[object, ...]) -> list[str]:
-        return [str(row[0]) for row in self._db.execute(query, values)]
