@@ -1,11 +1,10 @@
-"""Recall and speed of the search index, on the QED questions.
+"""Recall of the search index, on the QED questions.
 
-Usage: python benchmarks/search_recall.py QED_FOLDER [--onnx] [--rerank] [--facts N ...] [--graph]
+Usage: python benchmarks/search_recall.py QED_FOLDER [--onnx] [--rerank]
 
 The folder holds facts.jsonl, questions.jsonl and to_snapshot.py. The ranking weights were chosen
-on the even-numbered questions, so the odd-numbered ones are held out. With --facts, the facts are
-cut or repeated to each count, and only speed is reported. --graph times the graph too.
---onnx uses the ONNX embedder, --rerank adds the cross-encoder, and --weights tries other fusions.
+on the even-numbered questions, so the odd-numbered ones are held out. --onnx uses the ONNX
+embedder, --rerank adds the cross-encoder, and --weights and --shortlist try other settings.
 """
 
 import argparse
@@ -17,9 +16,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from kgguard._graph import ranking
 from kgguard._graph.embedder import Embedder, builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
-from kgguard._graph.ladybug_graph import LadybugGraph
 from kgguard._graph.models.cross_encoder import CrossEncoder
 from kgguard._graph.models.onnx_embedder import OnnxEmbedder
 from kgguard._graph.models.source import Source
@@ -108,72 +107,19 @@ def report_recall(arguments: argparse.Namespace, scratch: Path) -> None:
             report(reranking(index, chosen), questions, indexed=label, mode="reranked")
 
 
-def report_speed(qed: Path, scratch: Path, count: int | None) -> None:
-    records, questions = load(qed, scratch, count)
-    facts = [record for record in records if isinstance(record, Fact)]
-    index = SearchIndex(scratch / f"speed-{count}", GROUP, builtin_embedder())
-    marks = [time.perf_counter()]
-    index.write(records, "1")
-    marks.append(time.perf_counter())
-    index.write([facts[0].model_copy(update={"uuid": "one-more"})], "2")
-    index.close()
-    marks.append(time.perf_counter())
-    searches = []
-    for question, _ in questions:
-        start = time.perf_counter()
-        index.search("entity_edge", question, 10)
-        searches.append((time.perf_counter() - start) * 1000)
-    figures = {
-        "facts": len(facts),
-        "build_s": marks[1] - marks[0],
-        "add_one_ms": (marks[2] - marks[1]) * 1000,
-        "first_search_ms": searches[0],
-        "search_median_ms": statistics.median(searches),
-        "search_p95_ms": statistics.quantiles(searches, n=20)[-1],
-    }
-    print(json.dumps({name: round(value, 2) for name, value in figures.items()}))
-
-
-def report_graph_speed(qed: Path, scratch: Path, count: int | None) -> None:
-    records, _ = load(qed, scratch, count)
-    vectors = record_vectors(builtin_embedder(), records)
-    fact = next(record for record in records if isinstance(record, Fact))
-    added = fact.model_copy(update={"uuid": "one-more"})
-    graph = LadybugGraph(scratch / f"graph-{count}", timeout=60)
-    marks = [time.perf_counter()]
-    graph.write(records, "1", vectors)
-    marks.append(time.perf_counter())
-    graph.write([added], "2", {added.uuid: vectors[fact.uuid]})
-    marks.append(time.perf_counter())
-    graph.distances(fact.source_node_uuid, GROUP)
-    marks.append(time.perf_counter())
-    figures = {
-        "records": len(records),
-        "records_per_s": len(records) / (marks[1] - marks[0]),
-        "add_one_ms": (marks[2] - marks[1]) * 1000,
-        "distances_ms": (marks[3] - marks[2]) * 1000,
-    }
-    print(json.dumps({name: round(value) for name, value in figures.items()}))
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Recall and speed of the search index.")
+    parser = argparse.ArgumentParser(description="Recall of the search index.")
     parser.add_argument("qed", type=Path)
-    parser.add_argument("--facts", type=int, nargs="+", metavar="N")
-    parser.add_argument("--graph", action="store_true")
     parser.add_argument("--onnx", action="store_true")
     parser.add_argument("--rerank", action="store_true")
     parser.add_argument("--indexed", choices=("text and names", "text"))
     parser.add_argument("--questions", type=int, metavar="N", help="only the first N")
     parser.add_argument("--weights", type=float, nargs="+", metavar="W")
+    parser.add_argument("--shortlist", type=int, default=ranking.SHORTLIST, metavar="N")
     arguments = parser.parse_args()
+    ranking.SHORTLIST = arguments.shortlist
     with tempfile.TemporaryDirectory() as scratch:
-        if not arguments.facts:
-            report_recall(arguments, Path(scratch))
-        for count in arguments.facts or [None]:
-            report_speed(arguments.qed, Path(scratch), count)
-            if arguments.graph:
-                report_graph_speed(arguments.qed, Path(scratch), count)
+        report_recall(arguments, Path(scratch))
 
 
 if __name__ == "__main__":
