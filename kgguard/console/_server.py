@@ -4,12 +4,11 @@ import errno
 import ipaddress
 import re
 import socket
-import ssl
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from kgguard._uvicorn import bind, quiet_server, stopping
+from kgguard._uvicorn import bind, quiet_server, stopping, tls_files
 from kgguard.console._api import Console, Json
 from kgguard.console._app import App
 from kgguard.console._sessions import Sessions
@@ -44,12 +43,7 @@ def _tls_origin(host: str, cert: Path | None, key: Path | None, origin: str | No
             "--origin must be https, a host's name and at most a port, such as "
             "https://kg.example.com:8443; passkeys do not work with an IP address"
         )
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, lambda: b"")
-    except OSError:
-        raise InvalidInput(
-            "--tls-cert and --tls-key must be a readable PEM certificate and its unencrypted key"
-        ) from None
+    tls_files(cert, key, "--tls-cert and --tls-key")
     return origin
 
 
