@@ -185,6 +185,20 @@ def json_lines(text: str, what: str) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InvalidInput(f"{what}, line {number}: {problem}") from None
 
 
+def writable_target(path: Path, *, only_plain: bool = False) -> Path:
+    """Where `path` leads, if a file can be written there. `only_plain` refuses links and pipes."""
+    try:
+        target = path.resolve()
+        folder = next(parent for parent in target.parents if parent.exists())
+        plain = not path.is_symlink() and (path.is_file() or not path.exists())
+        fits = plain if only_plain else not target.is_dir()
+        if fits and folder.is_dir() and os.access(folder, os.W_OK):
+            return target
+    except (OSError, ValueError, RuntimeError, StopIteration):
+        pass
+    raise InvalidInput(f"{shown(path)} cannot be written; name a file in a folder of yours")
+
+
 def write_private(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Replace `path` all at once with a 0600 file. It is durable when this returns."""
     temporary = path.parent / f".kgguard-{os.urandom(8).hex()}.tmp"

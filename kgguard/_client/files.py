@@ -9,7 +9,7 @@ from typing import Any
 
 from kgguard._client.carried import CARRIED, Carried
 from kgguard._client.wire import PIECE_BYTES, Json
-from kgguard._files import private_dir, read_bytes, shown, write_private
+from kgguard._files import private_dir, read_bytes, shown, writable_target, write_private
 from kgguard.errors import InvalidInput
 
 
@@ -51,15 +51,7 @@ class Files:
             )
 
     def _check_output(self, path: Path) -> None:
-        try:
-            target = path.resolve()
-            folder = next(parent for parent in target.parents if parent.exists())
-            plain = not path.is_symlink() and (path.is_file() or not path.exists())
-            writable = plain and folder.is_dir() and os.access(folder, os.W_OK)
-        except (OSError, ValueError, RuntimeError, StopIteration):
-            writable = False
-        if not writable:
-            raise InvalidInput(f"{shown(path)} cannot be written; name a file in a folder of yours")
+        target = writable_target(path, only_plain=True)
         if any(target.is_relative_to(own.resolve()) for own in self._ours):
             raise InvalidInput(f"{shown(path)} is one of kgguard's own files; name another")
 

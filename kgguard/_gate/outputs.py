@@ -1,10 +1,9 @@
 """Files that a caller asks us to write."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from kgguard._files import private_dir, shown, write_private
+from kgguard._files import private_dir, shown, writable_target, write_private
 from kgguard._gate.site import Site
 from kgguard.errors import InvalidInput
 
@@ -13,14 +12,7 @@ _OURS = ("audit.", "log.key", "change.lock", "projections.lock", "index", "ancho
 
 def check_output(site: Site, path: Path) -> None:
     """Refuse, before anything is recorded as done, a path that would fail or destroy evidence."""
-    try:
-        target = path.resolve()
-        folder = next(parent for parent in target.parents if parent.exists())
-        writable = folder.is_dir() and os.access(folder, os.W_OK) and not target.is_dir()
-    except (OSError, ValueError, RuntimeError, StopIteration):
-        writable = False
-    if not writable:
-        raise InvalidInput(f"{shown(path)} cannot be written; name a file in a folder of yours")
+    target = writable_target(path)
     workspace, graph = site.workspace.resolve(), site.config.database.ladybug.path.resolve()
     inside = target.relative_to(workspace).parts[0] if target.is_relative_to(workspace) else ""
     if (

@@ -128,13 +128,16 @@ class Door:
                 "kgguard: %d refusals are not yet recorded: %s", counted.total(), error
             )
 
+    def _os_user(self, caller: Caller, operation: str) -> str | None:
+        return os_user()
+
     def _record(
         self, caller: Caller, operation: str, reasons: tuple[str, ...], data: dict[str, Any]
     ) -> int:
         draft = Draft(
             principal=caller.name,
             auth=caller.auth,
-            os_user=os_user(),
+            os_user=self._os_user(caller, operation),
             via=self.via,
             action="auth",
             operation=operation,

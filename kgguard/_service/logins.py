@@ -5,13 +5,11 @@ import os
 import threading
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 from kgguard._client import wire
 from kgguard._gate.identity import Caller, Holder, Identity, user_name
 from kgguard._gate.token_door import Door
 from kgguard._service.messages import Opening, Proof
-from kgguard._store.append import Draft
 from kgguard.audit import _sshsig
 from kgguard.audit._changes import LOCAL
 from kgguard.audit._entry import INVALID_NAME
@@ -145,18 +143,5 @@ class ServiceDoor(Door):
         error.audit_seq = self._bounded(replace(caller, auth="failed"), "login", error.code, {})
         return error
 
-    def _record(
-        self, caller: Caller, operation: str, reasons: tuple[str, ...], data: dict[str, Any]
-    ) -> int:
-        draft = Draft(
-            principal=caller.name,
-            auth=caller.auth,
-            os_user=caller.os_user if operation == "login" else None,
-            via=self.via,
-            action="auth",
-            operation=operation,
-            outcome="deny",
-            reasons=reasons,
-            data=data,
-        )
-        return self._site.ledger.record([draft], None)[0].seq
+    def _os_user(self, caller: Caller, operation: str) -> str | None:
+        return caller.os_user if operation == "login" else None
