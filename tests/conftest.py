@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 
 import pytest
 from hypothesis import settings
@@ -43,3 +44,14 @@ def make_world(tmp_path):
 def world(make_world):
     """A standard workspace with the groups `example` and `finance`, and ada as its admin."""
     return make_world()
+
+
+@pytest.fixture
+def api():
+    from search_api_stand_in import Api
+
+    with Api() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()

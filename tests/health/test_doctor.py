@@ -1,12 +1,10 @@
 """The doctor names each fault, works whatever is broken, and gives nothing away."""
 
 import shutil
-import threading
 
 import pytest
 from gate.samples import FACT, fake_secret, set_config
 from model_stand_in import ModelStandIn
-from models.conftest import Api
 from world import ALLOW_ALL, DENY_ALL
 
 from kgguard import Guard
@@ -146,15 +144,6 @@ def test_the_llm_is_probed_once_and_neither_its_key_nor_its_url_is_shown(world, 
         assert checks["llm"]["status"] == ("fail" if fault else "ok")
         assert [each.path.partition("?")[0] for each in model.requests] == ["/v1/models"]
         assert key not in str(checks) and model.url not in str(checks)
-
-
-@pytest.fixture
-def api():
-    with Api() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.closing.set()
-        server.shutdown()
 
 
 def test_the_live_probe_fails_on_a_wrong_width_or_a_hung_embedder(world, api):
