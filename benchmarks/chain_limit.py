@@ -9,7 +9,6 @@ at a time. It needs PostgreSQL: `scripts/services install postgresql`.
 import argparse
 import json
 import multiprocessing
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,13 +16,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
-import yaml
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
-
 from servers.postgres import Postgres
+from support.workspace import Workspace
 
-from kgguard import Guard
 from kgguard._store.append import Draft
 
 READ = {"principal": "local", "auth": "none", "via": "library", "action": "read"}
@@ -38,8 +33,8 @@ def repeat(work: Callable[[], object], start: float, end: float) -> int:
     return done
 
 
-def gateway(env: dict[str, str], work: str, callers: int, start: float, end: float) -> int:
-    with Guard(env=env) as guard, ThreadPoolExecutor(callers) as pool:
+def gateway(space: Workspace, work: str, callers: int, start: float, end: float) -> int:
+    with space.guard() as guard, ThreadPoolExecutor(callers) as pool:
         fact = guard.ask("invoices")["facts"][0]["uuid"]
         draft = {**READ, "operation": "edge", "group": "example", "ids": [fact]}
         one = {
@@ -49,23 +44,15 @@ def gateway(env: dict[str, str], work: str, callers: int, start: float, end: flo
         return sum(pool.map(lambda _: repeat(one, start, end), range(callers)))
 
 
-def tenant(folder: Path, server: Postgres) -> dict[str, str]:
-    folder.mkdir()
-    config = folder / "kgguard.yaml"
-    config.write_text(
-        yaml.safe_dump({"graph": {"groups": ["example"]}, **server.settings(folder.name)})
-    )
-    env = {"KGGUARD_HOME": str(folder / "home"), "KGGUARD_CONFIG": str(config)}
-    Guard.init(admin="ada", no_passphrase=True, env=env)
-    with Guard(env=env) as local, Guard(principal="ada", env=env) as ada:
-        ada.approve(local.propose("example", "Billing stores invoices.")["proposed"])
-        ada.drain(apply=True)
-    return env
+def tenant(folder: Path, server: Postgres) -> Workspace:
+    space = Workspace(folder).init(server.settings(folder.name))
+    space.land("Billing stores invoices.")
+    return space
 
 
-def rate(logs: list[dict[str, str]], work: str, callers: int, seconds: float) -> int:
+def rate(logs: list[Workspace], work: str, callers: int, seconds: float) -> int:
     start = time.time() + 3 + len(logs)
-    jobs = [(env, work, max(callers // len(logs), 1), start, start + seconds) for env in logs]
+    jobs = [(each, work, max(callers // len(logs), 1), start, start + seconds) for each in logs]
     with multiprocessing.get_context("spawn").Pool(len(logs)) as pool:
         return round(sum(pool.starmap(gateway, jobs, chunksize=1)) / seconds)
 
@@ -98,7 +85,7 @@ def main() -> None:
             ):
                 rates = {w: rate(logs, w, callers, asked.seconds) for w in ("appends", "reads")}
                 print(json.dumps({"layout": name, **rates}), flush=True)
-            with Guard(env=one) as guard:
+            with one.guard() as guard:
                 print(json.dumps({"verdict": guard.audit_verify()["verdict"]}))
         finally:
             server.kill()

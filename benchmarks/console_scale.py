@@ -11,21 +11,20 @@ if any page takes over twice as long on the large side.
 """
 
 import json
-import os
 import random
-import runpy
 import shutil
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
+from support.qed import Qed
+from support.timing import median_ms
+from support.workspace import Workspace
 
 from kgguard import Guard
 from kgguard._store.append import Draft
@@ -37,30 +36,18 @@ READS = 50
 TURNS = 15
 AGENTS = [f"agent-{n}" for n in range(8)]
 PERIOD = timedelta(days=90)
-FIELDS = ("auth", "via", "action", "operation", "group", "input", "os_user", "outcome")
 
 
-def environment(folder: Path) -> dict[str, str]:
-    return {"KGGUARD_HOME": str(folder / "home"), "KGGUARD_CONFIG": str(folder / "kgguard.yaml")}
-
-
-def models(ada: Guard, env: dict[str, str], name: str) -> tuple[Draft, Draft]:
+def patterns(space: Workspace, name: str) -> tuple[Draft, Draft]:
     """An allowed search and a denied one, as this agent really made them."""
-    with Guard(principal=name, env=env) as agent:
-        agent.call("search_memory_facts", {"query": "nothing", "group_ids": ["example"]})
-        try:
-            agent.call("search_memory_facts", {"query": "nothing", "group_ids": ["finance"]})
-        except Denied:
-            entries = ada.audit_log(principal=name, limit=2)["entries"]
-    allowed, denied = (
-        Draft(principal=name, reasons=tuple(entry["reasons"]), **{k: entry[k] for k in FIELDS})
-        for entry in entries
-    )
-    return allowed, denied
+    allowed = space.search_draft(name)
+    with space.guard(name) as agent, suppress(Denied):
+        agent.call("search_memory_facts", {"query": "nothing", "group_ids": ["finance"]})
+    return allowed, space.last_draft()
 
 
-def fill(ada: Guard, env: dict[str, str], ids: list[str], fact: str, size: int) -> None:
-    searches = [models(ada, env, name) for name in AGENTS]
+def fill(ada: Guard, space: Workspace, ids: list[str], fact: str, size: int) -> None:
+    searches = [patterns(space, name) for name in AGENTS]
     ledger, chance = ada._site.ledger, random.Random(0)
     sources, start = ledger._sources, datetime.now(UTC) - PERIOD
     times = (start + PERIOD * n / size for n in range(size))
@@ -70,7 +57,7 @@ def fill(ada: Guard, env: dict[str, str], ids: list[str], fact: str, size: int) 
         allowed, denied = chance.choice(searches)
         return denied if chance.random() < 0.02 else replace(allowed, ids=chance.sample(ids, 10))
 
-    with Guard(principal="rare", env=env) as rare:
+    with space.guard("rare") as rare:
         for done in range(0, size, BATCH):
             ledger.record([search() for _ in range(min(BATCH, size - done))], None)
             for _ in range((done + BATCH) * READS // size - done * READS // size):
@@ -78,15 +65,13 @@ def fill(ada: Guard, env: dict[str, str], ids: list[str], fact: str, size: int) 
     ledger._sources = sources
 
 
-def build(data: Path, folder: Path, facts: int) -> None:
+def build(qed: Qed, folder: Path, facts: int) -> None:
     if (folder / "built").exists():
         return
     shutil.rmtree(folder, ignore_errors=True)
-    env, qed = environment(folder), runpy.run_path(str(data / "to_snapshot.py"))
-    Guard.init(admin="ada", groups=["example", "finance"], no_passphrase=True, env=env)
-    snapshot = folder / "snapshot.jsonl"
-    qed["write"](snapshot, facts)
-    with Guard(principal="ada", env=env) as ada, Guard(env=env) as local:
+    space = Workspace(folder).init(groups=["example", "finance"])
+    snapshot = qed.snapshot(folder / "snapshot.jsonl", facts)
+    with space.guard("ada") as ada, space.guard() as local:
         for name in (*AGENTS, "rare"):
             ada.principal_add(name, roles=["reader"], groups=["example"], kind="agent")
         ada.restore(snapshot, apply=True, skip_invalid=True)
@@ -94,16 +79,16 @@ def build(data: Path, folder: Path, facts: int) -> None:
         for n in range(20):
             local.propose("example", f"Queue {n} is drained by worker {n}.")
         # The first fact is read equally often on both sides, so its page shows the same.
-        first, *others = map(qed["uuid_of"], range(facts))
-        fill(ada, env, others, first, facts * ENTRIES_PER_FACT)
+        first, *others = map(qed.uuid, range(facts))
+        fill(ada, space, others, first, facts * ENTRIES_PER_FACT)
     (folder / "built").write_text(first)
 
 
 @contextmanager
 def console(folder: Path) -> Iterator[httpx.Client]:
-    line = [sys.executable, "-m", "kgguard", "console", "--as", "ada"]
-    env = {**os.environ, **environment(folder)}
-    with subprocess.Popen(line, env=env, stdout=subprocess.PIPE) as server:
+    space = Workspace(folder)
+    line = space.command("console", "--as", "ada")
+    with subprocess.Popen(line, env=space.env, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout
             link = json.loads(server.stdout.readline())["url"]
@@ -161,24 +146,12 @@ def pages(client: httpx.Client, fact: str, questions: list[str]) -> dict[str, Ca
     }
 
 
-def medians(sides: list[Callable[[], object]]) -> list[float]:
-    """In milliseconds. The two sides take turns, so that a busy machine slows both."""
-    times: list[list[float]] = [[], []]
-    for _ in range(TURNS):
-        for taken, load in zip(times, sides, strict=True):
-            start = time.perf_counter()
-            load()
-            taken.append((time.perf_counter() - start) * 1000)
-    return [statistics.median(taken) for taken in times]
-
-
 def main(data: str, folder: str, facts: str = "100000") -> None:
-    sizes = (int(facts) // 10, int(facts))
+    qed, sizes = Qed(Path(data)), (int(facts) // 10, int(facts))
     folders = [Path(folder, str(size)) for size in sizes]
     for each, size in zip(folders, sizes, strict=True):
-        build(Path(data), each, size)
-    lines = Path(data, "questions.jsonl").read_text(encoding="utf-8").splitlines()
-    questions = [json.loads(line)["question"] for line in lines[:TURNS]]
+        build(qed, each, size)
+    questions = [each.text for each in qed.questions]
     with ExitStack() as stack:
         sides = [
             pages(stack.enter_context(console(each)), (each / "built").read_text(), questions)
@@ -187,7 +160,7 @@ def main(data: str, folder: str, facts: str = "100000") -> None:
         print(f"{'ms, with so many facts':24}{sizes[0]:>10,}{sizes[1]:>10,}  ratio")
         worst = 0.0
         for name in sides[0]:
-            small, large = medians([side[name] for side in sides])
+            small, large = median_ms([side[name] for side in sides], TURNS)
             worst = max(worst, large / small)
             print(f"{name:24}{small:10.1f}{large:10.1f}{large / small:7.2f}", flush=True)
     sys.exit(worst > 2)

@@ -8,37 +8,28 @@ as ratios to those of the first backend in the same run.
 
 import argparse
 import json
-import runpy
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import yaml
+from servers.falkordb import FalkorDB
+from servers.neo4j import Neo4j
+from support.qed import Qed, Question
+from support.timing import seconds
+from support.workspace import Workspace
 
 from kgguard import Guard
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
-from servers.falkordb import FalkorDB
-from servers.neo4j import Neo4j
-
-GROUP = "example"
 SERVERS = {"ladybug": None, "neo4j": Neo4j, "falkordb": FalkorDB}
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def measure(guard: Guard, questions: list[tuple[str, str]]) -> tuple[dict, dict]:
+def measure(guard: Guard, questions: list[Question]) -> tuple[dict, dict]:
     times, recall = {"rebuild_s": seconds(lambda: guard.rebuild(apply=True))}, {}
     for mode, keyword in (("hybrid", False), ("keyword", True)):
         found, took = [], []
-        for question, answer in questions:
+        for question, _, answer in questions:
             start = time.perf_counter()
             facts = guard.ask(question, keyword=keyword, max_chars=100_000)["facts"]
             took.append(time.perf_counter() - start)
@@ -56,18 +47,13 @@ def main() -> None:
     parser.add_argument("--questions", type=int, metavar="N", help="only the first N")
     parser.add_argument("--only", nargs="+", choices=SERVERS, default=list(SERVERS))
     arguments = parser.parse_args()
-    converter = runpy.run_path(str(arguments.qed / "to_snapshot.py"))
-    rows = map(json.loads, (arguments.qed / "questions.jsonl").read_bytes().splitlines())
-    questions = [(row["question"], converter["uuid_of"](row["answer"])) for row in rows]
+    qed = Qed(arguments.qed)
     with tempfile.TemporaryDirectory() as name:
         scratch, first = Path(name), {}
-        config, snapshot = scratch / "kgguard.yaml", scratch / "snapshot.jsonl"
-        env = {"KGGUARD_HOME": str(scratch / "home"), "KGGUARD_CONFIG": str(config)}
-        Guard.init(admin="ada", groups=[GROUP], no_passphrase=True, env=env)
-        converter["write"](snapshot, arguments.facts, GROUP)
-        with Guard(principal="ada", env=env) as guard:
-            guard.restore(snapshot, apply=True)
-        default = config.read_text()
+        space = Workspace(scratch).init()
+        with space.guard("ada") as guard:
+            guard.restore(qed.snapshot(scratch / "snapshot.jsonl", arguments.facts), apply=True)
+        config, default = space.config, space.config.read_text()
         for backend in arguments.only:
             kind = SERVERS[backend]
             server = kind(scratch / backend) if kind else None
@@ -75,8 +61,8 @@ def main() -> None:
                 if server:
                     server.start()
                 config.write_text(default + (yaml.safe_dump(server.settings()) if server else ""))
-                with Guard(principal="ada", env=env) as guard:
-                    recall, times = measure(guard, questions[: arguments.questions])
+                with space.guard("ada") as guard:
+                    recall, times = measure(guard, qed.questions[: arguments.questions])
             finally:
                 if server:
                     server.kill()

@@ -112,12 +112,18 @@ def propose(run: Run) -> Iterator[Figure]:
 
 
 def restore(run: Run) -> Iterator[Figure]:
-    sides = [
-        lambda: run.restore(Workspace(run.folder()).init()),
-        lambda: run.restore(run.graphiti_local()),
-    ]
+    def into_empty(facts: int, rounds: int) -> Figure:
+        sides = [
+            lambda: run.restore(Workspace(run.folder()).init(), facts),
+            lambda: run.restore(run.graphiti_local(), facts),
+        ]
+        ours, theirs = in_turns(sides, rounds, warm=0)
+        return Figure(
+            f"restore, {facts:,} facts, in records", "/s", ours, theirs, PEER, "speed", 20
+        )
+
     # Loading both sides is the warm-up.
     _ = run.loaded
-    ours, theirs = in_turns(sides, run.sizes.long_rounds, warm=0)
-    work = f"restore, whole process, {run.sizes.facts:,} facts"
-    yield Figure(work, "/s", ours, theirs, PEER, "speed", 20, "records a second")
+    yield into_empty(run.sizes.facts, run.sizes.long_rounds)
+    # The peer takes minutes over this one.
+    yield into_empty(run.sizes.all_facts, 1)

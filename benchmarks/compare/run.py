@@ -44,15 +44,12 @@ class Run:
         self.stack.callback(database.kill)
         return GraphitiLocal(self.folder()).init(database, self._models)
 
-    @cached_property
-    def snapshot(self) -> Path:
-        return self.qed.snapshot(self.scratch / "snapshot.jsonl", self.sizes.facts)
-
-    def restore(self, side: Side) -> float:
+    def restore(self, side: Side, facts: int) -> float:
         """Records a second, over the whole process."""
-        records = self.snapshot.read_bytes().count(b"\n") - 1
+        snapshot = self.qed.snapshot(self.scratch / "snapshot.jsonl", facts)
+        records = snapshot.read_bytes().count(b"\n") - 1
         signer = ("--as", "ada") if isinstance(side, Workspace) else ()
-        ms, result = timed(side, "ingest", self.snapshot, "--restore", "--apply", *signer)
+        ms, result = timed(side, "ingest", snapshot, "--restore", "--apply", *signer)
         restored = sum(result["restored"].values())
         require(restored == records, f"{side} restored {restored} of {records} records")
         return 1000 * records / ms
@@ -62,5 +59,5 @@ class Run:
         """Both sides, holding the same facts."""
         sides = Workspace(self.folder()).init(), self.graphiti_local()
         for side in sides:
-            self.restore(side)
+            self.restore(side, self.sizes.facts)
         return sides

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Sizes:
     facts: int = 1_000
+    all_facts: int = 5_588
     more_facts: int = 10_000
     most_facts: int = 100_000
     rejections: int = 10_000
@@ -22,6 +23,7 @@ class Sizes:
 
 QUICK = Sizes(
     facts=60,
+    all_facts=80,
     more_facts=100,
     most_facts=200,
     rejections=40,
