@@ -29,7 +29,7 @@ _DIGEST = re.compile(r",sha256=[\w-]{43},")
 _REVIEWED = {
     "_policy/secrets/_plugins.py": {"49512c60717014ad", "0136ce5d039dfab7"},
     "_policy/secrets/_syntax.py": {"5cd851522e06ec18", "7782d019c66ab82a", "cc87bb6670d3a503"},
-    "_policy/secrets/_vendors.py": {"4b1e186e7f3bfafd"},
+    "_policy/secrets/_vendors.py": {"3ed55eff4d76d43c", "4b1e186e7f3bfafd"},
 }
 
 

@@ -27,6 +27,7 @@ ABBREVIATIONS = word_set(
     "misc ext tel acct amt qty pkg ver vol vols ch chap pp para eq eqn fig figs ref refs nos "
     "sect stat eds al pt op jan feb apr jun jul aug sep sept oct nov dec mon tue tues wed thu "
     "thur thurs fri hr hrs mins secs yr yrs mo wk lb lbs oz sq cu ph.d calif eg ie "
+    "acad sci proc soc assn comm dir eng engr exec mfr pharm supp treas twp pkwy ln cir "
     "nr abs str hr mio mrd inkl zzgl exkl ggf evtl gem bzgl bspw dipl ing tsd abt kap bd anl "
     "okt dez jh env av mm boul janv févr déc ud uds lic avda núm pág aprox dpto ee uu sig avv "
     "ecc pag dhr mevr bijv blz ir drs kl bl.a f.eks t.ex esim klo ul np tzw godz tys zł inż ok "
@@ -41,6 +42,9 @@ BEFORE_NUMBERS = word_set(
 
 # These close a phrase, so they often close the sentence too.
 TRAILING = word_set("inc ltd corp co llc plc gmbh etc usw a.m p.m т.д т.п др")
+
+# Names that end in a mark.
+EXCLAIMED = word_set("yahoo jeopardy wham panic joomla")
 
 CALENDAR = word_set(
     "monday tuesday wednesday thursday friday saturday sunday january february march april may "

@@ -38,6 +38,7 @@ _PASSWORD_CUE = Lazy(
     rf"|sign-[io]n)){_AS_HEAD}|{FOREIGN_PASSWORDS}"
     r"|\b(?:log(?:s|ged|ging)?|sign(?:s|ed|ing)?|gets?|got|lets? \w+) (?:in|on)(?:to)?\b"
     r"|\bunlock|\bauthenticat(?:e|ing)|basic ?auth|securestring"
+    r"|\b(?:enter|type|typing|entering) \?|\b(?:lock|protect|secur|encrypt)ed with \?"
     r"|\b(?:pdf|zip|archive|file|vault|keystore|safe)\b[^,;]{0,20} open(?:s|ed)? with"
 )
 _KEY_CUE = Lazy(
@@ -58,7 +59,7 @@ _PUBLIC_CUE = Lazy(rf"\b(?:{'|'.join(sorted(PUBLIC))})[ _-](?:key|token)")
 _NAMES = words(
     "id ids identifier uuid guid ulid commit commits hash hashes digest checksum fingerprint "
     "thumbprint etag nonce serial sha sha1 sha256 sha512 md5 public publishable uid "
-    "slug cursor revision reference ref tracking coupon promo voucher"
+    "slug cursor revision reference ref tracking coupon promo voucher gpg pgp"
 )
 _THINGS = words(
     "version build release ticket class file folder document image tag branch job run trace span "
@@ -104,6 +105,7 @@ def find(text: str, found: Findings) -> None:
 
 
 def _is_credential(value: str, shape: Shape, before: str, after: str) -> bool:
+    # The question mark stands for the value.
     cue = _cue(f"{before}? {after}")
     if cue < _NEEDED[shape]:
         return False

@@ -120,6 +120,6 @@ def _is_named_after(label: Label, before: str) -> bool:
     if label not in (Label.PASSWORD, Label.TOKEN) or not holds_any(before, (" is ", " as ")):
         return False
     match = _NAMED_AFTER.re.search(before)
-    if not match or (label is Label.PASSWORD and "-" in match[1]):
+    if not match or (label is Label.PASSWORD and "-" in match[1] and not match[1][-1].isdigit()):
         return False
     return judge(label, Tie.BESIDE, match[1]) is Verdict.SECRET

@@ -11,6 +11,7 @@ _UUID = Lazy(UUID)
 _PREFIXED = Lazy(r"((?:[a-z][a-z0-9]{0,15}[_-]){1,4})([A-Za-z0-9]{10,})")
 _ONE_CASE = Lazy(r"[a-z0-9]+|[A-Z0-9]+")
 _PATH = Lazy(r"(?:[~.]*/)?[a-z]{3,}/.*|.*\.[a-z]{2,4}")
+_UNBROKEN = Lazy(r"[A-Za-z0-9+/]{10}")
 _TOKEN = Lazy(r"[A-Za-z0-9+/_.~-]{10,}")
 # Most mixed-case words are plain identifiers, which need no weighing.
 _WORDS = Lazy(r"(?:[A-Z]?[a-z]{3,}+|[._/-])*+")
@@ -28,7 +29,8 @@ _NOTATION = Lazy(
     re.VERBOSE,
 )
 _WORD_AND_NUMBER = Lazy(
-    r"(?:[A-Z]?[a-z]{2,}){1,3}\d{1,6}(?:[A-Z]?[a-z]+)?|(?:[A-Z][a-z]+[._-]?){2,3}\d+"
+    r"[A-Z]?[a-z]{2,}+(?:[A-Z][a-z]{2,}+){0,2}\d{1,6}(?:[A-Z]?[a-z]+)?"
+    r"|(?:[A-Z][a-z]++[._-]?){2,3}\d+|(?:[a-z]{3,}+-){4,8}\d+"
 )
 
 _SECRET_PREFIXES = words("key apikey tok token secret sk sec pat pwd pass")
@@ -87,7 +89,8 @@ def _is_mixed(value: str) -> bool:
     both_cases = value not in (value.lower(), value.upper())
     if not both_cases or _WORDS.re.fullmatch(value):
         return False
-    return randomness(value) >= min(0.4 * len(value), 16) and is_opaque(value, shortest=10)
+    unbroken = _UNBROKEN.re.search(value) is not None
+    return unbroken and randomness(value) >= min(0.4 * len(value), 16) and is_generated(value)
 
 
 def _is_digest(value: str) -> bool:

@@ -137,6 +137,24 @@ _RULES = (
         _is_pin,
     ),
     _rule(
+        "credential_assignment",
+        "pgpass",
+        r":(?:\d{2,5}|\*)(?::[\w*-]{1,64}){2}:(\S{4,200})",
+        is_filled_in,
+    ),
+    _rule(
+        "credential_assignment",
+        "snmp",
+        r"snmp[^\n]{0,30} community ([\w!#$%&*@^-]{6,64})",
+        _is_password,
+    ),
+    _rule(
+        "credential_in_prose",
+        "app password",
+        r"app password[^\n.]{0,40}?(?: is|:) [\"']?((?:[a-z]{4} ){3}[a-z]{4})\b",
+        lambda groups: is_generated(groups.replace(" ", "-")),
+    ),
+    _rule(
         "credential_in_prose",
         "seed phrase|recovery phrase|mnemonic",
         r"(?:phrase|mnemonic)(?: is|:|=| =) ?[\"']?((?:(?!the |and |for )[a-z]{3,8} ){11}[a-z]{3})",

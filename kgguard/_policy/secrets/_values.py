@@ -102,15 +102,13 @@ def is_generated(value: str) -> bool:
     return readable < 0.7 * total
 
 
-def is_opaque(value: str, shortest: int = 12) -> bool:
+def is_opaque(value: str) -> bool:
     """Whether the value is generated, and unlike a digest or a UUID, which name public things."""
     return (
         not value.islower()
         and sum(map(str.islower, value)) >= 2
         and not _HEX_OR_UUID.re.fullmatch(value)
-        and any(
-            len(part) >= shortest and not part.isdigit() for part in _SEPARATORS.re.split(value)
-        )
+        and any(len(part) >= 12 and not part.isdigit() for part in _SEPARATORS.re.split(value))
         and is_generated(value)
     )
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from kgguard._policy.similarity.judge import Embed, Verdict, judge
+from kgguard._policy.similarity.judge import Verdict, judge
 from kgguard._policy.similarity.overlap import OverlapIndex, row_of
-from kgguard._policy.similarity.reading import read
+from kgguard._policy.similarity.pairing import Embed
+from kgguard._policy.similarity.reading import read, stored_terms
 from kgguard._policy.similarity.relation import change_between
 
 __all__ = [
@@ -28,7 +29,7 @@ __all__ = [
 FINGERPRINT_VERSION: int = 1
 
 _MOST = 5
-_SHORTLIST_OVERLAP = 0.25
+_SHORTLIST_OVERLAP = 0.2
 _NEAR = 0.5
 
 
@@ -51,7 +52,7 @@ class Comparison:
 
 def fingerprint(text: str) -> str:
     """One line to store with a rejection. It holds the text's words, so erase it with the text."""
-    return f"{row_of(_words(text))}|{row_of(read(text).terms)}"
+    return f"{row_of(_words(text))}|{row_of(stored_terms(text))}"
 
 
 def _words(text: str) -> set[str]:
@@ -83,11 +84,15 @@ class Rejections:
         """Compare a text with every rejection. From a threshold of 1 up, only the floor matches."""
         if not self._keys:
             return Comparison((), ())
-        words, reading = _words(text), read(text)
+        words = _words(text)
         floor = islice(self._by_words.best(words, threshold), _MOST)
-        shortlist = islice(self._by_terms.best(reading.terms, _SHORTLIST_OVERLAP), _MOST)
+        shortlist = islice(self._by_terms.best(stored_terms(text), _SHORTLIST_OVERLAP), _MOST)
+        positions = dict.fromkeys([*floor, *shortlist])
+        if not positions:
+            return Comparison((), ())
+        reading = read(text)
         matches, near = [], []
-        for position in dict.fromkeys([*floor, *shortlist]):
+        for position in positions:
             key = self._keys[position]
             overlap = self._by_words.overlap(words, position)
             verdict, score = judge(self._reading(key), reading, self._embed)

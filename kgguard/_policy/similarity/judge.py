@@ -1,28 +1,23 @@
-"""Decides whether one text rewords another, corrects it, or says something else."""
+"""Decides whether one text rewords another, corrects it, or says something else.
+
+A correction tends to keep the sentence and change one part of it, where a rewording rebuilds the
+sentence. So less is asked of a pair of words in a rebuilt sentence than in a kept one.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import Enum
-from itertools import accumulate, pairwise, product
-from typing import TYPE_CHECKING, TypeAlias
+from itertools import accumulate, product
 
 from kgguard import _english as english
-from kgguard._policy.similarity import vocabulary
+from kgguard._policy.similarity import pairing, vocabulary
+from kgguard._policy.similarity.pairing import Embed, pair_off
 from kgguard._policy.similarity.reading import Reading, Term
-from kgguard._policy.similarity.roles import swaps_roles
-from kgguard._policy.similarity.thesaurus import senses
+from kgguard._policy.similarity.roles import are_converse, swaps_roles
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-Embed: TypeAlias = Callable[[Sequence[str]], "NDArray[np.float32]"]
-
-# Cosines at which two words count as one. Rewordings swap verbs far more than corrections do.
-_SAME_WORD = 0.5
-_SAME_VERB = 0.32
-_MOST_LEFTOVERS = 12
-_ENDINGS = english.word_set("ion ation ment er or al anc enc ly ally ity ibl abl ur y ag ness iv")
+# Cosines at which two words count as one.
+_SAME_IN_KEPT = 0.5
+_SAME_IN_REBUILT = 0.32
 
 
 class Verdict(Enum):
@@ -33,123 +28,80 @@ class Verdict(Enum):
 
 def judge(old: Reading, new: Reading, embed: Embed) -> tuple[Verdict, float]:
     """The verdict, and the share of the two texts' terms that have a counterpart."""
-    dropped = [term for key, term in old.terms.items() if key not in new.terms]
-    added = [term for key, term in new.terms.items() if key not in old.terms]
+    dropped, added = pairing.leftovers(old, new)
+    verdict = _verdict(old, new, dropped, added, embed)
     total = len(old.terms) + len(new.terms)
+    return verdict, 1 - (len(dropped) + len(added)) / total if total else 0.0
 
-    def score() -> float:
-        return 1 - (len(dropped) + len(added)) / total if total else 0.0
 
-    if _changes_numbers(old, new) or old.negated != new.negated:
-        return Verdict.CORRECTION, score()
-    if max(len(dropped), len(added)) > _MOST_LEFTOVERS:
-        return Verdict.UNSURE, score()
-    _join_compounds(dropped, added, new)
-    _join_compounds(added, dropped, old)
-    _pair_off(dropped, added, _same_root)
-    if any(contrast(*pair) for pair in product(dropped, added)) or swaps_roles(old, new):
-        return Verdict.CORRECTION, score()
-    _pair_off(dropped, added, _same_sense)
-    if _changes_detail(dropped, added, negated=new.negated):
-        return Verdict.CORRECTION, score()
+def _verdict(
+    old: Reading, new: Reading, dropped: list[Term], added: list[Term], embed: Embed
+) -> Verdict:
+    """Terms are taken out of `dropped` and `added` as they find a counterpart."""
+    too_many = max(len(dropped), len(added)) > pairing.MOST_LEFTOVERS
+    if _changes_numbers(old, new):
+        return Verdict.CORRECTION
+    if old.negated != new.negated and (too_many or not _cancel(dropped, added, pairing.opposite)):
+        return Verdict.CORRECTION
+    if too_many:
+        return Verdict.UNSURE
+    if are_converse(old, new):
+        _cancel(dropped, added, lambda *pair: {term.key for term in pair} in vocabulary.CONVERSES)
+    if any(pairing.contrast(*pair) for pair in product(dropped, added)) or swaps_roles(old, new):
+        return Verdict.CORRECTION
+    pair_off(dropped, added, pairing.same_sense)
+    if _changes_detail(old, new, dropped, added):
+        return Verdict.CORRECTION
+    for side in (dropped, added):
+        side[:] = [term for term in side if term.is_verb or term.key not in vocabulary.IMPLIED]
     lost, gained = _outside_asides(dropped, old), _outside_asides(added, new)
     if _substitutes(lost, gained):
-        _pair_off(dropped, added, _by_meaning(lost + gained, embed))
+        _pair_by_meaning(old, new, dropped, added, embed)
         lost, gained = _outside_asides(dropped, old), _outside_asides(added, new)
         if _substitutes(lost, gained):
-            return Verdict.CORRECTION, score()
+            return Verdict.CORRECTION
     if not all(map(is_light, lost + gained)):
         # An aside is padding only around a claim that is otherwise whole.
         lost, gained = dropped, added
     shared = len(old.terms) - len(dropped)
     cost = sum(_cost(term, old) for term in lost) + sum(_cost(term, new) for term in gained)
-    enough = shared >= 2 or (shared == 1 and total == 2)
-    return Verdict.REWORDING if enough and cost <= shared else Verdict.UNSURE, score()
+    enough = shared >= 2 or shared == len(old.terms) == len(new.terms) == 1
+    return Verdict.REWORDING if enough and cost <= shared else Verdict.UNSURE
 
 
-def unmatched(old: Reading, new: Reading) -> tuple[list[Term], list[Term]]:
-    """Each text's terms that the other has in no spelling or listed synonym, in order."""
-    dropped = [term for key, term in old.terms.items() if key not in new.terms]
-    added = [term for key, term in new.terms.items() if key not in old.terms]
-    if max(len(dropped), len(added)) <= _MOST_LEFTOVERS:
-        _join_compounds(dropped, added, new)
-        _join_compounds(added, dropped, old)
-        _pair_off(dropped, added, _same_root)
-        _pair_off(dropped, added, _same_sense)
-    return dropped, added
-
-
-def _pair_off(dropped: list[Term], added: list[Term], same: Callable[[Term, Term], bool]) -> None:
-    for old, new in product(dropped[:], added[:]):
-        if old in dropped and new in added and not contrast(old, new) and same(old, new):
+def _cancel(dropped: list[Term], added: list[Term], undo: Callable[[Term, Term], bool]) -> bool:
+    """Take out one pair of contrary words, such as "open" and the "closed" of "not closed"."""
+    for old, new in product(dropped, added):
+        if undo(old, new):
             dropped.remove(old)
             added.remove(new)
-
-
-def _join_compounds(whole: list[Term], parts: list[Term], reading: Reading) -> None:
-    """Pair "datacenter" with "data center", and "MFA" with "multi-factor authentication"."""
-    for term in whole[:]:
-        runs: list[tuple[str, ...]] = [
-            pair for pair in pairwise(reading.tokens) if _is_compound(term.word, pair)
-        ]
-        if term.is_name and 1 < len(term.word) < 6:
-            start = "".join(token[0] for token in reading.tokens).find(term.word)
-            spelled = reading.tokens[start : start + len(term.word)] if start >= 0 else ()
-            if sum(part.word in spelled for part in parts) >= 2:
-                runs.append(spelled)
-        if runs:
-            whole.remove(term)
-            parts[:] = [part for part in parts if part.word not in runs[0]]
-
-
-def _is_compound(word: str, pair: tuple[str, ...]) -> bool:
-    return word.startswith(pair[0]) and english.stem("".join(pair)) == english.stem(word)
-
-
-def contrast(old: Term, new: Term) -> bool:
-    if any(old.key in group and new.key in group for group in vocabulary.CONTRASTS):
-        return True
-    short, long = sorted((old.key, new.key), key=len)
-    return long.removesuffix(short) in ("un", "in", "im", "dis", "de", "non", "a", "anti")
-
-
-def _same_root(old: Term, new: Term) -> bool:
-    """Whether the words differ only by an ending, or by a slip of the finger."""
-    if old.is_number or new.is_number or (old.is_name and new.is_name):
-        return False
-    short, long = sorted((english.stem(old.word), english.stem(new.word)), key=len)
-    common = next((at for at, char in enumerate(short) if char != long[at]), len(short))
-    if common > 3 and not long.isascii():
-        return len(short) - common < 3
-    if common > 2 and len(short) - common < 2 and len(short) > 3:
-        ending = long[common:]
-        if ending in _ENDINGS or ending.removeprefix(short[-1]) in _ENDINGS:
             return True
-    if len(short) < 6 or common < 2:
-        return False
-    transposed = long[common : common + 2][::-1] + long[common + 2 :]
-    return short[common:] in (long[common + 1 :], transposed)
+    return False
 
 
-def _same_sense(old: Term, new: Term) -> bool:
-    if old.is_name and new.is_name:
-        return False
-    was, now = (senses(term.key, english.stem(term.word)) for term in (old, new))
-    return not was.isdisjoint(now)
+def _pair_by_meaning(
+    old: Reading, new: Reading, dropped: list[Term], added: list[Term], embed: Embed
+) -> None:
+    # The model takes as long to load as a whole command, so it is spared texts too far apart.
+    weighty = [term for term in dropped + added if not is_light(term)]
+    shared = len(old.terms) - len(dropped)
+    if len(weighty) > 2 * shared or any(term.is_name for term in weighty):
+        return
+    words = [term for term in dropped if not old.is_named(term)]
+    words += [term for term in added if not new.is_named(term)]
+    least = _SAME_IN_KEPT if max(_changed_span(old, new)) <= 2 else _SAME_IN_REBUILT
+    pair_off(dropped, added, pairing.by_meaning(words, embed, least))
 
 
-def _by_meaning(terms: list[Term], embed: Embed) -> Callable[[Term, Term], bool]:
-    # The vectors know English words; names and other scripts are near for the wrong reasons.
-    words = sorted({term.word for term in terms if term.word.isascii() and not term.is_name})
-    vectors = dict(zip(words, embed(words), strict=True)) if len(words) > 1 else {}
-
-    def same(old: Term, new: Term) -> bool:
-        if old.word not in vectors or new.word not in vectors:
-            return False
-        needed = _SAME_VERB if old.is_verb and new.is_verb else _SAME_WORD
-        return float(vectors[old.word] @ vectors[new.word]) >= needed
-
-    return same
+def _changed_span(old: Reading, new: Reading) -> tuple[int, int]:
+    """How many tokens each text has between the start and the end that the two share."""
+    shortest = min(len(old.tokens), len(new.tokens))
+    head, tail = (
+        next((at for at in range(shortest) if was[at] != now[at]), shortest)
+        for was, now in ((old.tokens, new.tokens), (old.tokens[::-1], new.tokens[::-1]))
+    )
+    kept = min(head + tail, shortest)
+    return len(old.tokens) - kept, len(new.tokens) - kept
 
 
 def _changes_numbers(old: Reading, new: Reading) -> bool:
@@ -162,12 +114,14 @@ def _changes_numbers(old: Reading, new: Reading) -> bool:
     return bool(lost and gained) or bool((was.keys() ^ now.keys()) - {"1"})
 
 
-def _changes_detail(dropped: list[Term], added: list[Term], *, negated: bool) -> bool:
+def _changes_detail(old: Reading, new: Reading, dropped: list[Term], added: list[Term]) -> bool:
     if any(term.is_name for term in dropped) and any(term.is_name for term in added):
         return True
     qualifiers = vocabulary.QUALIFIERS.intersection(term.key for term in dropped + added)
+    if min(_changed_span(old, new)) > 1:
+        return bool(qualifiers - vocabulary.IMPLIED)
     # "Cannot reach" and "does not reach" are one claim; "can reach" and "reaches" are two.
-    return bool(qualifiers - {"allow"} if negated else qualifiers)
+    return bool(qualifiers - {"allow"} if new.negated else qualifiers)
 
 
 def _outside_asides(leftovers: list[Term], reading: Reading) -> list[Term]:
@@ -202,5 +156,7 @@ def _substitutes(dropped: list[Term], added: list[Term]) -> bool:
         light = is_light(old) + is_light(new)
         verbs = old.is_verb + new.is_verb
         if not light or (not verbs and old.role == new.role):
+            return True
+        if light == 1 and verbs == 2 and vocabulary.VAGUE_VERBS.isdisjoint((old.key, new.key)):
             return True
     return False

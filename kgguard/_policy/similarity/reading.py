@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kgguard import _english as english
 from kgguard._policy.similarity import vocabulary
+from kgguard._policy.similarity.idioms import plainer
 from kgguard._policy.similarity.normalise import standardise, unmask
 
 _HAN = "\u3400-\u9fff"
@@ -24,6 +25,7 @@ _HAN_SYNONYMS = {
     )
     for word in group.split("/")[1:]
 }
+_NEGATIONS = vocabulary.NEGATIONS | {"ません", "ない", "なかった"}
 _ROLE_MARKS = english.PREPOSITIONS | {"由", "被"}
 _NOT_A_PREFIX = ("under", "uni", "unless", "until", "unlock", "uninstall", "unload", "unpack")
 
@@ -50,25 +52,53 @@ class Reading:
     terms: dict[str, Term]
     negated: bool
 
+    def is_named(self, term: Term) -> bool:
+        """A capital says nothing of the first word, so that is a name if it is a bare subject."""
+        if term.is_name or term.position or len(self.tokens) < 2:
+            return term.is_name
+        following = self.tokens[1]
+        singular = following.endswith("s") or english.is_past(following)
+        return following in ("is", "was", "has", "s") or any(
+            other.position == 1 and (other.is_name or (other.is_verb and singular))
+            for other in self.terms.values()
+        )
+
 
 def read(text: str) -> Reading:
     plain = unmask(text)
+    return _reading(plainer(_tokens(plain)), _names(plain))
+
+
+def stored_terms(text: str) -> set[str]:
+    """The terms as fingerprints hold them, with idioms left as they are."""
+    plain = unmask(text)
     names = _names(plain)
+    return {_key(word)[0] for word in _tokens(plain) if _is_term(word, names)}
+
+
+def _tokens(plain: str) -> list[str]:
     standard = re.sub(r"[;()—]|: | -+ ", " , ", standardise(plain))
     if not standard.isascii():
         for word, synonym in _HAN_SYNONYMS.items():
             standard = standard.replace(word, synonym)
-    tokens = re.findall(_TOKEN, standard)
+    return re.findall(_TOKEN, standard)
+
+
+def _is_term(word: str, names: set[str]) -> bool:
+    if word in _NEGATIONS:
+        return False
+    skipped = word in vocabulary.STOP_WORDS or word in _HAN_GRAMMAR or word == ","
+    # "Zone A" and "zone B" differ by a word that is otherwise an article.
+    return not skipped or (word in names and len(word) < 3)
+
+
+def _reading(tokens: list[str], names: set[str]) -> Reading:
     verb = _content_verb(tokens)
     terms: dict[str, Term] = {}
     negations = 0
     for index, (word, role) in enumerate(zip(tokens, _roles(tokens, verb), strict=True)):
-        if word in vocabulary.NEGATIONS or word in ("ません", "ない", "なかった"):
-            negations += 1
-            continue
-        # "Zone A" and "zone B" differ by a word that is otherwise an article.
-        skipped = word in vocabulary.STOP_WORDS or word in _HAN_GRAMMAR or word == ","
-        if skipped and not (word in names and len(word) < 3):
+        negations += word in _NEGATIONS
+        if not _is_term(word, names):
             continue
         key, negative = _key(word)
         negations += negative

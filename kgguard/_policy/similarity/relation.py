@@ -6,8 +6,8 @@ with one thing changed, since two changes usually make a statement about somethi
 
 from typing import Literal
 
-from kgguard import _english as english
-from kgguard._policy.similarity.judge import Embed, Verdict, contrast, is_light, judge, unmatched
+from kgguard._policy.similarity.judge import Verdict, is_light, judge
+from kgguard._policy.similarity.pairing import Embed, contrast, unmatched
 from kgguard._policy.similarity.reading import Reading, Term
 from kgguard._policy.similarity.roles import swaps_roles
 
@@ -54,7 +54,7 @@ def _replacement(
 ) -> Change | None:
     def values(terms: list[Term], others: list[Term], reading: Reading) -> bool:
         return all(
-            term.is_number or _is_name(term, reading) or any(contrast(term, o) for o in others)
+            term.is_number or reading.is_named(term) or any(contrast(term, o) for o in others)
             for term in terms
         )
 
@@ -84,23 +84,3 @@ def _is_one_phrase(terms: list[Term], reading: Reading) -> bool:
     first, last = terms[0].position, terms[-1].position
     between = (t for t in reading.terms.values() if first < t.position < last and t not in terms)
     return all(term.is_name for term in between)
-
-
-def _is_name(term: Term, reading: Reading) -> bool:
-    """A capital says nothing of the first word, so that is a name if it is a bare subject."""
-    if term.position or len(reading.tokens) < 2:
-        return term.is_name
-    following = reading.tokens[1]
-    return (
-        term.is_name
-        or following in ("is", "was", "has", "s")
-        or any(
-            other.position == 1
-            and (other.is_name or (other.is_verb and _agrees_with_one(following)))
-            for other in reading.terms.values()
-        )
-    )
-
-
-def _agrees_with_one(verb: str) -> bool:
-    return verb.endswith("s") or english.is_past(verb)

@@ -7,6 +7,11 @@ from kgguard._policy.similarity.reading import Reading
 
 _MOST_EXCHANGED = 30
 _SYMMETRIC = english.BE | english.ARTICLES | english.word_set(", and or und et y и 和 与 是")
+# These hold both ways round.
+_MUTUAL = english.word_set("married equals borders adjacent sibling merged partners partnered met")
+_OPENS_A_PHRASE = english.PREPOSITIONS | english.word_set(
+    "every jeden jede jedes am im um seit en dans chaque cada ogni em в на"
+)
 
 
 def swaps_roles(old: Reading, new: Reading) -> bool:
@@ -20,7 +25,15 @@ def swaps_roles(old: Reading, new: Reading) -> bool:
         for key, term in old.terms.items()
     )
     verbless = not any(term.is_verb for term in (*old.terms.values(), *new.terms.values()))
-    if (same_verb or verbless) and any(was != now and (now, was) in moves for was, now in moves):
+    if verbless:
+        # "X has a rate of Y" and "X's rate is Y" only seem to exchange them.
+        moves = {move for move in moves if "of" not in move}
+    mutual = not _MUTUAL.isdisjoint(old.tokens)
+    if (
+        (same_verb or verbless)
+        and not mutual
+        and any(was != now and (now, was) in moves for was, now in moves)
+    ):
         return True
     infinitive = any(
         word == "to" and english.is_verb(following)
@@ -28,7 +41,15 @@ def swaps_roles(old: Reading, new: Reading) -> bool:
     )
     if same_verb and not infinitive and moves & {("from", "to"), ("to", "from")}:
         return True
-    return _moves_numbers(old, new) or _exchanges_spans(old.tokens, new.tokens)
+    return _moves_numbers(old, new) or (not mutual and _exchanges_spans(old.tokens, new.tokens))
+
+
+def are_converse(old: Reading, new: Reading) -> bool:
+    """Whether one text's receiver is the other's subject, as in "sent to X" and "X receives"."""
+    moves = (
+        {term.role, new.terms[key].role} for key, term in old.terms.items() if key in new.terms
+    )
+    return {"to", "agent"} in moves
 
 
 def _moves_numbers(old: Reading, new: Reading) -> bool:
@@ -63,6 +84,6 @@ def _exchanges_spans(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
     ]
     # A phrase that moves with its own preposition keeps its role.
     return bool(splits) and not any(
-        _SYMMETRIC.issuperset(middle) or {first[0], last[0]} & english.PREPOSITIONS
+        _SYMMETRIC.issuperset(middle) or {first[0], last[0]} & _OPENS_A_PHRASE
         for first, middle, last in splits
     )

@@ -1,7 +1,8 @@
 """English words that a rewording may swap, add or drop, and words that it may not.
 
 The lists are model-written. Embeddings cannot stand in for them: they put a word as near to
-its opposite as to its synonym. Fingerprints depend on them; see `FINGERPRINT_VERSION`.
+its opposite as to its synonym. Fingerprints depend on the lists before `LIGHT`; see
+`FINGERPRINT_VERSION`.
 """
 
 from kgguard._english import stem, word_set
@@ -139,7 +140,17 @@ LIGHT = _stems(
     "perform carry conduct provide receive suffer experience valid available cost employ within "
     "know note remember reminder confirm say seem appear fact thing one single full entire own "
     "member person responsible work serve act contain department city year day find basis old "
-    "date mean put rate level operate point moment"
+    "date mean put rate level operate point moment do done give bring see undergo feature boast "
+    "consist offer interval duration length home location value figure way kind type form case "
+    "matter role position post status state capacity ability able source subject piece unit item "
+    "whole overall official worth involve become continue stand turn reach language software user "
+    "instance region project age mark range span"
+)
+
+# These verbs say so little that they can stand for any other.
+VAGUE_VERBS = _stems(
+    "take go come make do done use run give provide put happen occur perform carry conduct "
+    "undergo work serve act operate store host receive set bring see become remain stay sit"
 )
 
 # To add or drop one of these changes what is claimed.
@@ -148,6 +159,22 @@ QUALIFIERS = _stems(
     "partly partially sometimes rarely formerly previously former previous next allow must "
     "should might stop almost half outside against off"
 )
+
+# These are often implied by other wording: "expires after an hour", "has an hour's expiry".
+IMPLIED = _stems("allow must should maximum minimum after before until next off")
+
+# To deny one word of a pair is to claim the other.
+_OPPOSITES = (
+    "open/close public/private online/offline accept/reject accept/refuse approve/reject "
+    "pass/fail succeed/fail work/fail work/break present/absent true/false free/pay free/charge "
+    "free/cost manual/automatic manually/automatically internal/external permanent/temporary "
+    "store/delete available/down support/drop contain/omit show/hide visible/hide remember/forget "
+    "same/different punctual/late alive/dead stay/leave comply/violate use/avoid allow/prevent "
+    "allow/reject"
+)
+OPPOSITES = frozenset(_stems(pair.replace("/", " ")) for pair in _OPPOSITES.split())
+# One act, seen from its two ends.
+CONVERSES = frozenset(map(_stems, ("send receive", "sell buy", "lend borrow", "export import")))
 
 # Two words of one group are alternatives, however near their vectors are.
 _CONTRASTS = (
