@@ -47,6 +47,8 @@ def of_lists(result: Json, *keys: str, finish: Callable[[Json], Json] = dict) ->
 def size(result: Json) -> int:
     """Its length as one line of JSON, with unseen characters escaped as `kg` prints them."""
     text = json.dumps(result, ensure_ascii=False)
+    if text.isascii() and "\x7f" not in text:
+        return len(text)
     unseen = (char for char in _BEYOND_ASCII.findall(text) if is_hidden(char))
     return len(text) + sum(5 if ord(char) <= 0xFFFF else 11 for char in unseen)
 

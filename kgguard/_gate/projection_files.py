@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from kgguard._gate.positions import every_group, seq_of, wanted_position
 from kgguard._graph import deadline
-from kgguard._graph.damage import ProjectionDamaged, unavailable
+from kgguard._graph.damage import Behind, ProjectionDamaged, unavailable
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.embedding import Embedding, in_use
 from kgguard._graph.layout import graph_path
@@ -90,8 +90,8 @@ class FileProjections:
             embedder = self._embedding.of(graph_path(self._config, group))
             return self._index(group, embedder if keyword else in_use(embedder))
 
-        def read(index: "SearchIndex") -> list[tuple[float, str]]:
-            hits = index.search(kind, query, limit, keyword_only=keyword, embedded=embedded)
+        def read(index: "SearchIndex", at: str | None) -> list[tuple[float, str]]:
+            hits = index.search(kind, query, limit, keyword_only=keyword, embedded=embedded, at=at)
             return [(hit.score, hit.uuid) for hit in hits]
 
         return self._reading(opened, wanted, read, [group], None)
@@ -99,37 +99,40 @@ class FileProjections:
     def distances(self, view: View, center: str, group: str) -> dict[str, int]:
         graph, groups = next(each for each in self.graphs(every_group(view)) if group in each[1])
         wanted = wanted_position(view, groups)
-        return self._reading(
-            lambda: graph, wanted, lambda it: it.distances(center, group), groups, graph
-        )
+
+        def read(it: "LadybugGraph", at: str | None) -> dict[str, int]:
+            if at is None or it.position() == at:
+                found = it.distances(center, group)
+                # One that was being made afresh meanwhile gives a short answer, not an error.
+                if at is None or it.position() == at:
+                    return found
+            raise Behind
+
+        return self._reading(lambda: graph, wanted, read, groups, graph)
 
     def _reading(
         self,
         opened: Callable[[], P],
         wanted: str,
-        read: Callable[[P], T],
+        read: Callable[[P, str | None], T],
         groups: Sequence[str],
         graph: "LadybugGraph | None",
     ) -> T:
         projection = opened()
         with deadline.within(self._config.graph.query_timeout_seconds):
-            with suppress(ProjectionDamaged):
-                if projection.position() == wanted:
-                    found = read(projection)
-                    # One that was being made afresh meanwhile gives a short answer, not an error.
-                    if projection.position() == wanted:
-                        return found
+            with suppress(Behind, ProjectionDamaged):
+                return read(projection, wanted)
             # Read under the lock too, so that a second healer cannot empty it first.
             with self._lock_to_read():
                 # The writer that held the lock may have changed the embedder.
                 projection = opened()
                 try:
                     self._catch_up(groups, graph)
-                    return read(projection)
+                    return read(projection, None)
                 except ProjectionDamaged:
                     projection.clear()
                     self._catch_up(groups, graph)
-                    return read(projection)
+                    return read(projection, None)
 
     @contextmanager
     def _lock_to_read(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The two ways in which a projection fails: its files are bad, or the machine is."""
+"""The ways in which a projection fails: it is behind, its files are bad, or the machine is."""
 
 import errno
 from collections.abc import Iterator
@@ -22,6 +22,10 @@ class ProjectionDamaged(Failed):
     """A graph or index file is corrupt, or is not ours. Clearing and rebuilding it cures that."""
 
     default_code = "projection_damaged"
+
+
+class Behind(Exception):
+    """A projection is not at the position that a reader needs. Catching up cures that."""
 
 
 def damaged(projection: str) -> ProjectionDamaged:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kgguard._graph.damage import damaged
+from kgguard._graph.damage import Behind, damaged
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.fingerprint import split_tag
 from kgguard._graph.index_file import NAME, IndexFile
@@ -99,10 +99,12 @@ class SearchIndex:
         *,
         keyword_only: bool = False,
         embedded: Embedded | None = None,
+        at: str | None = None,
     ) -> list[Hit]:
         """The best records first, ties by UUID. Scores are positive.
 
-        Searches that share `embedded` call the embedder once for a query.
+        Searches that share `embedded` call the embedder once for a query. Given `at`, it raises
+        `Behind` unless that is its position.
         """
         words = query_words(query)
         if not words or limit < 1:
@@ -113,6 +115,8 @@ class SearchIndex:
         vector = None if keyword_only else embedded[query]
         with self._file.reading() as db:
             stamp = self._stamp(db)
+            if at is not None and at != (stamp and stamp.position):
+                raise Behind
             if db is None or stamp is None:
                 return []
             facts, entities = self._tables(db)

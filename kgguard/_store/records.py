@@ -86,7 +86,15 @@ class Records(Lookups):
         )
         if row is None or row[0] not in groups:
             return None
-        return self._account(uuid, row[0], row[1], row[2], row[3], ())
+        # The signed digest of the marks changes with every ending, replacement and erasure.
+        proved, name = self._view.head.proved, (self._view.head.marks, uuid, *row)
+        known: Accounted | None = proved.get(name)
+        if known is None:
+            known = self._account(uuid, row[0], row[1], row[2], row[3], ())
+            # `_part` has judged whether it is small enough to keep.
+            if (known.by.proposal.seq, known.item) in proved:
+                proved.keep(name, known)
+        return known
 
     def _account(
         self, uuid: str, group: str, applied: int, index: int, first: int, items: Sequence[Item]

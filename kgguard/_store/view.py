@@ -47,7 +47,7 @@ class Proved(dict[Any, Any]):
     """Things already proved in this log. It only grows, so they stay true; memory is bounded."""
 
     def keep(self, key: Any, value: Any) -> None:
-        if len(self) > 20_000:
+        if len(self) > 40_000:
             self.clear()
         self[key] = value
 
