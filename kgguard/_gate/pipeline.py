@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from kgguard._gate.admit import admit
 from kgguard._gate.call import Call
@@ -13,13 +14,14 @@ from kgguard._gate.registry import Json, Operation, Outcome, operations
 from kgguard._gate.requests import Request
 from kgguard._gate.scope import Reach, named_groups
 from kgguard._gate.site import Site
-from kgguard._gate.token_hashes import digest_of
-from kgguard._gate.token_identity import Bearers
 from kgguard._store.ledger import Stale
 from kgguard._store.view import View
 from kgguard.audit._entry import INVALID_NAME, Entry
 from kgguard.audit._roster import RuleBroken
 from kgguard.errors import Denied, Failed, InvalidInput, KgguardError, LogUnwritable
+
+if TYPE_CHECKING:
+    from kgguard._gate.token_identity import Bearers
 
 # No principal can have this name.
 SERVER = "<server>"
@@ -46,18 +48,26 @@ class Gate:
         self._via = via
         self._use_only_key = use_only_key
         self._operations = operations()
-        self.bearers = Bearers(site)
         self._token_digest: str | None = None
 
     @property
     def via(self) -> str:
         return self._via
 
+    @cached_property
+    def bearers(self) -> "Bearers":
+        from kgguard._gate.token_identity import Bearers
+
+        return Bearers(self.site)
+
     def require_session(self, operation: str) -> None:
         """For work outside the pipeline. Whoever opened the workspace can read its files anyway."""
 
     def with_token(self, token: str) -> "Gate":
+        from kgguard._gate.token_hashes import digest_of
+
         gate = copy(self)
+        gate.bearers = self.bearers
         gate._via, gate._token_digest = "http", digest_of(token) if token else None
         return gate
 

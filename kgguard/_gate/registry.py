@@ -95,6 +95,7 @@ _FAMILIES = (
     "doctor_retrieval",
     "backups",
 )
+_LOOK_FIRST = {"ask": "reading", "search_memory_facts": "tools"}
 _DECLARED: dict[str, Operation] = {}
 
 
@@ -115,7 +116,7 @@ class _Registry(Mapping[str, Operation]):
     """Imports families only until it finds the one asked for, so the busiest come first."""
 
     def __getitem__(self, name: str) -> Operation:
-        for family in _FAMILIES:
+        for family in (_LOOK_FIRST.get(name, _FAMILIES[0]), *_FAMILIES):
             if name in _DECLARED:
                 break
             import_module(f"kgguard._gate.{family}")

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import orjson
 from tokenizers import CompiledTokenizer, Tokenizer
 
 # Past these, in all, the whole tokenizer is the cheaper one.
@@ -55,19 +56,19 @@ class BuiltinTokenizer:
     """Safe to share between threads."""
 
     def __init__(self, path: Path) -> None:
-        self._definition = path.read_text("utf-8")
+        self._definition = path.read_bytes()
         self._lock = threading.Lock()
         self._whole: CompiledTokenizer | None = None
         self._calls = self._chars = 0
 
     @cached_property
     def _vocabulary(self) -> _Vocabulary:
-        return _Vocabulary(json.loads(self._definition))
+        return _Vocabulary(orjson.loads(self._definition))
 
     def whole(self) -> CompiledTokenizer:
         with self._lock:
             if self._whole is None:
-                self._whole = Tokenizer.from_str(self._definition).compile()
+                self._whole = Tokenizer.from_str(self._definition.decode()).compile()
                 self.__dict__.pop("_vocabulary", None)
             return self._whole
 

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
@@ -55,6 +54,8 @@ def check(who: str) -> None:
 
 def bounded(work: Callable[[], T], who: str) -> T:
     """Stop waiting at the deadline for work that cannot be interrupted, such as a download."""
+    from concurrent.futures import Future
+
     if _END.get() is None:
         return work()
     check(who)

@@ -1,5 +1,6 @@
 """The `kg` command and its aliases."""
 
+import os
 import sys
 
 from kgguard.cli import _collector
@@ -9,6 +10,8 @@ __all__: list[str] = []
 
 def _run(*first_words: str) -> None:
     _collector.for_a_command()
+    # Looking for plugins reads every installed package, and one would be shown callers' text.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from kgguard.cli._app import run
 
     run([*first_words, *sys.argv[1:]])

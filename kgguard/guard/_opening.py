@@ -1,6 +1,7 @@
 """Opening a workspace, or a link to the service that holds it, and closing it."""
 
 import os
+import threading
 from collections.abc import Callable, Mapping
 from copy import copy
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -28,11 +29,27 @@ def host_only() -> InvalidInput:
     return wire.host_only()
 
 
+class _LazyLobby:
+    """The one lobby of a guard and its copies. Few commands need it, and it is slow to import."""
+
+    def __init__(self, gate: "Gate") -> None:
+        self._gate = gate
+        self._making = threading.Lock()
+        self.made: Lobby | None = None
+
+    def get(self) -> "Lobby":
+        from kgguard._gate.passkey_sessions import Lobby
+
+        with self._making:
+            self.made = self.made or Lobby(self._gate)
+            return self.made
+
+
 class _Opened(NamedTuple):
     """A workspace that this process holds."""
 
     gate: "Gate"
-    lobby: "Lobby"
+    lobby: _LazyLobby
 
 
 class Opening:
@@ -62,10 +79,10 @@ class Opening:
                 raise host_only()
             self._client = client.Client(self.config, env, passphrases, claimed, via, use_only_key)
             return
-        from kgguard._gate import passkey_sessions, pipeline, site
+        from kgguard._gate import pipeline, site
 
         gate = pipeline.Gate(site.Site(self.config, env, passphrases), claimed, via, use_only_key)
-        self._opened = _Opened(gate, passkey_sessions.Lobby(gate))
+        self._opened = _Opened(gate, _LazyLobby(gate))
 
     def _here(self) -> _Opened:
         """Whatever needs the workspace itself is thereby refused to a service's client."""
@@ -83,18 +100,19 @@ class Opening:
 
     @property
     def _lobby(self) -> "Lobby":
-        return self._here().lobby
+        return self._here().lobby.get()
 
     def _through(self, gate: "Gate") -> Self:
         guard = copy(self)
-        guard._opened = _Opened(gate, self._lobby)
+        guard._opened = self._here()._replace(gate=gate)
         return guard
 
     def close(self) -> None:
         if self._client:
             self._client.close()
             return
-        self._lobby.close()
+        if lobby := self._here().lobby.made:
+            lobby.close()
         self._site.close()
 
     def __enter__(self) -> Self:
