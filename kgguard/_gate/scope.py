@@ -7,7 +7,7 @@ from typing import Any
 
 from kgguard._gate.registry import Operation
 from kgguard._limits import GROUPS
-from kgguard.audit._changes import EVERY_GROUP, Role
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, Role
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied, InvalidInput
 
@@ -57,12 +57,15 @@ class Reach:
             return None
         known = next((group for group in beyond if self.roles.get(group)), None)
         where = known or ("that group" if beyond else "any group")
-        return Denied(
-            f"{self.name} lacks the {' or '.join(needs)} role in {where}; name another "
-            f"principal with --as, or have an admin run `kg principal add {self.name} "
-            f"--role {needs[0]} --group {known or 'GROUP'}`",
-            code="no_role",
-        )
+        fix = "name another principal with --as"
+        # Anyone on the machine is `local`, so we do not advise giving it more than it starts with.
+        if self.name != LOCAL or needs[0] in ("reader", "proposer"):
+            fix += (
+                f", or have an admin run `kg principal add {self.name} --role {needs[0]} "
+                f"--group {known or 'GROUP'}`"
+            )
+        lacks = f"{self.name} lacks the {' or '.join(needs)} role in {where}"
+        return Denied(f"{lacks}; {fix}", code="no_role")
 
     def require_known(self, named: Sequence[str], configured: Sequence[str]) -> None:
         for group in named:

@@ -160,3 +160,11 @@ def test_small_order_and_reused_keys_are_refused(world):
             2,
             lambda: world.ada.principal_add("bo", roles=["approver"], groups="*", public_key=file),
         )
+
+
+def test_a_refusal_never_advises_giving_local_more_than_reading_and_proposing(world):
+    world.enrol("bo", "reader")
+    for words in (["export"], ["key", "rotate", "--log"], ["audit", "log"]):
+        said = world.kg(*words).refusal["error"]
+        assert "--as" in said and "principal add" not in said
+    assert "principal add bo --role operator" in world.kg("export", "--as", "bo").refusal["error"]
