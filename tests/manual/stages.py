@@ -40,9 +40,7 @@ def _(world, fact, stack):
 
 @stage("erasure.md")
 def _(world, fact, stack):
-    # bo's key is on the same machine only for the test's sake, so ada must be named.
     world.enrol("bo", "approver")
-    world.env["KGGUARD_PRINCIPAL"] = "ada"
     return {"FACT_UUID": fact, "PROPOSAL": "$(kg pending | grep -o 'proposal-[0-9a-f]*')"}
 
 
