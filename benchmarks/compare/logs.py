@@ -93,7 +93,10 @@ def append_many(run: Run) -> Iterator[Figure]:
         ]
         ours, theirs = in_turns(sides, rounds)
         require(peer.ask("verify", True)["entries"] == total, "attestari lost entries")
-    work, note = f"signed appends, {CALLERS} callers", "attestari chains entries, and signs none"
+    with attestari(run.folder() / "attestari.db", _payloads(run)) as peer:
+        documented = peer.ask("remember", run.sizes.appends)
+    work = f"signed appends, {CALLERS} callers"
+    note = f"attestari's store signs nothing; by Memory.add, one caller: {documented:,.0f} /s"
     yield Figure(work, "/s", ours, theirs, ATTESTARI.name, "speed", 8, note)
 
 

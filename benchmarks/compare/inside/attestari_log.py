@@ -40,6 +40,13 @@ class Log:
             list(pool.map(self._add, [each] * callers))
         return callers * each / (time.perf_counter() - start)
 
+    def remember(self, count: int) -> float:
+        """Calls a second of the documented `Memory.add`, which also looks for facts."""
+        start = time.perf_counter()
+        for _ in range(count):
+            self._memory.add(next(self._payloads), agent_id="a")
+        return count / (time.perf_counter() - start)
+
     def verify(self, deep: bool) -> dict[str, float]:
         start = time.perf_counter()
         report = self._memory.verify_audit(deep=deep)
