@@ -72,7 +72,7 @@ def _find(
                 call.view, group, kind, search.query, ceiling, search.keyword, embedded
             )
         )[:ceiling]
-        call.records.look_up([uuid for _, uuid, _ in hits if uuid not in accounted])
+        call.records.look_up(uuid for _, uuid, _ in hits if uuid not in accounted)
         for _, uuid, group in hits:
             if uuid not in accounted:
                 accounted[uuid] = serving.find(uuid, [group])

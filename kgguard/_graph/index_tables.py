@@ -5,6 +5,7 @@ A record keeps one slot for good; slots count from 0. `rows` has its UUID, words
 record, so that 100,000 records load in a few milliseconds and adding one rewrites one block.
 """
 
+import functools
 import json
 import sqlite3
 import zlib
@@ -43,6 +44,13 @@ def sign_bits(vectors: NDArray[np.int8]) -> NDArray[np.uint64]:
     return np.packbits(padded, axis=1).view("<u8")
 
 
+@functools.cache
+def _packing(dimensions: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [("signs", "<u8", (-(-dimensions // 64),)), ("length", "<u4"), ("ends", "<u4", (2,))]
+    )
+
+
 class Tables:
     """Reads raise ValueError or TypeError for a cell that we cannot have written."""
 
@@ -52,9 +60,7 @@ class Tables:
         self._db = connection
         self._rows, self._words, self._blocks = f"{name}_rows", f"{name}_words", f"{name}_blocks"
         self._dimensions = dimensions
-        self._packed = np.dtype(
-            [("signs", "<u8", (-(-dimensions // 64),)), ("length", "<u4"), ("ends", "<u4", (2,))]
-        )
+        self._packed = _packing(dimensions)
 
     def create(self) -> None:
         self._db.execute(

@@ -22,6 +22,7 @@ _SAMPLE_STRIDE = 16
 _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
 Scores = NDArray[np.float32]
+Uuids = NDArray[np.object_]
 
 
 class Hit(NamedTuple):
@@ -37,11 +38,11 @@ class _Rows:
         self._vectors = np.zeros((size, dimensions), np.int8)
         self._unread = np.ones(size, np.bool_)
 
-    def read(self, tables: Tables, slots: Slots) -> tuple[list[str], NDArray[np.int8]]:
+    def read(self, tables: Tables, slots: Slots) -> tuple[Uuids, NDArray[np.int8]]:
         if len(new := slots[self._unread[slots]]):
             self._uuids[new], self._vectors[new] = tables.read(new)
             self._unread[new] = False
-        return self._uuids[slots].tolist(), self._vectors[slots]
+        return self._uuids[slots], self._vectors[slots]
 
 
 class Ranker:
@@ -143,7 +144,7 @@ class Ranker:
         return differing.astype(np.float32) * slope
 
 
-def _best(scores: Scores, count: int, *, above: float) -> Slots:
+def _best(scores: Scores | NDArray[np.float64], count: int, *, above: float) -> Slots:
     """The slots of the `count` highest scores, and of all that tie with the last of them."""
     # A sample's cut-off is never above the true one, and spares sorting most of the scores.
     sample = np.sort(scores[::_SAMPLE_STRIDE])
@@ -157,12 +158,14 @@ def _best(scores: Scores, count: int, *, above: float) -> Slots:
 
 
 def _cosines(vectors: NDArray[np.int8], vector: NDArray[np.int8]) -> NDArray[np.float64]:
-    rows, query = vectors.astype(np.int32), vector.astype(np.int32)
-    squares = np.einsum("ij,ij->i", rows, rows) * float(query @ query)
-    cosines: NDArray[np.float64] = (rows @ query) / np.sqrt(np.maximum(squares, 1))
+    # Sums of whole numbers this small are exact in floating point, which is faster.
+    rows, query = vectors.astype(np.float64), vector.astype(np.float64)
+    squares = np.vecdot(rows, rows) * (query @ query)
+    cosines: NDArray[np.float64] = np.vecdot(rows, query) / np.sqrt(np.maximum(squares, 1))
     return cosines
 
 
-def _in_order(uuids: Sequence[str], scores: NDArray[np.float64], limit: int) -> list[Hit]:
-    ranked = sorted(zip((-scores).tolist(), uuids, strict=True))[:limit]
-    return [Hit(uuid, -negated) for negated, uuid in ranked if negated < 0]
+def _in_order(uuids: Uuids, scores: NDArray[np.float64], limit: int) -> list[Hit]:
+    best = _best(scores, limit, above=0)
+    ranked = sorted(zip((-scores[best]).tolist(), uuids[best].tolist(), strict=True))[:limit]
+    return [Hit(uuid, -negated) for negated, uuid in ranked]

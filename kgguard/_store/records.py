@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -71,30 +71,35 @@ class Records(Lookups):
             view.head.proved.keep(("applied", seq), known)
         return known
 
-    def look_up(self, uuids: Sequence[str]) -> None:
+    def _proved(self, uuid: str) -> Accounted | None:
+        """Whatever changes a record adds a mark, so it stands while the marks' digest does."""
+        head = self._view.head
+        known: Accounted | None = head.proved.get((head.marks, uuid))
+        return known
+
+    def look_up(self, uuids: Iterable[str]) -> None:
         """Spare `get` a query for each of these."""
-        for start in range(0, len(uuids), _IDS_PER_QUERY):
-            some = uuids[start : start + _IDS_PER_QUERY]
+        unproved = [uuid for uuid in uuids if self._proved(uuid) is None]
+        for start in range(0, len(unproved), _IDS_PER_QUERY):
+            some = unproved[start : start + _IDS_PER_QUERY]
             query = f"SELECT id, {_PLACE} FROM records WHERE id IN ({slots(len(some))})"
             self._places.update((row[0], row[1:]) for row in self._db.execute(query, some))
 
     def get(self, uuid: str, groups: Sequence[str]) -> Accounted | None:
         """None if these groups hold no such record. Raises Tampered if its evidence fails."""
+        if known := self._proved(uuid):
+            return known if known.record.group_id in groups else None
         row = (
             self._places.get(uuid)
             or self._db.execute(f"SELECT {_PLACE} FROM records WHERE id = ?", (uuid,)).fetchone()
         )
         if row is None or row[0] not in groups:
             return None
-        # The signed digest of the marks changes with every ending, replacement and erasure.
-        proved, name = self._view.head.proved, (self._view.head.marks, uuid, *row)
-        known: Accounted | None = proved.get(name)
-        if known is None:
-            known = self._account(uuid, row[0], row[1], row[2], row[3], ())
-            # `_part` has judged whether it is small enough to keep.
-            if (known.by.proposal.seq, known.item) in proved:
-                proved.keep(name, known)
-        return known
+        found, head = self._account(uuid, row[0], row[1], row[2], row[3], ()), self._view.head
+        # `_part` has judged whether it is small enough to keep.
+        if (found.by.proposal.seq, found.item) in head.proved:
+            head.proved.keep((head.marks, uuid), found)
+        return found
 
     def _account(
         self, uuid: str, group: str, applied: int, index: int, first: int, items: Sequence[Item]

@@ -10,6 +10,7 @@ import mcp_types as types
 from anyio import to_thread
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from pydantic_core import to_json
 
 from kgguard._version import __version__
 from kgguard.errors import KgguardError
@@ -65,7 +66,7 @@ def answer(
         # With no entry number: gaps between them would show an agent that others were active.
         result = {"error": str(error), "code": error.code}
     reply = {
-        "content": [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}],
+        "content": [{"type": "text", "text": to_json(result).decode()}],
         "structuredContent": result,
         "isError": not names_fit(tool, arguments.keys()),
     }
