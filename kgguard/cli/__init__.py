@@ -1,37 +1,27 @@
 """The `kg` command and its aliases."""
 
-import os
 import sys
 
-from kgguard.cli import _collector
+from kgguard.cli._app import run
 
 __all__: list[str] = []
 
 
-def _run(*first_words: str) -> None:
-    _collector.for_a_command()
-    # Looking for plugins reads every installed package, and one would be shown callers' text.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    from kgguard.cli._app import run
-
-    run([*first_words, *sys.argv[1:]])
-
-
 def main() -> None:
-    _run()
+    run(sys.argv[1:])
 
 
 def workspace_main() -> None:
-    _run("workspace")
+    run(["workspace", *sys.argv[1:]])
 
 
 def ingest_main() -> None:
-    _run("ingest")
+    run(["ingest", *sys.argv[1:]])
 
 
 def setup_main() -> None:
-    _run("setup")
+    run(["setup", *sys.argv[1:]])
 
 
 def serve_main() -> None:
-    _run("serve")
+    run(["serve", *sys.argv[1:]])

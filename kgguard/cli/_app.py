@@ -12,6 +12,7 @@ import typer
 
 from kgguard._version import __version__
 from kgguard._visible import visible
+from kgguard.cli import _collector
 from kgguard.cli._session import As, ConfigFile, Human, Session, group
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Failed, InvalidInput, KgguardError
@@ -127,6 +128,9 @@ def _option(words: Sequence[str], name: str) -> str | None:
 
 
 def run(words: Sequence[str]) -> NoReturn:
+    _collector.for_a_command()
+    # Looking for plugins reads every installed package, and one would be shown callers' text.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     code = execute(words)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):

@@ -117,6 +117,7 @@ def test_text_altered_in_the_ledger_is_withheld_with_a_warning(world):
 def test_a_record_that_one_call_proved_is_still_kept_from_another_groups_reader(world):
     restore(world, story("theirs", "Payroll traffic peaks on Fridays.", "Pay", "Day", "finance"))
     fill(world)
-    slip_in(world, [{**story("forged", FORGED, "Mallory", "Beta")[3], "uuid": uid("theirs")}])
+    forged = story("forged", FORGED, "Mallory", "Beta")
+    slip_in(world, [*forged, {**forged[3], "uuid": uid("theirs")}])
     assert world.facts("payroll", groups="finance") == ["Payroll traffic peaks on Fridays."]
     assert world.facts("Mallory", groups="example", keyword=True) == []
