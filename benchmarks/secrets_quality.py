@@ -20,6 +20,20 @@ from cases.secret_cases import HIDINGS, SENTENCES, fill, templates  # noqa: E402
 from kgguard._policy.secrets import scan  # noqa: E402
 
 DATA = Path(os.environ.get("KGGUARD_TEST_DATA", ROOT.parent / "shared")) / "data"
+SETS = sorted(SENTENCES.parent.glob("secrets*.txt"))
+FLOODS = (
+    "a",
+    "4 ",
+    "eyJ",
+    "sk-",
+    "pw ",
+    "key=",
+    "password is ",
+    "://a:",
+    "%25",
+    "DE00 ",
+    "Abcdef12 ",
+)
 DRAWS = 20
 
 
@@ -63,7 +77,7 @@ def measure_prose() -> None:
 
 def measure_floods() -> None:
     seconds = {}
-    for unit in ("a", "4 ", "eyJ", "sk-", "pw ", "key=", "password is ", "://a:", "%25", "DE00 "):
+    for unit in FLOODS:
         seconds[unit] = seconds_to_scan([unit * ((1 << 20) // len(unit))])
     print("1 MiB of one unit:", ", ".join(f"{unit!r} {s:.1f} s" for unit, s in seconds.items()))
 
@@ -73,7 +87,9 @@ if __name__ == "__main__":
     parser.add_argument("--misses", action="store_true", help="list the sentences judged wrongly")
     parser.add_argument("--sentences", type=Path, help="measure only this file of sentences")
     arguments = parser.parse_args()
-    measure_cases(arguments.sentences or SENTENCES, arguments.misses)
+    for file in [arguments.sentences] if arguments.sentences else SETS:
+        print(file.name)
+        measure_cases(file, arguments.misses)
     if not arguments.sentences:
         if DATA.exists():
             measure_prose()

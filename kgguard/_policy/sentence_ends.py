@@ -84,7 +84,7 @@ def unspaced_break(context: Context) -> bool:
     if first in known.PRONOUN_OPENERS:
         return first != "it" and context.two_clauses
     plain = last.isalnum() or last[-1].isdigit()
-    if not first.istitle() or len(first) < 3 or not plain or len(last) < 2:
+    if not first.istitle() or (len(first) < 3 and first != "No") or not plain or len(last) < 2:
         return False
     if first.lower() in last or last.lower() in known.ABBREVIATIONS | known.LEADING:
         return False
@@ -166,7 +166,7 @@ def after_full_stop(context: Context) -> bool:
     if last.istitle() and len(last) < 7 and _SHORTENED.match(context.right):
         # One of a row of shortened words, as in a journal's name.
         return False
-    whole = len(last) > 5 or not last.isalpha() or last.isupper() or lower in known.BEFORE_NUMBERS
+    whole = len(last) > 5 or not last.isalpha() or last.isupper() or last in known.BEFORE_NUMBERS
     return whole or _sentencex_breaks(context)
 
 
@@ -177,6 +177,8 @@ def _after_abbreviation(context: Context) -> bool:
         return not last.isupper() or first not in ("La", "Le", "El", "An", "Der", "Il")
     if first in known.PRONOUN_OPENERS:
         return context.two_clauses and context.before[0].islower()
+    if last.lower() in ("etc", "usw") and first.isupper():
+        return context.two_clauses
     if not first.istitle() or first.lower() in known.CALENDAR:
         return False
     if last.lower() in ("etc", "usw"):

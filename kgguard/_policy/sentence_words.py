@@ -6,6 +6,7 @@ from kgguard._english import word_set
 OPENERS = word_set(
     "the this that these those it its they their he she his her we our you your there each every "
     "all both an some most many however then also but if when after before only nobody please "
+    "nothing none everyone everything someone neither otherwise meanwhile therefore afterwards "
     "der die das er sie es wir ein eine dies diese dieser dort danach sein ihr "
     "le la les il elle ils elles nous ce cette un une el los las ella ellos este esta una "
     "ele ela eles os questo questa gli het hij zij deze det denne "

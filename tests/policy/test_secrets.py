@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-from cases.expand import load
-from cases.secret_cases import HIDINGS, fill, templates
+from cases.expand import DISGUISES, load
+from cases.secret_cases import HIDINGS, SENTENCES, fill, templates
 from shared_data import shared
 from stdnum import iban, luhn, numdb
 
@@ -15,6 +15,7 @@ from kgguard._policy.secrets import Scan, scan, scan_value
 from kgguard._policy.secrets._numbers import IBAN_LENGTHS
 
 GATE = load(str(Path(__file__).parent.parent / "cases" / "gate.jsonl"))
+FREE_WORDING = SENTENCES.with_name("secrets-development.txt")
 CLEAN = Scan((), ())
 
 
@@ -38,6 +39,18 @@ def test_credential_is_refused_under_a_code_that_reveals_nothing(template):
 @pytest.mark.parametrize("template", templates("-"))
 def test_harmless_look_alike_is_accepted(template):
     assert scan(made_up(template)).secrets == ()
+
+
+@pytest.mark.parametrize("hiding", [None, *DISGUISES])
+def test_nineteen_in_twenty_credentials_in_free_wording_are_refused(hiding):
+    texts = [made_up(template, hiding) for template in templates("+", FREE_WORDING)]
+    assert sum(bool(scan(text).secrets) for text in texts) >= 0.95 * len(texts) > 300
+
+
+def test_identifiers_in_sentences_about_access_are_accepted():
+    texts = [made_up(template) for template in templates("-", FREE_WORDING)]
+    assert texts
+    assert [text for text in texts if scan(text).secrets] == []
 
 
 @pytest.mark.parametrize("hiding", HIDINGS)

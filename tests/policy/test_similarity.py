@@ -67,6 +67,18 @@ def test_most_rewordings_and_no_other_facts_are_refused():
     assert [row for row in rows if compare(row["rejected"], row["unrelated"]).matches] == []
 
 
+def test_freer_rewordings_are_refused_and_their_corrections_are_not():
+    rows = cases("similarity-varied")
+    caught = sum(refused(compare(row["rejected"], row["reworded"])) for row in rows)
+    assert caught >= 0.95 * len(rows)
+    assert [row for row in rows if refused(compare(row["rejected"], row["correction"]))] == []
+
+
+def test_a_text_that_only_shares_a_topic_needs_no_model():
+    rejected = rejections("The billing team stores invoices.", embed=forbidden)
+    assert not rejected.compare("The billing portal prints labels.", 0.75).matches
+
+
 def test_a_correction_matches_over_the_floor_and_is_only_near_under_it():
     rejected, text = (
         "Customer backups are kept for 90 days.",
@@ -136,6 +148,7 @@ def test_stored_fingerprints_stay_valid_until_the_version_changes():
         1,
         " backups days for keep ninety we | 7776000second backup stor ",
     )
+    assert fingerprint("It comes out over FTP.") == " comes ftp it out over | abov com ftp "
 
 
 def test_threads_sharing_one_object_get_the_answers_of_fresh_ones():

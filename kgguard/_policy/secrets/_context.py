@@ -25,12 +25,12 @@ _PLAIN = words(
     "under until since after before when if because while which now still just only again also "
     "currently simply always today yesterday tomorrow here there then instead each every namely "
     "use type enter paste send set try put give gave got sent chose took told me us him them "
-    "ist lautet mit est avec es con e com met"
+    "both all either ist lautet mit est avec es con e com met"
 )
 # "The token" is a credential, and "the token service" is not.
 _AS_HEAD = (
     rf"s?(?![a-z_])(?![ -](?!(?:{'|'.join(sorted(_PLAIN))}|field|header|prompt|box|value|string"
-    r"|we|they|[a-z]+ed|[a-z]+n't|(?:read|remain|stay|equal|become|start|work|look|goe|happen)s)\b)"
+    r"|word|phrase|we|they|[a-z]+ed|[a-z]+n't|(?:read|remain|stay|equal|become|start|work|look|goe|happen)s)\b)"
     r"[a-z]+\b(?![!#$%&*+/@^_-]))"
 )
 _PASSWORD_CUE = Lazy(
@@ -45,14 +45,16 @@ _KEY_CUE = Lazy(
     rf"(?<![a-z])(?:(?:api|access)?key|token|secret|bearer|auth|psk|hmac|seed|cookie){_AS_HEAD}"
     rf"|{FOREIGN_KEYS}|\b(?:authori[sz](?:e|ation)|authentication|(?:en|de)crypt|keyed|unseal"
     r"|identif(?:y|ies) \w{2,4}sel|anmeld|angemeldet|authentifi|autentic)"
-    r"|\b(?:sign|protect|secur|lock|guard|open|verifi|grant|access)(?:s|es|ed|ing)?\b"
+    r"|\b(?:sign|protect|secur|lock|guard|open|verifi|grant|access|activat|pair)"
+    r"(?:s|es|ed|ing)?\b"
     r"[^,;]{0,40}? (?:with|by|using)\b"
 )
 _ACCESS_CUE = Lazy(
     r"(?<![a-z])(?:access|account|admin|root|sudo|superuser|user(?:name)?|connect|api|vpn|wi-?fi"
     r"|ssh|s?ftp|smtp|database|db|console|portal|dashboard|router|vault|webhook|endpoint|gateway"
     r"|header|rotated|revoked|leaked|hard-?coded|typ(?:e|ing)|enter|paste|prompt|present|accept"
-    r"|expect|talk|call|using|use|log[io]n|auth|key|token|secret|password)(?:s|es|d|ed|ing)?(?![a-z])"
+    r"|expect|talk|call|send|log[io]n|auth|key|token|secret|password)(?:s|es|d|ed|ing)?(?![a-z])"
+    r"|\b(?:with|using|via|uses?|used|needs?|requires?|wants?|takes?|asks? for) \?"
 )
 _PUBLIC_CUE = Lazy(rf"\b(?:{'|'.join(sorted(PUBLIC))})[ _-](?:key|token)")
 # What a random string is when it is no credential.
@@ -82,6 +84,7 @@ class _Cue(IntEnum):
 _NEEDED = {
     Shape.PREFIXED: _Cue.NONE,
     Shape.OPAQUE: _Cue.ACCESS,
+    Shape.PHRASE: _Cue.ACCESS,
     Shape.SHORT: _Cue.KEY,
     Shape.DIGEST: _Cue.KEY,
     Shape.WORDY: _Cue.PASSWORD,
@@ -119,7 +122,9 @@ def _is_credential(value: str, shape: Shape, before: str, after: str) -> bool:
     match shape:
         case Shape.PREFIXED:
             return True
-        case Shape.WORDY:
+        case Shape.PHRASE if cue < _Cue.PASSWORD and previous not in ("use", "with"):
+            return False
+        case Shape.WORDY | Shape.PHRASE:
             return previous in _LEADS_TO_VALUE and not (right and _is_noun(right[0], plural=True))
         case Shape.DIGEST if previous in ("in", "at", "from", "since", "after", "before", "of"):
             return False

@@ -4,7 +4,7 @@ import re
 from enum import Enum
 
 from kgguard._policy.secrets._base import UUID, Lazy
-from kgguard._policy.secrets._values import Look, is_opaque, look_of
+from kgguard._policy.secrets._values import Look, is_opaque, is_year, look_of
 
 _UUID = Lazy(UUID)
 _CAMEL_CASE = Lazy(r"[a-z][A-Z]")
@@ -44,7 +44,7 @@ def judge(label: Label, tie: Tie, value: str) -> Verdict:
         case Label.LOGIN:
             return _secret_if(_is_login(tie, look, value))
         case Label.PIN:
-            return _secret_if(value.isdigit() and (tie is not Tie.BESIDE or len(value) > 4))
+            return _secret_if(value.isdigit() and (tie is not Tie.BESIDE or not is_year(value)))
         case Label.TOKEN:
             return _judge_token(tie, look, value)
         case Label.KEY:
@@ -72,7 +72,7 @@ def _judge_password(tie: Tie, look: Look, value: str) -> Verdict:
 
 
 def _is_login(tie: Tie, look: Look, value: str) -> bool:
-    if tie is Tie.BESIDE:
+    if tie is Tie.BESIDE and not re.fullmatch(r"(?:admin|root|user)\w*:[^:]{4,}", value):
         return look is Look.GENERATED and len(value) >= 10 and value.isalnum()
     return look is Look.GENERATED or (look is Look.CHOSEN and not _is_name(value))
 

@@ -11,31 +11,36 @@ FOREIGN_PASSWORDS = fold(
     "passwort|kennwort|mot de passe|contraseña|senha|wachtwoord|lösenord|passord|adgangskode"
     "|salasana|hasło|heslo|şifre|parola|пароль|パスワード|暗証番号|密码|密碼|口令|비밀번호"
 )
-FOREIGN_KEYS = fold("schlüssel|geheimnis|jeton|clave|chave|токен|ключ|トークン|密钥|令牌")
+FOREIGN_KEYS = fold(
+    "schlüssel|geheimnis|jeton|clé api|clé secrète|clave|chave|sleutel|chiave"
+    "|токен|ключ|apiキー|トークン|密钥|令牌"
+)
 # Two sieves, each far cheaper than the next: a piece of every label, then its last word.
 _NEEDLES = Needles(
     words(
         "pass pw psk pin secret token key cred auth bearer cookie sess sig code login seed "
         "community lock combination kennwort contrasena senha woord losenord kode salasana haslo "
-        "heslo sifre parola schlussel geheimnis jeton clave chave"
+        "heslo sifre parola schlussel geheimnis jeton clave chave sleutel chiave"
     )
+    | {"cle api"}
 )
 _LAST_WORD = Lazy(
     r"pass(?:e|[_ -]?(?:word|phrase|code)|wd)?(?![a-z])|pwd?(?![a-z])|pin(?:code|number|(?![a-z]))"
     r"|(?:psk|secret|token|key|creds|credentials?|auth|authorization|bearer|cookie|sig|login"
     r"|community.string|sess(?:ion[_-]?)?id|seed|screen lock|combination"
-    r"|code(?<=(?:ry|up|ss|or|rm|te|fe|ck|ad|ty|ox|il)[_ -]code)s?)(?![a-z])"
+    r"|code(?<=(?:ry|up|ss|or|rm|te|fe|ck|ad|ty|ox|il|er|et|de)[_ -]code)s?)(?![a-z])"
     rf"|{FOREIGN_PASSWORDS}|{FOREIGN_KEYS}"
 )
 # A short label must be a word, or a part of a snake_case or camelCase name.
 _EDGE = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
 LABEL = Lazy(
     rf"(?:(?P<password>pass[_ -]?(?:word|phrase|code)|passwd|(?:require|store|key)pass"
-    r"|community[_ -]string|(?:wi-?fi|wpa2?|pre-?shared)[_ -]key|secret[_ -]phrase"
+    r"|community[_ -]string|(?:wi-?fi|wpa2?|pre-?shared)[_ -]key|secret[_ -](?:phrase|code)"
     rf"|{FOREIGN_PASSWORDS})"
     rf"|{_EDGE}(?P<login>pass|pwd|pw|psk|credentials?|creds|login(?: details)?)"
     rf"|{_EDGE}(?P<pin>pin(?:[_ -]?(?:code|number))?|screen lock|combination"
-    r"|(?:door|alarm|gate|entry|safe|lock|unlock|keypad|security|lockbox|voicemail)[_ -]code)"
+    r"|(?:door|alarm|gate|entry|safe|lock|unlock|keypad|security|lockbox|voicemail|master"
+    r"|supervisor|override)[_ -]code)"
     r"|(?P<token>secret(?:[_ -]?(?:access[_ -]?)?key(?:_base)?)?|token|bearer"
     r"|(?:api|access|private|signing|encryption|master|account|auth|app|license|subscription"
     r"|shared|client|admin|service|hmac"

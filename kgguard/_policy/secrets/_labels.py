@@ -27,11 +27,11 @@ _STATED = Lazy(
     r"|used|shared|issued|needed|given"
     r"|fur|von|des|der|pour|du|de|del|para|da|do|voor|van|per"
     rf"|{fold('для|от')})(?: [^\s]{{0,39}}[^\s.!?;]){{1,12}}?)?"
-    r"(?:,? (?:(?:(?:is|was|has been|were|got) )?(?:now )?(?:set|reset|changed|updated|rotated)"
-    r" (?:to|from)"
+    r"(?:,? (?:(?:(?:is|was|has been|were|got) )?(?:(?:now|last|just|then|[a-z]{3,12}ly) )?"
+    r"(?:set|reset|changed|updated|rotated) (?:to|from)"
     r"|is|was|are|has been|remains|reads|equals|becomes|will be"
     r"|ist|lautet|war|est|es|era|e|ar|er|jest"
-    r"|[-–—=→]|->)(?: (?:now|still|currently|just|simply|always|jetzt))?:? |: "
+    r"|[-–—=→]|->)(?: (?:now|still|both|all|also|just|always|[a-z]{3,12}ly|jetzt))?:? |: "
     r"| ?(?:は|是|为|為|는|은) ?)"
     rf"|(?P<beside>(?: to|,) |[ \t]{{1,40}}\(?|:?\r?\n[ \t]{{0,40}})){_VALUE}",
     re.IGNORECASE,
@@ -117,7 +117,7 @@ def _record(verdict: Verdict, code: str, found: Findings) -> None:
 
 def _is_named_after(label: Label, before: str) -> bool:
     """Whether the text reads "X is the password" or "use X as the token"."""
-    if label not in (Label.PASSWORD, Label.TOKEN) or not holds_any(before, (" is ", " as ")):
+    if label in (Label.LOGIN, Label.KEY) or not holds_any(before, (" is ", " as ")):
         return False
     match = _NAMED_AFTER.re.search(before)
     if not match or (label is Label.PASSWORD and "-" in match[1] and not match[1][-1].isdigit()):

@@ -11,7 +11,8 @@ _UUID = Lazy(UUID)
 _PREFIXED = Lazy(r"((?:[a-z][a-z0-9]{0,15}[_-]){1,4})([A-Za-z0-9]{10,})")
 _ONE_CASE = Lazy(r"[a-z0-9]+|[A-Z0-9]+")
 _PATH = Lazy(r"(?:[~.]*/)?[a-z]{3,}/.*|.*\.[a-z]{2,4}")
-_UNBROKEN = Lazy(r"[A-Za-z0-9+/]{10}")
+_TWO_WORDS = Lazy(r"(?:[A-Z][a-z]{2,}+){2}(?!(?:19|20)\d\d|128|256|512)\d{3,}")
+_UNBROKEN = Lazy(r"[A-Za-z0-9+/]{8}")
 _TOKEN = Lazy(r"[A-Za-z0-9+/_.~-]{10,}")
 # Most mixed-case words are plain identifiers, which need no weighing.
 _WORDS = Lazy(r"(?:[A-Z]?[a-z]{3,}+|[._/-])*+")
@@ -33,8 +34,8 @@ _WORD_AND_NUMBER = Lazy(
     r"|(?:[A-Z][a-z]++[._-]?){2,3}\d+|(?:[a-z]{3,}+-){4,8}\d+"
 )
 
-_SECRET_PREFIXES = words("key apikey tok token secret sk sec pat pwd pass")
-_STAGE_PREFIXES = words("live test prod api auth")
+_SECRET_PREFIXES = words("key apikey tok token secret sk sec pat pwd pass live")
+_STAGE_PREFIXES = words("test prod api auth")
 _PUBLIC_PREFIXES = words("pk pub public id cs sha1 sha256 sha384 sha512 md5 h1")
 _VERSIONED = Lazy(
     r"(?:windows|win|office|microsoft|dynamics|chrome|firefox|safari|edge|android|ubuntu|debian"
@@ -49,6 +50,7 @@ class Shape(Enum):
     OPAQUE = "long and random in both cases, or with symbols as a strong password has"
     SHORT = "random, but short enough to be a code, or prefixed as an object's ID is"
     DIGEST = "random in one case, as hashes and keys both are"
+    PHRASE = "two capitalised words and a number"
     WORDY = "a word and a number, or a short code: so are weak passwords and product names"
 
 
@@ -67,7 +69,7 @@ def _shape(value: str) -> Shape | None:
     if _ONE_CASE.re.fullmatch(value) and _is_digest(value):
         return Shape.DIGEST if len(value) >= 16 else Shape.WORDY
     if _WORD_AND_NUMBER.re.fullmatch(value) and not is_generated(value):
-        return Shape.WORDY
+        return Shape.PHRASE if _TWO_WORDS.re.fullmatch(value) else Shape.WORDY
     if _TOKEN.re.fullmatch(value) and not _PATH.re.fullmatch(value) and _is_mixed(value):
         return Shape.OPAQUE if len(value) >= 20 and is_opaque(value) else Shape.SHORT
     return None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kgguard._policy.secrets._base import Findings, Lazy, Needles, holds_any
-from kgguard._policy.secrets._values import Look, is_generated, look_of
+from kgguard._policy.secrets._values import Look, is_generated, is_year, look_of
 
 
 class _Rule(NamedTuple):
@@ -26,10 +26,6 @@ def _is_password(value: str) -> bool:
 
 def _is_token(value: str) -> bool:
     return len(value) >= 12 and look_of(value) in (Look.CHOSEN, Look.GENERATED)
-
-
-def _is_pin(value: str) -> bool:
-    return not re.fullmatch(r"(?:19|20)\d\d", value)
 
 
 def _is_user_and_password(value: str) -> bool:
@@ -134,7 +130,7 @@ _RULES = (
         r"(?:unlock|disarm|(?:door|safe|gate|lock|box) opens)[^\n.]{0,40}? "
         r"(?:with|using|typing|entering)(?: the)?(?: code)? (\d{4,10})"
         r"(?:[.,]?$|[.,] | (?:at|on|in|after|for|and|until|from)\b)",
-        _is_pin,
+        lambda digits: not is_year(digits),
     ),
     _rule(
         "credential_assignment",

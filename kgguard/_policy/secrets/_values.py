@@ -118,6 +118,10 @@ def is_readable(value: str) -> bool:
     return max(map(len, _SEPARATORS.re.split(value))) < 16 and not is_generated(value)
 
 
+def is_year(value: str) -> bool:
+    return len(value) == 4 and value.startswith(("19", "20"))
+
+
 def _is_word(piece: str) -> bool:
     piece = piece.lower()
     if piece in _SHORT_WORDS:

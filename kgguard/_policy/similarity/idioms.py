@@ -44,6 +44,7 @@ in=located_in/based_in/situated_in if=as_long_as/provided_that/in_case/in_the_ev
 when=whenever/as_soon_as/every_time/each_time only=nothing_but/nothing_except/just_only
 above=older_than/higher_than/larger_than/bigger_than dollars=us_dollars child=children
 below=younger_than/lower_than/smaller_than
+low_on=run_out_of/short_of/short_on loaned=lent
 near=next_to/close_to immediately=right_away/straight_away/at_once/without_delay
 remotely=from_home outdated=out_of_date unavailable=out_of_stock/sold_out
 50_percent=half 2_quarter=second_quarter the_2=the_second 12_month=calendar_year

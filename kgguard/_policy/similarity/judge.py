@@ -58,6 +58,8 @@ def _verdict(
     if _substitutes(lost, gained):
         _pair_by_meaning(old, new, dropped, added, embed)
         lost, gained = _outside_asides(dropped, old), _outside_asides(added, new)
+        if _recasts_verb(old, new, lost, gained):
+            return Verdict.REWORDING
         if _substitutes(lost, gained):
             return Verdict.CORRECTION
     if not all(map(is_light, lost + gained)):
@@ -66,7 +68,35 @@ def _verdict(
     shared = len(old.terms) - len(dropped)
     cost = sum(_cost(term, old) for term in lost) + sum(_cost(term, new) for term in gained)
     enough = shared >= 2 or shared == len(old.terms) == len(new.terms) == 1
-    return Verdict.REWORDING if enough and cost <= shared else Verdict.UNSURE
+    if (enough and cost <= shared) or _recasts_verb(old, new, lost, gained):
+        return Verdict.REWORDING
+    return Verdict.UNSURE
+
+
+def _recasts_verb(old: Reading, new: Reading, lost: list[Term], gained: list[Term]) -> bool:
+    """Whether a verb became a noun: "seats 500", "has room for 500".
+
+    No list holds all such pairs, so it is enough that the same two things are related.
+    """
+    for verbal, verbs, other, words in ((old, lost, new, gained), (new, gained, old, lost)):
+        weighty = [term for term in words if not is_light(term)]
+        if (
+            any(term.is_verb for term in verbs)
+            and english.BE.isdisjoint(verbal.tokens)
+            and all(term.is_verb or is_light(term) for term in verbs)
+            and len(weighty) == 1
+            and not other.is_named(weighty[0])
+            # After "is" the word may be a verb of its own: "is born in".
+            and english.BE.isdisjoint(other.tokens[: weighty[0].position][-1:])
+            and all(is_light(term) for term in other.terms.values() if term.is_verb)
+        ):
+            return _shared_phrases(verbal, verbs) > 1 and _shared_phrases(other, words) > 1
+    return False
+
+
+def _shared_phrases(reading: Reading, leftovers: list[Term]) -> int:
+    places = {term.position for term in reading.terms.values() if term not in leftovers}
+    return sum(place - 1 not in places for place in places)
 
 
 def _cancel(dropped: list[Term], added: list[Term], undo: Callable[[Term, Term], bool]) -> bool:

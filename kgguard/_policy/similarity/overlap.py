@@ -6,19 +6,29 @@ big-integer operations. The cost does not depend on how alike the rows are.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property, reduce
 from itertools import repeat
-from operator import contains
+from operator import contains, or_
 
 # Building the index costs about as much as this many scans for one word.
 _SCANS_BEFORE_INDEX = 60
 # The bits for a rare word are mostly zeros, so they are made on demand and not kept.
 _COMMON = 16
+# Up to this many rows are quicker to compare one by one than to count in.
+_FEW_ROWS = 1000
 _BINARY = bytes.maketrans(b"\0\1", b"01")
 
 
 def row_of(words: Iterable[str]) -> str:
     """Words with a space on each side of each, so that a word is found as a substring."""
     return " ".join(["", *sorted(words), ""])
+
+
+def _positions(rows: int) -> Iterator[int]:
+    while rows:
+        position = rows.bit_length() - 1
+        rows ^= 1 << position
+        yield position
 
 
 class OverlapIndex:
@@ -28,16 +38,29 @@ class OverlapIndex:
         self._rows = rows
         self._bits: dict[str, int] = {}
         self._postings: dict[str, list[int]] | None = None
-        spaces = list(map(str.count, rows, repeat(" ")))
+
+    @cached_property
+    def _sizes(self) -> dict[int, int]:
         by_size = defaultdict(list)
-        for position, count in enumerate(spaces):
-            by_size[count - 1].append(position)
-        self._sizes = {size: self._pack(positions) for size, positions in by_size.items()}
+        for position, spaces in enumerate(map(str.count, self._rows, repeat(" "))):
+            by_size[spaces - 1].append(position)
+        return {size: self._pack(positions) for size, positions in by_size.items()}
 
     def best(self, words: Collection[str], least: float) -> Iterator[int]:
         """Positions of the rows whose overlap reaches `least`, best first, then latest first."""
         if self._postings is None and len(self._bits) + len(words) > _SCANS_BEFORE_INDEX:
             self._postings = self._invert()
+        if self._postings is None and least > 0:
+            # A row that reaches `least` holds one of any so many words, and long ones are rare.
+            enough = len(words) - int(least * len(words)) + 1
+            rows = reduce(or_, map(self._holding, sorted(words, key=len)[::-1][:enough]), 0)
+            if rows.bit_count() <= _FEW_ROWS:
+                wanted = set(words)
+                found = sorted((self.overlap(wanted, at), at) for at in _positions(rows))
+                return (at for overlap, at in reversed(found) if overlap >= least)
+        return self._ranked(words, least)
+
+    def _ranked(self, words: Collection[str], least: float) -> Iterator[int]:
         digits = self._count(words)
         groups: dict[float, int] = defaultdict(int)
         for shared in range(min(len(words), (1 << len(digits)) - 1), -1, -1):
@@ -53,10 +76,7 @@ class OverlapIndex:
                 if overlap >= least and rows & sized:
                     groups[overlap] |= rows & sized
         for _, rows in sorted(groups.items(), reverse=True):
-            while rows:
-                position = rows.bit_length() - 1
-                rows ^= 1 << position
-                yield position
+            yield from _positions(rows)
 
     def overlap(self, words: set[str], position: int) -> float:
         row = self._rows[position].split()

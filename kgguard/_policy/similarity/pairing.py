@@ -101,6 +101,9 @@ def _same_root(old: Term, new: Term) -> bool:
         ending = long[common:]
         if ending in _ENDINGS or ending.removeprefix(short[-1]) in _ENDINGS:
             return True
+    if common == len(short) > 3 and len(long) - common > 3 and "less" not in long:
+        # A clipped word: "prof", "stats".
+        return True
     if len(short) < 6 or common < 2:
         return False
     transposed = long[common : common + 2][::-1] + long[common + 2 :]

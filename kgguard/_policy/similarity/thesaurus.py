@@ -67,6 +67,8 @@ flaky/unstable/erratic near/close/nearby/beside/next high/large/great/heavy/big
 low/small/little/light many/several/multiple night/overnight/nighttime autumn/fall
 immediately/instantly/promptly often/frequently/regularly plaintext/cleartext/plain/clear
 external/outside/third internal/inside/house sole/only/single/1
+respect/obey/honor/follow/observe/heed above/more/exceed/outnumber below/less/fewer
+offline/down/decrease emit/cause/raise/create/give create/output/yield
 competitor/rival/competition main/chief/primary/top/leading/biggest/largest/major/key
 course/class/lesson/module/seminar dismiss/reject/deny/decline/refuse/veto
 prefer/favor/favour/like/choose export/push/send/ship/emit/publish/stream/feed/forward/report

@@ -165,16 +165,18 @@ IMPLIED = _stems("allow must should maximum minimum after before until next off"
 
 # To deny one word of a pair is to claim the other.
 _OPPOSITES = (
-    "open/close public/private online/offline accept/reject accept/refuse approve/reject "
-    "pass/fail succeed/fail work/fail work/break present/absent true/false free/pay free/charge "
-    "free/cost manual/automatic manually/automatically internal/external permanent/temporary "
-    "store/delete available/down support/drop contain/omit show/hide visible/hide remember/forget "
-    "same/different punctual/late alive/dead stay/leave comply/violate use/avoid allow/prevent "
-    "allow/reject"
+    "see/hide leave/work open/close public/private online/offline accept/reject accept/refuse "
+    "approve/reject pass/fail succeed/fail work/fail work/break present/absent true/false "
+    "free/pay free/charge free/cost manual/automatic manually/automatically internal/external "
+    "permanent/temporary store/delete available/down support/drop contain/omit show/hide "
+    "visible/hide remember/forget same/different punctual/late alive/dead stay/leave "
+    "comply/violate use/avoid allow/prevent allow/reject"
 )
 OPPOSITES = frozenset(_stems(pair.replace("/", " ")) for pair in _OPPOSITES.split())
 # One act, seen from its two ends.
-CONVERSES = frozenset(map(_stems, ("send receive", "sell buy", "lend borrow", "export import")))
+CONVERSES = frozenset(
+    map(_stems, ("send receive", "sell buy", "lend borrow", "loan borrow", "export import"))
+)
 
 # Two words of one group are alternatives, however near their vectors are.
 _CONTRASTS = (
