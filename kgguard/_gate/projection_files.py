@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -27,6 +28,7 @@ T = TypeVar("T")
 P = TypeVar("P", "SearchIndex", "LadybugGraph")
 # A batch's vectors are all in memory at once.
 _NUMBERS_PER_BATCH = 50_000 * 256
+_RECORDS_PER_READ = 4_000
 _KIND_ORDER = {kind: rank for rank, kind in enumerate(RECORD_TYPES)}
 
 
@@ -180,19 +182,34 @@ class FileProjections:
         if graph:
             graph.clear()
 
+    def _write_index(self, view: View, group: str) -> None:
+        """A server may have to do this, so it is done in little memory."""
+        index = self.index(group)
+        since, at = _held(view, index)
+        records = (each.record for each in Records(view).searchable_since(group, since))
+        while batch := list(islice(records, _RECORDS_PER_READ)):
+            index.write(batch, at)
+        # The position moves last, so a crash repeats the batches.
+        if (wanted := wanted_position(view, [group])) != at:
+            index.write([], wanted)
+
     def _write(self, view: View, groups: Sequence[str], graph: "LadybugGraph | None") -> None:
-        """`groups` are all those of one graph, or with no graph, any that share one."""
+        """`groups` are all those of one graph. With no graph, only their indexes are written."""
         from kgguard._graph.index import record_vectors
 
+        if graph is None:
+            for group in groups:
+                self._write_index(view, group)
+            return
         path, wanted = graph_path(self._config, groups[0]), wanted_position(view, groups)
-        if graph and not self._embedding.is_recorded(path):
+        if not self._embedding.is_recorded(path):
             # Nothing says whose vectors it holds. The record goes first, so none is ever unnamed.
             graph.clear()
             if wanted:
                 self._embedding.record(path)
         embedder = self._embedding.of(path)
         size = _NUMBERS_PER_BATCH // embedder.dimensions
-        graph_since, graph_at = _held(view, graph) if graph else (view.head.size, "")
+        graph_since, graph_at = _held(view, graph)
         batches: list[tuple[str, str, Sequence[Record]]] = []
         for group in groups:
             since, at = _held(view, self.index(group))
@@ -205,7 +222,7 @@ class FileProjections:
         for number, (group, at, batch) in enumerate(batches, 1):
             vectors = record_vectors(embedder, batch)
             self.index(group).write(batch, at, vectors)
-            if graph and graph_at != wanted:
+            if graph_at != wanted:
                 graph.write(batch, wanted if number == len(batches) else graph_at, vectors)
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from kgguard._change_set import (
 from kgguard._records import Fact, Record
 from kgguard._store.lookups import Lookups
 from kgguard._store.marks import Mark
-from kgguard._store.sql import slots
+from kgguard._store.sql import slots, stream
 from kgguard._store.view import View, blaming, tampered
 from kgguard.audit._application import Application
 from kgguard.audit._content import Item
@@ -205,6 +205,16 @@ class Records(Lookups):
         index = bisect_left(range(size), held.item, key=lambda i: getattr(source_at(i), "last", -1))
         found = source_at(index) if index < size else None
         return found if found and found.first <= held.item else None
+
+    def searchable_since(self, group: str, seq: int) -> Iterator[Accounted]:
+        """The facts and entities that entries after `seq` touched. No change set is held whole."""
+        for uuid, applied, index, first in stream(
+            self._db,
+            "SELECT id, applied, item, first FROM records WHERE grp = ? AND changed > ? "
+            "AND kind IN ('entity_node', 'entity_edge') ORDER BY applied, item",
+            (group, seq),
+        ):
+            yield self._account(uuid, group, applied, index, first, ())
 
     def changed_since(self, group: str, seq: int = -1) -> Iterator[Accounted]:
         """The group's records that entries after `seq` touched, a change set at a time."""

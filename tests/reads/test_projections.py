@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from snapshot_files import restore, story, uid
 
+from kgguard._gate import projection_files
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
 from kgguard._graph.ladybug_graph import LadybugGraph
@@ -121,3 +122,14 @@ def test_a_record_that_one_call_proved_is_still_kept_from_another_groups_reader(
     slip_in(world, [*forged, {**forged[3], "uuid": uid("theirs")}])
     assert world.facts("payroll", groups="finance") == ["Payroll traffic peaks on Fridays."]
     assert world.facts("Mallory", groups="example", keyword=True) == []
+
+
+def test_an_index_that_a_reader_made_again_in_batches_is_whole_and_stays(world, monkeypatch):
+    monkeypatch.setattr(projection_files, "_RECORDS_PER_READ", 1)
+    fill(world)
+    before = world.local.ask("Alpha traffic")["facts"]
+    shutil.rmtree(world.workspace / "index")
+    assert world.local.ask("Alpha traffic")["facts"] == before
+    assert world.kg("audit", "drift", "--as", "ada").json["drift"] == []
+    monkeypatch.setattr(projection_files.FileProjections, "_catch_up", None)
+    assert len(world.facts("traffic")) == 2
