@@ -1,11 +1,13 @@
 """Fitting an answer to a number of characters, by dropping whole items from its end."""
 
 import json
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple
 
+import orjson
 from pydantic import BeforeValidator, Field
 
 from kgguard._gate.registry import Json
@@ -21,6 +23,7 @@ SearchChars = Annotated[_Chars, BeforeValidator(lambda n: SEARCH_CHARS if n is N
 ReadChars = Annotated[_Chars, BeforeValidator(lambda n: READ_CHARS if n is None else n)]
 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
+_PRINTABLE = bytes(range(0x20, 0x7F))
 _NESTED = (dict, list)
 
 
@@ -53,13 +56,26 @@ def size(result: Json) -> int:
     return len(text) + sum(5 if ord(char) <= 0xFFFF else 11 for char in unseen)
 
 
+def at_most(result: Json) -> float:
+    """A bound on `size` that is quick to find, and for most answers is enough."""
+    try:
+        compact = orjson.dumps(result)
+    except TypeError:
+        return math.inf
+    # A space may follow each comma and colon, an exponent may gain a sign or a zero, a null may
+    # be an infinity, and anything beyond ASCII may be escaped.
+    marks = len(compact) - len(compact.translate(None, b",:e"))
+    unusual = len(compact.translate(None, _PRINTABLE)) + compact.count(b"null")
+    return len(compact) + marks + 5 * unusual
+
+
 def fit(answer: Answer, most: int, extra: Json) -> Json:
     def keeping(count: int) -> Json:
         omitted = {"truncated": True, "omitted": answer.items - count}
         return {**answer.keeping(count), **extra, **(omitted if count < answer.items else {})}
 
     whole = keeping(answer.items)
-    if size(whole) <= most:
+    if at_most(whole) <= most or size(whole) <= most:
         return whole
     too_many = bisect_left(range(answer.items), True, key=lambda n: size(keeping(n)) > most)
     if not too_many:

@@ -24,8 +24,9 @@ _TOKEN = re.compile(
     rf"|(?:(?<!\w)[$€£#@./])?{_LETTERS}(?:(?:[-./:@'’&=?]|://|(?<=\d),(?=\d)){_LETTERS})*[+#%]*"
     r"|--|[,;:()\[\]—，、；]"
 )
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
-_UNSPACED_BREAK = re.compile(
+# Compiled on first use, since wide ranges are slow to compile.
+_UNSPACED = r"[\u3040-\u30ff\u3400-\u9fff]"
+_UNSPACED_BREAK = (
     r"[\u3041-\u309f\W]+|使用|位于|负责|属于|运行|存储|保存|收购了?|拥有|依赖|[是在的把将被了]"
 )
 _FOREIGN_FUNCTION_WORDS = english.word_set(
@@ -53,8 +54,8 @@ def derive(fact: str) -> Triple:
     names = [
         text[tokens[span[0]].start() : tokens[span[-1]].end()] for span in (subject, target) if span
     ]
-    if not relation and _UNSPACED.search(text):
-        names = [part for part in _UNSPACED_BREAK.split(text) if part][:2] or names
+    if not relation and not text.isascii() and re.search(_UNSPACED, text):
+        names = [part for part in re.split(_UNSPACED_BREAK, text) if part][:2] or names
     names = names or text.split()[:1] or [""]
     return Triple(_clip(names[0]), relation_name(relation), _clip(names[-1]))
 

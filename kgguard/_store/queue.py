@@ -124,10 +124,10 @@ class Queue:
             "SELECT place, coalesce(CAST(body AS BLOB), x'') FROM proposals CROSS JOIN content "
             f"ON place > closed << {PLACE_BITS} AND place < (closed + 1) << {PLACE_BITS} "
             "WHERE grp = ? AND status = 'rejected' AND content.kind = 'fingerprint' "
-            "AND salt IS NOT NULL",
+            "AND salt IS NOT NULL ORDER BY closed",
             (group,),
         )
-        return [(key, body.decode(errors="replace")) for key, body in sorted(rows)]
+        return [(key, body.decode(errors="replace")) for key, body in rows]
 
     def rejected_fact(self, key: int, group: str) -> tuple[Entry, str]:
         """The rejection, and the text that it rejected."""

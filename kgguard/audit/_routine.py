@@ -12,7 +12,7 @@ from kgguard.audit._entry import MAX_ENTRY_BYTES, Entry
 
 _NUMBER = rb"0|[1-9][0-9]{0,14}"
 _ID = rb"[A-Za-z0-9_.:-]++"
-_ROUTINE = re.compile(
+_ROUTINE = (
     rb'(\{"action":"[^"]*+","auth":"[^"]*+",)'
     rb'(?:"content":\{"root":"(?P<root>.{64})","size":1\},)?+'
     rb'("control":[^,]*+,(?:"data":\{[^}]*+\},)?+(?:"group":"[^"]*+",)?+)'
@@ -23,8 +23,7 @@ _ROUTINE = re.compile(
     rb'"prev":"(?P<prev>.{64})",("principal":"[^"]*+","reasons":\[[^\]]*+\],)'
     rb'"seq":(?P<seq>' + _NUMBER + rb"),"
     rb'"time":"(?P<time>[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z)",'
-    rb'("v":1,"via":"[^"]*+"\})',
-    re.DOTALL,
+    rb'("v":1,"via":"[^"]*+"\})'
 )
 _MOST_FORMS = 2048
 
@@ -35,6 +34,7 @@ Routine = tuple[Entry, int, str, list[bytes], bytes, bytes, bytes | None]
 
 class Forms:
     def __init__(self) -> None:
+        self._match = re.compile(_ROUTINE, re.DOTALL).fullmatch
         self._known: dict[tuple[object, ...], Entry | None] = {}
 
     def read(self, body: bytes) -> Routine | None:
@@ -43,7 +43,7 @@ class Forms:
         Otherwise it holds no statement, has one item of content or none, and is well-formed
         provided that its three hashes are, which the caller must find equal to its own.
         """
-        match = _ROUTINE.fullmatch(body)
+        match = self._match(body)
         if match is None or len(body) >= MAX_ENTRY_BYTES:
             return None
         a, root, b, ids, c, _, marks, _, d, prev, e, seq, time, f = match.groups()
