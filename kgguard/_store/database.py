@@ -3,9 +3,11 @@
 import shutil
 import sqlite3
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from kgguard._store import schema
 from kgguard._store.sql import Db
@@ -22,13 +24,35 @@ LARGE_PAGES = 2000
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
 
-def _open(path: Path, options: str, timeout: float) -> sqlite3.Connection:
+class Connection(sqlite3.Connection):
+    """A cursor that is not read to its end keeps its snapshot, even past a rollback."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # Each removes itself. A WeakSet would do this in Python, on every query.
+        self._cursors: set[weakref.ref[sqlite3.Cursor]] = set()
+
+    def execute(self, query: str, values: Any = (), /) -> sqlite3.Cursor:
+        cursor = super().execute(query, values)
+        self._cursors.add(weakref.ref(cursor, self._cursors.discard))
+        return cursor
+
+    def end(self) -> None:
+        """Leave no transaction and no snapshot, so that the next user starts afresh."""
+        while self._cursors:
+            if cursor := self._cursors.pop()():
+                cursor.close()
+        self.rollback()
+
+
+def _open(path: Path, options: str, timeout: float) -> Connection:
     connection = sqlite3.connect(
         f"{path.absolute().as_uri()}?{options}",
         uri=True,
         timeout=timeout,
         isolation_level=None,
         check_same_thread=False,
+        factory=Connection,
     )
     try:
         connection.text_factory = lambda data: data.decode(errors="replace")
@@ -43,7 +67,7 @@ def _open(path: Path, options: str, timeout: float) -> sqlite3.Connection:
     return connection
 
 
-def connect(path: Path, timeout: float) -> sqlite3.Connection:
+def connect(path: Path, timeout: float) -> Connection:
     """A connection whose commits are on disk when they return."""
     connection = _open(path, "mode=rw", timeout)
     for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):

@@ -20,8 +20,8 @@ class SqliteStorage:
         self._lock_path = workspace / "audit.lock"
         self._timeout = timeout
         self._inodes: dict[str, int] = {}
-        self._idle: deque[sqlite3.Connection] = deque()
-        self._writer: sqlite3.Connection | None = None
+        self._idle: deque[database.Connection] = deque()
+        self._writer: database.Connection | None = None
 
     def exists(self) -> bool:
         return self.path.exists()
@@ -50,7 +50,7 @@ class SqliteStorage:
             db.execute("BEGIN")
             yield db
         finally:
-            db.rollback()
+            db.end()
             self._idle.append(db)
 
     def read_only(self) -> AbstractContextManager[Db]:
@@ -65,7 +65,7 @@ class SqliteStorage:
                 _check_schema(db)
                 yield db
             finally:
-                db.rollback()
+                db.end()
 
     def mending(self) -> AbstractContextManager[Db]:
         return self.writing()
@@ -94,7 +94,7 @@ class SqliteStorage:
             copies.put_in_place(source, self.path, aside)
             then()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> database.Connection:
         self._check_same_files("")
         return database.connect(self.path, self._timeout)
 

@@ -14,6 +14,7 @@ import pytest
 from kgguard import Guard
 from kgguard._store.append import Draft
 from kgguard._store.locks import file_lock
+from kgguard._store.sql import stream
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
 
 _PROPOSER = """
@@ -201,3 +202,15 @@ def test_without_the_logs_key_nothing_is_answered(story, how):
     with pytest.raises(LogUnwritable):
         story.local.status()
     assert story.local.audit_verify()["entries"] == story.size
+
+
+@pytest.mark.parametrize("rows", [stream, lambda db, query: db.execute(query)])
+def test_a_reading_left_unfinished_does_not_hold_later_calls_in_the_past(story, rows):
+    guard = story.local
+    with guard._site.ledger.view() as view:
+        # As an exception's traceback would keep it.
+        unfinished = rows(view.db, "SELECT seq FROM entries")
+        next(unfinished)
+    for _ in range(3):
+        guard.status()
+    assert guard.audit_verify()["verdict"] == "valid"
