@@ -47,8 +47,9 @@ def test_nineteen_in_twenty_credentials_in_free_wording_are_refused(hiding):
     assert sum(bool(scan(text).secrets) for text in texts) >= 0.95 * len(texts) > 300
 
 
-def test_identifiers_in_sentences_about_access_are_accepted():
-    texts = [made_up(template) for template in templates("-", FREE_WORDING)]
+@pytest.mark.parametrize("name", ["secrets-development.txt", "secrets-blind-development.txt"])
+def test_identifiers_in_sentences_about_access_are_accepted(name):
+    texts = [made_up(template) for template in templates("-", SENTENCES.with_name(name))]
     assert texts
     assert [text for text in texts if scan(text).secrets] == []
 
@@ -66,6 +67,35 @@ def test_identifiers_in_sentences_about_access_are_accepted():
 )
 def test_disguise_hides_no_secret(template, code, hiding):
     assert code in scan(made_up(template, hiding)).secrets
+
+
+@pytest.mark.parametrize("hiding", HIDINGS)
+@pytest.mark.parametrize(
+    "template",
+    [
+        "The PIN for the till is {D4}.",
+        "The door code is {D6} this week.",
+        "The admin password is {A6}!7 on the switch.",
+        "Her password will be Fox-{D4} until Monday.",
+    ],
+)
+def test_disguise_hides_no_short_value_beside_a_label(template, hiding):
+    # The wrapped form puts a row of dots between the label and its value.
+    text = made_up(template, hiding.removesuffix("-wrapped"))
+    assert "credential_in_prose" in scan(text).secrets
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "The password was changed in {H8}.",
+        "The PIN pad model is {U8}.",
+        "Password bug {D8} is open.",
+    ],
+)
+def test_short_code_near_a_label_is_not_decoded_into_a_secret(template):
+    rng = random.Random(1)
+    assert [text for _ in range(200) if scan(text := fill(template, rng)).secrets] == []
 
 
 @pytest.mark.parametrize("hiding", HIDINGS)

@@ -3,8 +3,13 @@
 import binascii
 import re
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from kgguard._policy.secrets._base import Lazy
+
+# A text's long words, whether it has a digit, and whether short runs are worth decoding. Those
+# decode to text by chance too often, unless a label says that a value is near.
+Signs: TypeAlias = tuple[str, bool, bool]
 
 _PERCENT = Lazy(r"(?:%[0-9A-Fa-f]{2})++")
 _BACKSLASH = Lazy(
@@ -21,8 +26,19 @@ _RUN = Lazy(r"(?<![\w+/-])[\w+/-]{12,}+(?:\r?\n[ \t]*+[\w+/-]{4,}+)*+={0,6}", re
 _ENCODED_HINT = Lazy(r"[0-9=]|[A-Z][a-z]?[A-Z]")
 _HEX = Lazy(r"[0-9A-Fa-f]{12,}")
 _BASE32 = Lazy(r"[A-Z2-7]{16,}|[a-z2-7]{16,}")
-_HEX_BYTES_HINT = Lazy(r"[2-7][0-9A-Fa-f](?:[ :,-] ?(?:0x)?[2-7][0-9A-Fa-f]){7}")
-_HEX_BYTES = Lazy(r"\b(?:0x)?[0-9A-Fa-f]{2}(?:[ :,-] ?(?:0x)?[0-9A-Fa-f]{2}\b){7,}+")
+_ALL_HEX = Lazy(r"(?:0x)?((?:[0-9A-Fa-f]{2})+)")
+_ALL_BASE32 = Lazy(r"[A-Z2-7]+|[a-z2-7]+")
+_NEXT_BYTE = r"[ :,-] ?(?:0x)?"
+_HEX_BYTES_HINT = Lazy(rf"[2-7][0-9A-Fa-f](?:{_NEXT_BYTE}[2-7][0-9A-Fa-f]){{7}}")
+_HEX_BYTES = Lazy(rf"\b(?:0x)?[0-9A-Fa-f]{{2}}(?:{_NEXT_BYTE}[0-9A-Fa-f]{{2}}\b){{7,}}+")
+# "Be" and "de" are words as well as bytes.
+_BYTES_AMID_WORDS = Lazy(r"((?:[A-Fa-f]{2} ){0,2})(.*?)((?: [A-Fa-f]{2}){0,2})")
+_SHORT = Lazy(
+    rf"(?<![\w+/-])(?:((?:0x)?[2-7][0-9A-Fa-f](?:{_NEXT_BYTE}[2-7][0-9A-Fa-f]\b){{3,6}}+)"
+    r"|(?![A-Z]?[a-z]++(?![\w+/=]))[\w+/-]{5,11}+={0,6}+(?![\w+/-]))",
+    re.ASCII,
+)
+_SHORT_VALUE = Lazy(r"[A-Za-z0-9!#$%&*@._\"'(),;:?-]{3,}")
 _NOT_HEX = Lazy(r"0x|[ :,-]")
 # Long enough that random bytes almost never hold one.
 _READABLE = Lazy(r"[ -~\t\r\n]{18,}")
@@ -46,12 +62,17 @@ def unescape(text: str) -> str:
     return text
 
 
-def decode(text: str, long_words: str) -> str:
+def decode(text: str, signs: Signs) -> str:
     """Replace each run of base64, base32 or hex that holds text by that text."""
-    if _HEX_BYTES_HINT.re.search(text):
+    long_words, has_digit, may_hold_short_value = signs
+    start = text
+    if has_digit and _HEX_BYTES_HINT.re.search(text):
         text = _HEX_BYTES.re.sub(_from_hex_bytes, text)
     if long_words and _ENCODED_HINT.re.search(long_words):
         text = _RUN.re.sub(_from_run, text)
+    # What the long runs gave is read first, since a short value in it may only look encoded.
+    if may_hold_short_value and text == start:
+        text = _SHORT.re.sub(_from_short, text)
     return text
 
 
@@ -81,7 +102,35 @@ def _from_entity(match: re.Match[str]) -> str:
 
 def _from_hex_bytes(match: re.Match[str]) -> str:
     data = bytes.fromhex(_NOT_HEX.re.sub("", match[0]))
-    return _as_text(data) or "\n".join(_stretches(data)) or match[0]
+    if text := _as_text(data):
+        return text
+    parts = _BYTES_AMID_WORDS.re.fullmatch(match[0])
+    if parts and (text := _as_text(bytes.fromhex(_NOT_HEX.re.sub("", parts[2])))):
+        return f"{parts[1]}{text}{parts[3]}"
+    return "\n".join(_stretches(data)) or match[0]
+
+
+def _from_short(match: re.Match[str]) -> str:
+    run = _NOT_HEX.re.sub("", match[1]) if match[1] else match[0].rstrip("=")
+    for data in _exact_readings(run):
+        if _SHORT_VALUE.re.fullmatch(text := data.decode("latin-1")):
+            return text
+    return match[0]
+
+
+def _exact_readings(run: str) -> Iterator[bytes]:
+    """The bytes that an encoder would write as just this run, with its spare bits zero."""
+    if digits := _ALL_HEX.re.fullmatch(run):
+        yield bytes.fromhex(digits[1])
+    if _ALL_BASE32.re.fullmatch(run):
+        spare = 5 * len(run) % 8
+        if spare < 5 and not int(run[-1].lower().translate(_BASE32_DIGITS), 32) % (1 << spare):
+            yield _from_base32(run)
+    if len(run) % 4 != 1:
+        standard = run.translate(_URL_SAFE)
+        data = binascii.a2b_base64(standard + "==")
+        if binascii.b2a_base64(data).startswith(standard.encode()):
+            yield data.replace(b"\0", b"")
 
 
 def _from_run(match: re.Match[str]) -> str:
@@ -109,6 +158,8 @@ def _readings(run: str) -> Iterator[tuple[bytes, bool]]:
     for digits in _BASE32.re.findall(run):
         for skip in range(8):
             yield _from_base32(digits[skip:]), digits == run and not skip
+    if len(run) < 16 and _ALL_BASE32.re.fullmatch(run):
+        yield _from_base32(run), True
     digits = run.translate(_URL_SAFE)
     for skip in range(4):
         part = digits[skip:]

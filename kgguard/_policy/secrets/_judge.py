@@ -4,6 +4,7 @@ import re
 from enum import Enum
 
 from kgguard._policy.secrets._base import UUID, Lazy
+from kgguard._policy.secrets._spelling import randomness
 from kgguard._policy.secrets._values import Look, is_opaque, is_year, look_of
 
 _UUID = Lazy(UUID)
@@ -67,8 +68,11 @@ def _judge_password(tie: Tie, look: Look, value: str) -> Verdict:
         return _secret_if(one_word, Verdict.DOUBTFUL)
     if value.endswith(("ed", "ing", "ly")) and value.islower():
         return Verdict.HARMLESS
-    run_together = len(value) >= 10 and value.isalpha() and _CAMEL_CASE.re.search(value)
-    return _secret_if(bool(run_together), Verdict.DOUBTFUL)
+    if not value.isalpha() or not _CAMEL_CASE.re.search(value):
+        return Verdict.DOUBTFUL
+    # A short word in mixed case may be a product's name, unless it cannot be read.
+    unreadable = len(value) >= 6 and one_word and randomness(value) >= 8
+    return _secret_if(len(value) >= 10 or unreadable, Verdict.DOUBTFUL)
 
 
 def _is_login(tie: Tie, look: Look, value: str) -> bool:

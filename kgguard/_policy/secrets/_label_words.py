@@ -20,13 +20,13 @@ _NEEDLES = Needles(
     words(
         "pass pw psk pin secret token key cred auth bearer cookie sess sig code login seed "
         "community lock combination kennwort contrasena senha woord losenord kode salasana haslo "
-        "heslo sifre parola schlussel geheimnis jeton clave chave sleutel chiave"
+        "heslo sifre parola schlussel geheimnis jeton clave chave sleutel chiave _pat"
     )
     | {"cle api"}
 )
 _LAST_WORD = Lazy(
     r"pass(?:e|[_ -]?(?:word|phrase|code)|wd)?(?![a-z])|pwd?(?![a-z])|pin(?:code|number|(?![a-z]))"
-    r"|(?:psk|secret|token|key|creds|credentials?|auth|authorization|bearer|cookie|sig|login"
+    r"|(?:psk|secret|token|key|creds|credentials?|auth|authorization|bearer|cookie|sig|login|_pat"
     r"|community.string|sess(?:ion[_-]?)?id|seed|screen lock|combination"
     r"|code(?<=(?:ry|up|ss|or|rm|te|fe|ck|ad|ty|ox|il|er|et|de)[_ -]code)s?)(?![a-z])"
     rf"|{FOREIGN_PASSWORDS}|{FOREIGN_KEYS}"
@@ -37,7 +37,8 @@ LABEL = Lazy(
     rf"(?:(?P<password>pass[_ -]?(?:word|phrase|code)|passwd|(?:require|store|key)pass"
     r"|community[_ -]string|(?:wi-?fi|wpa2?|pre-?shared)[_ -]key|secret[_ -](?:phrase|code)"
     rf"|{FOREIGN_PASSWORDS})"
-    rf"|{_EDGE}(?P<login>pass|pwd|pw|psk|credentials?|creds|login(?: details)?)"
+    rf"|(?P<login>{_EDGE}(?:pass|pwd|pw|psk|credentials?|creds|login(?: details)?)"
+    r"|(?<!by)(?<!com)(?<!low)(?<!high)(?<!band)(?:pass|pwd?)(?==))"
     rf"|{_EDGE}(?P<pin>pin(?:[_ -]?(?:code|number))?|screen lock|combination"
     r"|(?:door|alarm|gate|entry|safe|lock|unlock|keypad|security|lockbox|voicemail|master"
     r"|supervisor|override)[_ -]code)"
@@ -45,7 +46,7 @@ LABEL = Lazy(
     r"|(?:api|access|private|signing|encryption|master|account|auth|app|license|subscription"
     r"|shared|client|admin|service|hmac"
     r"|licence|activation|product|integration|unseal|recovery)[_ -]?key"
-    r"|session[_-]?id|sessid|cookie"
+    r"|session[_-]?id|sessid|cookie|(?<=_)pat"
     rf"|(?:recovery|backup|access)[_ -]codes?|(?:totp|otp|mfa|2fa)[_ -]seed|{FOREIGN_KEYS})"
     rf"|{_EDGE}(?P<key>key|auth|authorization|sig))"
     r"(?:[_-]?\d{1,2}|[_-](?:value|prod|production|live|dev|staging|test|old|new|b64|base64))?"

@@ -31,7 +31,8 @@ _STATED = Lazy(
     r"(?:set|reset|changed|updated|rotated) (?:to|from)"
     r"|is|was|are|has been|remains|reads|equals|becomes|will be"
     r"|ist|lautet|war|est|es|era|e|ar|er|jest"
-    r"|[-–—=→]|->)(?: (?:now|still|both|all|also|just|always|[a-z]{3,12}ly|jetzt))?:? |: "
+    r"|[-–—=→]|->)(?: (?:now|still|both|all|also|just|always|jetzt"
+    r"|(?-i:[a-z]{3,12}ly|[A-Z]{3,12}LY)))?:? |: "
     r"| ?(?:は|是|为|為|는|은) ?)"
     rf"|(?P<beside>(?: to|,) |[ \t]{{1,40}}\(?|:?\r?\n[ \t]{{0,40}})){_VALUE}",
     re.IGNORECASE,

@@ -14,7 +14,7 @@ from kgguard._policy.secrets import (
     _vendors,
 )
 from kgguard._policy.secrets._base import POSSIBLE_CREDENTIAL, UUID, Findings, Lazy
-from kgguard._policy.secrets._encodings import decode, unescape
+from kgguard._policy.secrets._encodings import Signs, decode, unescape
 from kgguard._policy.secrets._label_words import may_hold_label
 from kgguard._policy.secrets._unicode import fold
 from kgguard._policy.secrets._values import is_opaque
@@ -109,13 +109,13 @@ def _scan_text(text: str, found: Findings) -> None:
         return
     for _ in range(_LAYERS):
         start = text
-        text, long_words = _read(text, found)
+        text, signs = _read(text, found)
         for _ in range(_ESCAPES_PER_LAYER):
             plain = unescape(text)
             if plain == text:
                 break
-            text, long_words = _read(plain, found)
-        decoded = decode(text, long_words)
+            text, signs = _read(plain, found)
+        decoded = decode(text, signs)
         if decoded == text and (text is start or unescape(text) == text):
             return
         text = decoded
@@ -123,8 +123,8 @@ def _scan_text(text: str, found: Findings) -> None:
     found.flags.add("deep_encoding")
 
 
-def _read(text: str, found: Findings) -> tuple[str, str]:
-    """Run the detectors on the text as a person sees it. Return that, and its long words."""
+def _read(text: str, found: Findings) -> tuple[str, Signs]:
+    """Run the detectors on the text as a person sees it. Return that, and signs of encoding."""
     folded = fold(text)
     if len(folded) != len(text):
         # An invisible character may have been all that parted a token from the word before it.
@@ -132,7 +132,7 @@ def _read(text: str, found: Findings) -> tuple[str, str]:
     return folded, _detect(folded, found)
 
 
-def _detect(text: str, found: Findings) -> str:
+def _detect(text: str, found: Findings) -> Signs:
     data = text.encode("ascii", "replace")
     kinds = data.translate(_KINDS)
     has_long_word = b"x" * 12 in data.translate(_INK)
@@ -147,17 +147,17 @@ def _detect(text: str, found: Findings) -> str:
         if any(is_opaque(run[0]) for run in _OPAQUE_RUN.re.finditer(candidates)):
             found.flags.add(POSSIBLE_CREDENTIAL)
     _syntax.find(text, lowered, found)
-    if may_hold_label(lowered):
+    if labelled := may_hold_label(lowered):
         _labels.find(text, lowered, found)
     if _plugins.could_match(text, lowered, candidates):
         _plugins.find(text, lowered, found)
-    if b"0" in kinds:
+    if has_digit := b"0" in kinds:
         _numbers.find(text, found)
         _personal.find_numbers(text, found)
     _personal.find_addresses(text, found)
-    if not found.secrets and (b"0" in kinds or b"!" in kinds or b"aA" in kinds):
+    if not found.secrets and (has_digit or b"!" in kinds or b"aA" in kinds):
         _context.find(text, found)
-    return long_words
+    return long_words, has_digit, labelled and (has_digit or b"AA" in kinds or b"aA" in kinds)
 
 
 def _result(found: Findings) -> Scan:

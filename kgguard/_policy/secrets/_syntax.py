@@ -56,6 +56,7 @@ _RULES = (
     _rule("private_key", '"kty"', r"\"(?:d|k)\" ?: ?\"([\w-]{22,200})", is_generated),
     _rule("url_password", "://", r"://[^\s/:@]{0,100}:([^\s/]{1,200})@[\w\[$<{]", is_filled_in),
     _rule("url_password", "://", r"://[\w.-]{0,64}:(?!\d{1,5}/)([\w+/=]{8,99})@\w", is_generated),
+    _rule("url_password", "://", r"://[\w.+-]{1,64}@[\w.-]{1,99}:([^\s/?]{6,99})@\w", _is_password),
     _rule("url_password", "://", r"://([\w-]{20,200}):?@\w", is_generated),
     _rule("url_password", "@tcp(", r":([^\s:]{3,100})@tcp\(", is_filled_in),
     _rule("url_password", "jdbc:oracle", r"oracle:\w{3,4}:\w{1,64}/([^\s@]{3,99})@", is_filled_in),
@@ -111,6 +112,13 @@ _RULES = (
         rf"(?:login|mongo|sqlcmd|cypher-shell|ldap|mysql|zip|ipmitool|mosquitto)"
         rf"{_OPTIONS} -[pw] {_ARGUMENT}",
         _is_password,
+    ),
+    _rule("command_line_password", "openssl", rf"openssl {_OPTIONS} -k {_ARGUMENT}", _is_password),
+    _rule(
+        "command_line_password",
+        "chpasswd",
+        r":([^\s\"':]{4,100})[\"']? ?\| ?(?:sudo )?chpasswd",
+        is_filled_in,
     ),
     _rule(
         "credential_assignment",
