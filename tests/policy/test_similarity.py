@@ -21,6 +21,7 @@ from kgguard._policy.similarity.overlap import OverlapIndex, row_of
 
 PIECES = (
     "the a by not un 1 12 6pm twenty million , 's stores stored Acme is to from 東 三十 \ud800 $"
+    " 0 ² 30s half quarter past and times every other hour I know that than before"
 )
 TEXTS = st.text(st.characters()) | st.lists(st.sampled_from(PIECES.split())).map(" ".join)
 WORD_SETS = st.sets(st.sampled_from([f"w{n}" for n in range(12)]))
@@ -59,6 +60,12 @@ def test_a_rewording_is_refused_and_a_correction_is_recognised(row):
     assert [match.correction for match in found.matches + found.near] == [True]
 
 
+@pytest.mark.parametrize("row", cases("similarity-forms"), ids=lambda row: row["reworded"])
+def test_another_form_of_a_claim_is_refused_and_a_change_to_it_is_not(row):
+    assert refused(compare(row["rejected"], row["reworded"]))
+    assert not refused(compare(row["rejected"], row["correction"]))
+
+
 def test_most_rewordings_and_no_other_facts_are_refused():
     rows = cases("similarity-development")
     caught = sum(refused(compare(row["rejected"], row["reworded"])) for row in rows)
@@ -67,8 +74,9 @@ def test_most_rewordings_and_no_other_facts_are_refused():
     assert [row for row in rows if compare(row["rejected"], row["unrelated"]).matches] == []
 
 
-def test_freer_rewordings_are_refused_and_their_corrections_are_not():
-    rows = cases("similarity-varied")
+@pytest.mark.parametrize("name", ["similarity-varied", "similarity-blind-development"])
+def test_freer_rewordings_are_refused_and_their_corrections_are_not(name):
+    rows = cases(name)
     caught = sum(refused(compare(row["rejected"], row["reworded"])) for row in rows)
     assert caught >= 0.95 * len(rows)
     assert [row for row in rows if refused(compare(row["rejected"], row["correction"]))] == []

@@ -40,6 +40,9 @@ always=around_the_clock/round_the_clock/24_7/at_all_times/all_the_time/at_any_ti
 always=whenever_they_like/whenever_they_want/day_and_night punctual=on_time/on_schedule
 until=till/til/up_until by=thanks_to/by_means_of/by_way_of/owing_to/on_account_of
 about=approximately/roughly/circa/regarding/concerning/with_regard_to/with_respect_to
+every_1209600second=fortnightly/biweekly every_6month=semiannually/half_yearly
+mbps=megabits_per_second/mbit_s gbps=gigabits_per_second/gbit_s gb=gig/gigs
+is=can_be_found
 in=located_in/based_in/situated_in if=as_long_as/provided_that/in_case/in_the_event_that
 when=whenever/as_soon_as/every_time/each_time only=nothing_but/nothing_except/just_only
 above=older_than/higher_than/larger_than/bigger_than dollars=us_dollars child=children
@@ -59,6 +62,13 @@ weekends=saturdays_and_sundays weekdays=working_week/workdays every_year=per_yea
 =for_now/for_the_time_being/at_this_time/at_this_point/as_of_today/in_reality/all_in_all/in_place
 =make_sure/be_aware/be_advised/you_should_know/quick_note/once_again/to_sum_up/put_simply
 """
+_SPEAKERS = english.word_set("i we it you everyone everybody just please let remember")
+_TELLING = english.word_set(
+    "tell told mention mentioned note noted noting say said hear heard know knows known understand "
+    "understanding believe think confirm confirmed remind remember point learned learnt noticed "
+    "aware clear sure stress emphasize emphasise add recall realize realise found appears seems"
+)
+_DOUBT = english.word_set("not no never nobody wrong wrongly false falsely used once if whether")
 _SCALES = {"m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}
 _CURRENCIES = english.word_set("dollar dollars euro euros pound pounds yen usd eur gbp")
 
@@ -78,12 +88,21 @@ def _by_first_stem() -> dict[str, list[tuple[list[str], list[str]]]]:
 
 def plainer(tokens: list[str]) -> list[str]:
     result: list[str] = []
-    at = 0
+    at = _preamble(tokens)
     while at < len(tokens):
         size, words = _idiom(tokens, at) or (1, [_plain_token(tokens, at)])
         result += filter(None, words)
         at += size
     return result
+
+
+def _preamble(tokens: list[str]) -> int:
+    """The length of an opening that only reports the claim: "I wanted to mention that"."""
+    if "that" not in tokens[:9] or tokens[0] not in _SPEAKERS:
+        return 0
+    opening = tokens[: tokens.index("that")]
+    reports = not _TELLING.isdisjoint(opening[-2:]) and _DOUBT.isdisjoint(opening)
+    return len(opening) + 1 if reports else 0
 
 
 def _idiom(tokens: list[str], at: int) -> tuple[int, list[str]] | None:
@@ -114,6 +133,9 @@ def _plain_token(tokens: list[str], at: int) -> str:
         return token if any(word[0].isdigit() for word in tokens[at + 1 : at + 3]) else "via"
     if not token[0].isdigit():
         return token
+    # "The 90s" is a decade.
+    if token[-1] == "s" and token[:-1].isdigit() and around[0] != "the":
+        return token + "econd"
     short = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,3})?)(mn?|bn?)", token)
     counted = around[-1] != token and tokens[at + 1].endswith(("s", "people"))
     if short and (counted or not _CURRENCIES.isdisjoint(around)):

@@ -13,7 +13,7 @@ from kgguard import _english as english
 from kgguard._policy.similarity import pairing, vocabulary
 from kgguard._policy.similarity.pairing import Embed, pair_off
 from kgguard._policy.similarity.reading import Reading, Term
-from kgguard._policy.similarity.roles import are_converse, swaps_roles
+from kgguard._policy.similarity.roles import are_converse, mirrors_comparison, swaps_roles
 
 # Cosines at which two words count as one.
 _SAME_IN_KEPT = 0.5
@@ -41,10 +41,16 @@ def _verdict(
     too_many = max(len(dropped), len(added)) > pairing.MOST_LEFTOVERS
     if _changes_numbers(old, new):
         return Verdict.CORRECTION
-    if old.negated != new.negated and (too_many or not _cancel(dropped, added, pairing.opposite)):
+    if old.negated != new.negated and (too_many or not _undo_negation(old, dropped, added)):
         return Verdict.CORRECTION
     if too_many:
         return Verdict.UNSURE
+    if len(dropped) == len(added) == 1 and _cancel(
+        dropped,
+        added,
+        lambda *pair: pairing.contrast(*pair) and mirrors_comparison(old, new, *pair),
+    ):
+        return Verdict.REWORDING
     if are_converse(old, new):
         _cancel(dropped, added, lambda *pair: {term.key for term in pair} in vocabulary.CONVERSES)
     if any(pairing.contrast(*pair) for pair in product(dropped, added)) or swaps_roles(old, new):
@@ -97,6 +103,17 @@ def _recasts_verb(old: Reading, new: Reading, lost: list[Term], gained: list[Ter
 def _shared_phrases(reading: Reading, leftovers: list[Term]) -> int:
     places = {term.position for term in reading.terms.values() if term not in leftovers}
     return sum(place - 1 not in places for place in places)
+
+
+def _undo_negation(old: Reading, dropped: list[Term], added: list[Term]) -> bool:
+    """Take out the word that does the work of the other text's "not", if there is one."""
+    if _cancel(dropped, added, pairing.opposite):
+        return True
+    denied, claimed = (dropped, added) if old.negated else (added, dropped)
+    if denied or len(claimed) != 1 or claimed[0].key not in vocabulary.CEASING:
+        return False
+    claimed.clear()
+    return True
 
 
 def _cancel(dropped: list[Term], added: list[Term], undo: Callable[[Term, Term], bool]) -> bool:
@@ -166,6 +183,10 @@ def _outside_asides(leftovers: list[Term], reading: Reading) -> list[Term]:
 def _cost(term: Term, reading: Reading) -> int:
     """How many shared terms it takes to outweigh a word that only one text has."""
     if is_light(term):
+        return 0
+    if term.key in vocabulary.CLASSIFIERS and any(
+        other.is_name and other.position == term.position - 1 for other in reading.terms.values()
+    ):
         return 0
     # A name, or a word joined to a noun as in "invoice templates", changes what is spoken of.
     joined = any(

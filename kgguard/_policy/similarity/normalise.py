@@ -36,7 +36,7 @@ _DURATIONS = {
                ("week", 604_800)),
     "month": (("month", 1), ("year", 12), ("yr", 12), ("decade", 120)),
 }  # fmt: skip
-_UNITS = {unit: (size, base) for base, units in _DURATIONS.items() for unit, size in units}
+UNITS = {unit: (size, base) for base, units in _DURATIONS.items() for unit, size in units}
 
 _AMOUNT = r"(?<![\w.:])\d{1,12}(?:\.\d{1,6})?"
 # "For a year" is a length of time, where "twice a year" is a rate.
@@ -99,7 +99,7 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(rf"\b(?:{phrases})\b"), re.compile(f"(?:{first}){more}")
 
 
-def _plain(value: float) -> str:
+def plain_number(value: float) -> str:
     return f"{value:.6f}".rstrip("0").rstrip(".")
 
 
@@ -118,7 +118,7 @@ def _number_words(found: re.Match[str]) -> str:
             done.append(total + group)
             total = group = 0
         group += value
-    return " ".join(map(_plain, [*done, total + group]))
+    return " ".join(map(plain_number, [*done, total + group]))
 
 
 def _han_number(found: re.Match[str]) -> str:
@@ -142,8 +142,8 @@ def _quantities(text: str) -> str:
         text,
     )
     text = re.sub(r"(?<![\d.:])0(?=\d\b)|(?<=\d)\.00\b(?!\.\d)", "", text)
-    text = re.sub(rf"({_AMOUNT})k\b", lambda found: _plain(float(found[1]) * 1000), text)
-    text = re.sub(rf"({_AMOUNT})[ -]?({'|'.join(_UNITS)})s?\b", _duration, text)
+    text = re.sub(rf"({_AMOUNT})k\b", lambda found: plain_number(float(found[1]) * 1000), text)
+    text = re.sub(rf"({_AMOUNT})[ -]?({'|'.join(UNITS)})s?\b", _duration, text)
     text = re.sub(r"(?<=\d)(?=[kmgt]b\b|k[gm]\b)", " ", text)
     return re.sub("[$€£¥%°]", lambda found: f" {_SYMBOLS[found[0]]} ", text)
 
@@ -158,5 +158,5 @@ def _clock(found: re.Match[str]) -> str:
 
 
 def _duration(found: re.Match[str]) -> str:
-    size, base = _UNITS[found[2]]
-    return f"{_plain(float(found[1]) * size)}{base}"
+    size, base = UNITS[found[2]]
+    return f"{plain_number(float(found[1]) * size)}{base}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kgguard import _english as english
 from kgguard._policy.similarity import vocabulary
+from kgguard._policy.similarity.amounts import restated
 from kgguard._policy.similarity.idioms import plainer
 from kgguard._policy.similarity.normalise import standardise, unmask
 
@@ -66,7 +67,7 @@ class Reading:
 
 def read(text: str) -> Reading:
     plain = unmask(text)
-    return _reading(plainer(_tokens(plain)), _names(plain))
+    return _reading(plainer(restated(_tokens(plain))), _names(plain))
 
 
 def stored_terms(text: str) -> set[str]:

@@ -3,7 +3,7 @@
 from itertools import combinations, pairwise
 
 from kgguard import _english as english
-from kgguard._policy.similarity.reading import Reading
+from kgguard._policy.similarity.reading import Reading, Term
 
 _MOST_EXCHANGED = 30
 _SYMMETRIC = english.BE | english.ARTICLES | english.word_set(", and or und et y и 和 与 是")
@@ -50,6 +50,20 @@ def are_converse(old: Reading, new: Reading) -> bool:
         {term.role, new.terms[key].role} for key, term in old.terms.items() if key in new.terms
     )
     return {"to", "agent"} in moves
+
+
+def mirrors_comparison(old: Reading, new: Reading, was: Term, now: Term) -> bool:
+    """Whether two contrary words compare the same things from either end: "A before B"."""
+    for reading, term in ((old, was), (new, now)):
+        compares = "than" in reading.tokens[term.position + 1 : term.position + 3]
+        if not compares and term.word not in ("before", "after", "above", "below"):
+            return False
+    sides = {
+        (term.position < was.position, new.terms[key].position < now.position)
+        for key, term in old.terms.items()
+        if key in new.terms
+    }
+    return {(True, False), (False, True)} <= sides
 
 
 def _moves_numbers(old: Reading, new: Reading) -> bool:

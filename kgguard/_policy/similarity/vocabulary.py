@@ -147,6 +147,12 @@ LIGHT = _stems(
     "instance region project age mark range span"
 )
 
+# After a name these only say what it names: "PDF files", "the MQTT protocol".
+CLASSIFIERS = _stems("file format protocol document standard algorithm framework library")
+
+# "Has stopped updating" and "is no longer updated" are one claim.
+CEASING = _stems("stop end drop discontinue quit")
+
 # These verbs say so little that they can stand for any other.
 VAGUE_VERBS = _stems(
     "take go come make do done use run give provide put happen occur perform carry conduct "
