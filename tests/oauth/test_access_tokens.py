@@ -221,3 +221,19 @@ def test_no_altered_token_or_key_set_is_accepted_or_crashes(issuer):
 
     check()
     assert verifier.verify(token).subject == SUBJECT
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "auth0|5f7c8ec7c33c6c004bbafe82",
+        "google-oauth2|108091299999329986433",
+        "00u1a2b3c4D5e6F7g8h9",
+        "k3Jd9sLq0ZxT7vBn2mWc8RfYh5GpA1uE4oIiNt6yXlM",
+        "Xq7Lw2Rx9Tb4Nv6Km8Zq7Lw2Rx9Tb4Nv@clients",
+    ],
+)
+def test_a_providers_opaque_subject_is_not_taken_for_a_secret(world, issuer, subject):
+    subjects = [{"subject": subject, "principal": "scout"}]
+    set_config(world, "server", oauth=issuer.settings(subjects=subjects))
+    assert world.ada.policy_activate()["warnings"] == []

@@ -42,7 +42,7 @@ _PASSWORD_CUE = Lazy(
     r"|\b(?:pdf|zip|archive|file|vault|keystore|safe)\b[^,;]{0,20} open(?:s|ed)? with"
 )
 _KEY_CUE = Lazy(
-    rf"(?<![a-z])(?:(?:api|access)?key|token|secret|bearer|auth|psk|hmac|seed|cookie){_AS_HEAD}"
+    rf"(?<![a-z])(?:(?:api|access)?key|token|secret|bearer|auth(?!\d)|psk|hmac|seed|cookie){_AS_HEAD}"
     rf"|{FOREIGN_KEYS}|\b(?:authori[sz](?:e|ation)|authentication|(?:en|de)crypt|keyed|unseal"
     r"|identif(?:y|ies) \w{2,4}sel|anmeld|angemeldet|authentifi|autentic)"
     r"|\b(?:sign|protect|secur|lock|guard|open|verifi|grant|access|activat|pair)"
