@@ -244,3 +244,7 @@ def test_no_record_of_the_public_data_is_refused(name):
     records = [json.loads(line) for line in shared(name).read_bytes().splitlines()]
     assert records
     assert [record for record in records if scan_value(record).secrets] == []
+
+
+def test_a_number_from_a_region_that_the_validator_lacks_is_only_a_number():
+    assert scan("Order 119999199003071230 shipped.").secrets == ()

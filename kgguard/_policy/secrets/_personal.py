@@ -47,4 +47,8 @@ def find_numbers(text: str, found: Findings) -> None:
 
 def _is_national_id(match: re.Match[str]) -> bool:
     _, module = _NATIONAL_IDS[(match.lastindex or 1) - 1]
-    return module is None or bool(importlib.import_module(f"stdnum.{module}").is_valid(match[0]))
+    try:
+        return not module or bool(importlib.import_module(f"stdnum.{module}").is_valid(match[0]))
+    except (LookupError, ValueError):
+        # Its tables lack some regions, and it then raises instead of answering.
+        return False
