@@ -4,7 +4,7 @@ import json
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import orjson
@@ -25,6 +25,7 @@ ReadChars = Annotated[_Chars, BeforeValidator(lambda n: READ_CHARS if n is None 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
 _PRINTABLE = bytes(range(0x20, 0x7F))
 _NESTED = (dict, list)
+_ID_KEYS = {"uuid", "id"}
 
 
 class Answer(NamedTuple):
@@ -87,12 +88,15 @@ def fit(answer: Answer, most: int, extra: Json) -> Json:
     return keeping(too_many - 1)
 
 
-def ids_in(answer: Json) -> Iterator[str]:
-    """The ID of each record or proposal that an answer shows, in any order."""
+def ids_in(answer: Json) -> set[str]:
+    """The ID of each record or proposal that an answer shows."""
+    ids: set[str] = set()
     unread: list[Any] = [answer]
-    while unread:
-        value = unread.pop()
-        if isinstance(value, dict):
-            yield from (value[key] for key in ("uuid", "id") if key in value)
-            value = [each for key, each in value.items() if key != "attributes"]
-        unread += [each for each in value if isinstance(each, _NESTED)]
+    for value in unread:
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(each, str):
+                if key in _ID_KEYS:
+                    ids.add(each)
+            elif isinstance(each, _NESTED) and key != "attributes":
+                unread.append(each)
+    return ids

@@ -86,7 +86,7 @@ class Serving:
     ) -> Outcome:
         """The outcome for as much of the answer as fits in `most` characters."""
         result = budget.fit(answer, most, {**self.clocks.shown(), **self._warnings()})
-        left = set(budget.ids_in(result))
+        left = budget.ids_in(result)
         for group, noted in self._ids.items():
             self._ids[group] = {uuid: None for uuid in noted if uuid in left}
         return self.outcome(result, query, only)

@@ -6,6 +6,7 @@ step depends on the order of the slots, so a rebuilt index gives the same answer
 
 import math
 from collections.abc import Sequence
+from sys import getsizeof
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ NAME_WEIGHT = 0.8
 BM25_K1, BM25_B = 1.2, 0.2
 SHORTLIST = 64
 _SAMPLE_STRIDE = 16
+_HOLDERS_BYTES = 4 << 20
 _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
 Scores = NDArray[np.float32]
@@ -45,6 +47,22 @@ class _Rows:
         return self._uuids[slots], self._vectors[slots]
 
 
+class _Holders:
+    """The slots that hold each word, kept once read."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Slots] = {}
+        self._bytes = 0
+
+    def read(self, tables: Tables, word: str) -> Slots:
+        if (slots := self._known.get(word)) is None:
+            if self._bytes > _HOLDERS_BYTES:
+                self._known, self._bytes = {}, 0
+            slots = self._known[word] = tables.holding(word)
+            self._bytes += getsizeof(word) + getsizeof(slots)
+        return slots
+
+
 class Ranker:
     """Ranks one kind of record, as one revision of the index holds it."""
 
@@ -53,6 +71,7 @@ class Ranker:
         self._outline = outline
         self._size = len(outline.lengths)
         self._rows = _Rows(self._size, embedder.dimensions)
+        self._in_texts, self._in_names = _Holders(), _Holders()
         self._empty = np.flatnonzero(outline.lengths == 0)
         self._count = self._size - len(self._empty)
         mean_length = max(int(outline.lengths.sum()), 1) / max(self._count, 1)
@@ -94,7 +113,7 @@ class Ranker:
         FTS5's own bm25() is not used: it gives almost no weight to a word that is in half of the
         records, which in a young group is every word.
         """
-        holders = [tables.holding(word) for word in words]
+        holders = [self._in_texts.read(tables, word) for word in words]
         rarities = np.array([math.log((self._count + 1) / (len(h) + 0.5)) for h in holders])
         if rarities.min() <= 0:
             raise ValueError("a word is in more records than there are")
@@ -103,7 +122,7 @@ class Ranker:
         for slots, weight in zip(holders, weights, strict=True):
             scores[slots] += weight * self._brevity[slots]
         if entities is not None:
-            named = [entities.holding(word) for word in words]
+            named = [self._in_names.read(entities, word) for word in words]
             for start in range(0, len(words), 8):
                 eight = slice(start, start + 8)
                 self._add_names(scores, named[eight], holders[eight], weights[eight])

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from kgguard._store.records import Records
 from kgguard._store.view import View
 from kgguard.audit._encoding import timestamp
 
@@ -12,7 +11,8 @@ _CURRENT = "(ends IS NULL OR ends > ?2)"
 
 def count_facts(view: View, group: str, at_most: int) -> int:
     """Ended ones too, as the search index holds them."""
-    name = ("facts", group, at_most, Records(view).last_applied(group))
+    # Applying a change set adds a mark.
+    name = ("facts", group, at_most, view.head.marks)
     count: int | None = view.head.proved.get(name)
     if count is None:
         query = f"SELECT count(*) FROM (SELECT 1 {_FACTS} LIMIT ?2) AS facts"

@@ -182,3 +182,11 @@ def test_recall_at_ten_on_qed_is_at_least_the_floor(tmp_path):
     questions = [json.loads(line) for line in (qed / "questions.jsonl").read_bytes().splitlines()]
     answered = [converter["uuid_of"](q["answer"]) in found(index, q["question"]) for q in questions]
     assert sum(answered) / len(questions) >= 0.9
+
+
+def test_answers_are_the_same_when_remembered_words_outgrow_their_room(index, monkeypatch):
+    queries = [*FACTS.values(), "Acme invoices"] * 2
+    before = [index.search("entity_edge", query, 10) for query in queries]
+    index.close()
+    monkeypatch.setattr(ranking, "_HOLDERS_BYTES", 0)
+    assert [index.search("entity_edge", query, 10) for query in queries] == before
