@@ -56,7 +56,11 @@ _ACCESS_CUE = Lazy(
     r"|expect|talk|call|send|log[io]n|auth|key|token|secret|password)(?:s|es|d|ed|ing)?(?![a-z])"
     r"|\b(?:with|using|via|uses?|used|needs?|requires?|wants?|takes?|asks? for) \?"
 )
-_PUBLIC_CUE = Lazy(rf"\b(?:{'|'.join(sorted(PUBLIC))})[ _-](?:key|token)")
+# A public key opens nothing, and a column's type is not typed in.
+_FALSE_CUE = Lazy(
+    rf"\b(?:(?:{'|'.join(sorted(PUBLIC))})[ _-](?:key|token)"
+    r"|(?:has|have|had|of|with|as|not|the|a|new|data|uses?) type\b)"
+)
 # What a random string is when it is no credential.
 _NAMES = words(
     "id ids identifier uuid guid ulid commit commits hash hashes digest checksum fingerprint "
@@ -134,7 +138,7 @@ def _is_credential(value: str, shape: Shape, before: str, after: str) -> bool:
 
 
 def _cue(sentence: str) -> _Cue:
-    sentence = _PUBLIC_CUE.re.sub("id", sentence)
+    sentence = _FALSE_CUE.re.sub("id", sentence)
     if _PASSWORD_CUE.re.search(sentence):
         return _Cue.PASSWORD
     if _KEY_CUE.re.search(sentence):

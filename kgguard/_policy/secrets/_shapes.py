@@ -25,6 +25,7 @@ _NOTATION = Lazy(
     | [A-Z]{0,3}\$[\d.]+(?:[/-].*|[A-Za-z]*) | .*\d%(?:-?[a-z]+)?   # money, a percentage
     | [\w.-]+@[\w-]+(?:\.[\w-]+)+ | [a-z-]+@[a-z-]+\d* | @[\w./-]+  # an address, a handle
     | (?:%[\d.]*[a-z][._-]?)+ | .*%[23][0A-F].* | .*[./_-]\*.*      # a format, an escape, a glob
+    | (?:%[A-Za-z][./_TZ-]?){2,}                                    # a pattern for a date
     | [A-Z]\w?&[A-Z][a-z]*\d* | \*\*.* | .*\*\*                     # R&D, emphasis
     """,
     re.VERBOSE,
