@@ -1,11 +1,14 @@
 """Graphiti's four kinds of record, as snapshots hold them and as the ledger commits to them."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from kgguard._limits import ID_PATTERN
+
+UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 def _in_utc(moment: datetime) -> datetime:

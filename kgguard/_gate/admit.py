@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from kgguard._gate.call import Call
-from kgguard._gate.detect import secrets_in
 from kgguard._gate.findings import NOTHING, Findings, refusal
 from kgguard._gate.requests import Request
 from kgguard._gate.scope import named_groups
+from kgguard._gate.screening import secrets_in
 from kgguard._limits import ARGUMENT_CHARS, NESTING
 from kgguard._validation import describe_validation
 from kgguard.errors import CarriesSecret, InvalidInput

@@ -9,7 +9,6 @@ from typing import Annotated
 from pydantic import Field
 
 from kgguard._gate.call import Call
-from kgguard._gate.detect import UUID
 from kgguard._gate.draining import project
 from kgguard._gate.positions import every_group
 from kgguard._gate.registry import Json, Outcome, operation
@@ -17,6 +16,7 @@ from kgguard._gate.requests import Name, Request
 from kgguard._gate.restoring import Restore, restore_snapshot
 from kgguard._gate.trusting import Provenance
 from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._records import UUID
 from kgguard._snapshot import snapshot_lines
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput, KgguardError

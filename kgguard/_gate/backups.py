@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from kgguard._files import private_dir
 from kgguard._gate.backup_files import BAD_BACKUP, GoBack, verified_backup
 from kgguard._gate.call import Call
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.draining import project
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Operation, Outcome, operations
+from kgguard._gate.screening import refuse_secrets
 from kgguard._gate.site import Site
 from kgguard._gate.withdrawals import withdrawn_since
 from kgguard._store import key_files

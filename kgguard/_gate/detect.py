@@ -1,32 +1,18 @@
 """Step 3, detect: run the secret, atomicity and similarity checks over a change set."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from kgguard._change_set import ChangeSet, Details, Ending, Part
-from kgguard._gate.findings import NOTHING, Findings, Resemblance, refusal
+from kgguard._gate.findings import NOTHING, Findings, Resemblance
+from kgguard._gate.screening import secrets_in
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._policy.atomicity import sentences
-from kgguard._policy.secrets import scan, scan_value
 from kgguard._policy.similarity import Match, Rejections
-from kgguard._records import Entity, Episode, Fact
+from kgguard._records import UUID, Entity, Episode, Fact
 from kgguard._store.queue import Queue
 from kgguard._store.schema import place
 from kgguard._store.view import View
-
-UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
-
-
-def secrets_in(value: object) -> Findings:
-    found = scan(value) if isinstance(value, str) else scan_value(value)
-    return Findings(found.secrets, found.flags) if found.secrets or found.flags else NOTHING
-
-
-def refuse_secrets(value: object) -> None:
-    """For the few places where there is no log to record the refusal in."""
-    if (found := secrets_in(value)).secrets:
-        raise refusal(("secret",), found)
 
 
 class Detector:

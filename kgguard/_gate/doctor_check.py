@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from kgguard._gate.detect import secrets_in
 from kgguard._gate.registry import Json
+from kgguard._gate.screening import secrets_in
 from kgguard.errors import KgguardError
 
 Status = Literal["ok", "warn", "fail"]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from kgguard._gate.auditing import audits_whole_log
 from kgguard._gate.call import Call
 from kgguard._gate.describing import by_kind
-from kgguard._gate.detect import secrets_in
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups, Request
+from kgguard._gate.screening import secrets_in
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._limits import ID_PATTERN, RESULTS
 from kgguard._records import Entity, Episode, Fact, Record

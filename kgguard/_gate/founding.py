@@ -7,7 +7,6 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from kgguard._files import private_dir, shown, write_private
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.engines import publish
 from kgguard._gate.identity import os_user
 from kgguard._gate.new_keys import NewKey, make_key
@@ -16,6 +15,7 @@ from kgguard._gate.policies import activation, settings_of
 from kgguard._gate.principals import PrintedName
 from kgguard._gate.registry import Json
 from kgguard._gate.requests import Groups, Request
+from kgguard._gate.screening import refuse_secrets
 from kgguard._gate.site import REAL_SOURCES, Site
 from kgguard._gate.token_config import first_enrolment
 from kgguard._policy.modules import default_modules

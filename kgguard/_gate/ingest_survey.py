@@ -10,13 +10,14 @@ from kgguard._documents.splitting import Piece, pieces
 from kgguard._gate import describing
 from kgguard._gate.admit import admit_groups
 from kgguard._gate.call import Call
-from kgguard._gate.detect import Detector, secrets_in
+from kgguard._gate.detect import Detector
 from kgguard._gate.findings import NOTHING, Findings, refusal
 from kgguard._gate.import_signing import may_sign_alone
 from kgguard._gate.ingest_ids import ContentIds, queued_episodes
 from kgguard._gate.ingest_report import Job, Report, refused
 from kgguard._gate.ingesting import Ingest
 from kgguard._gate.registry import Json, Outcome
+from kgguard._gate.screening import secrets_in
 from kgguard._limits import GROUPS
 from kgguard._policy.atomicity import sentences
 from kgguard._policy.rego import Decision

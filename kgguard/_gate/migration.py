@@ -12,7 +12,6 @@ from typing import Literal
 from pydantic import ValidationError
 
 from kgguard._files import private_dir, shown, write_private
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.founding import found
 from kgguard._gate.identity import os_user
 from kgguard._gate.migration_cargo import Cargo, Door
@@ -20,6 +19,7 @@ from kgguard._gate.migration_facts import OldFacts, old_facts
 from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.registry import Json
 from kgguard._gate.requests import Request
+from kgguard._gate.screening import refuse_secrets
 from kgguard._migration.new_config import render, translate
 from kgguard._migration.old_config import OldConfig, read_old_config
 from kgguard._migration.old_queue import Line, read_queue

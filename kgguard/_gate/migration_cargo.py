@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from kgguard._gate.detect import secrets_in
 from kgguard._gate.migrating import OldItem
 from kgguard._gate.migration_facts import OldFacts
 from kgguard._gate.registry import Json
+from kgguard._gate.screening import secrets_in
 from kgguard._migration.old_queue import Line
 from kgguard._records import Fact
 from kgguard.errors import KgguardError

@@ -10,14 +10,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kgguard._files import read_bytes, shown, write_private
-from kgguard._gate.detect import UUID
 from kgguard._gate.registry import Json
 from kgguard._graph import ladybug_schema as schema
 from kgguard._graph.ladybug_graph import LadybugGraph, Stray
 from kgguard._graph.ladybug_session import data_files, opened
 from kgguard._limits import SNAPSHOT_BYTES
 from kgguard._migration.old_config import OldConfig
-from kgguard._records import Record
+from kgguard._records import UUID, Record
 from kgguard._snapshot import parse_snapshot, snapshot_lines
 from kgguard.errors import Failed, InvalidInput, KgguardError
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.passkey_tickets import LIFETIME
 from kgguard._gate.registry import Json
+from kgguard._gate.screening import refuse_secrets
 from kgguard.audit import _passkey
 from kgguard.audit._changes import Algorithm, Passkey
 from kgguard.audit._encoding import b64, unb64

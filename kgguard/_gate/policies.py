@@ -5,12 +5,12 @@ from pathlib import Path
 
 from kgguard._gate.active_policy import active_modules
 from kgguard._gate.call import Call
-from kgguard._gate.detect import secrets_in
 from kgguard._gate.engines import publish
 from kgguard._gate.findings import NOTHING
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
+from kgguard._gate.screening import secrets_in
 from kgguard._gate.token_config import enrolment, not_activated
 from kgguard._policy.rego import Modules
 from kgguard.audit._changes import Activate, Policy, Rule, Settings

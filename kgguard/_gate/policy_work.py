@@ -9,10 +9,10 @@ from pydantic import Field
 from kgguard._gate.active_policy import modules_of, whole_input
 from kgguard._gate.auditing import Period, audited
 from kgguard._gate.call import Call
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.findings import FAULTS, NOTHING
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
+from kgguard._gate.screening import refuse_secrets
 from kgguard._policy.rego import Decision, Modules
 from kgguard.audit._encoding import canonical, sha256_hex
 from kgguard.audit._entry import Entry

@@ -6,9 +6,9 @@ from kgguard._gate.clocks import Clocked
 from kgguard._gate.describing import iso
 from kgguard._gate.registry import Outcome, operation
 from kgguard._gate.requests import ByUuid, InGroups, Limit, Query
-from kgguard._gate.reviewing import waiting
 from kgguard._gate.searching import Search, find_facts, newest_episodes, recounted, search_entities
 from kgguard._gate.serving import Serving, find_fact
+from kgguard._gate.waiting import waiting
 from kgguard._limits import RESULTS
 from kgguard._records import Episode
 

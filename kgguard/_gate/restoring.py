@@ -11,7 +11,7 @@ from kgguard._files import BadLine, decode_text, json_object, numbered_lines, re
 from kgguard._gate import describing
 from kgguard._gate.admit import admit_groups
 from kgguard._gate.call import Call
-from kgguard._gate.detect import Detector, secrets_in
+from kgguard._gate.detect import Detector
 from kgguard._gate.draining import project
 from kgguard._gate.findings import NOTHING, Findings, refusal
 from kgguard._gate.import_plan import Plan, Trace
@@ -22,6 +22,7 @@ from kgguard._gate.proposing import Drafted, new_proposal_id, proposed
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._gate.review_files import approved_path, promote
+from kgguard._gate.screening import secrets_in
 from kgguard._gate.trusting import Provenance, provenance
 from kgguard._limits import GROUPS, SNAPSHOT_BYTES
 from kgguard._records import Record

@@ -8,9 +8,9 @@ from pathlib import Path
 import orjson
 
 from kgguard._files import decode_text, json_lines, read_bytes, shown
-from kgguard._gate.detect import refuse_secrets
 from kgguard._gate.quotes import Quotes
 from kgguard._gate.registry import Json
+from kgguard._gate.screening import refuse_secrets
 from kgguard._limits import SNAPSHOT_BYTES
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 from kgguard._snapshot import Snapshot, parse_snapshot, snapshot_lines

@@ -1,6 +1,5 @@
 """Operations that show the queue."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
@@ -11,13 +10,12 @@ from kgguard._gate.detect import Detector
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Ids, InGroups, Limit, Request
 from kgguard._gate.review_help import ReviewHelp
+from kgguard._gate.waiting import in_brief
 from kgguard._records import Fact
 from kgguard._store.queue import Proposal, Status
 from kgguard.audit._changes import Role
-from kgguard.errors import Tampered
 
 REVIEWERS: tuple[Role, ...] = ("approver", "operator")
-_SHOWN_WITH_ANSWERS = 20
 
 
 class Listing(InGroups):
@@ -48,12 +46,8 @@ def _listing(call: Call, status: Status, brief: bool = False, page: slice | None
             )
             ids[proposal.group] += review_help.shown_ids(item)
         ids = {group: list(dict.fromkeys(some)) for group, some in ids.items()}
-    result: Json = {status: [_brief(item) for item in items] if brief else items}
+    result: Json = {status: [in_brief(item) for item in items] if brief else items}
     return Outcome({**result, "total": len(filed)} if page else result, call.served(ids))
-
-
-def _brief(item: Json) -> Json:
-    return {key: item[key] for key in ("id", "domain", "text")}
 
 
 @operation("pending", "queue", ("proposer", *REVIEWERS), InGroups)
@@ -120,18 +114,3 @@ def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
         "near_rejections": describing.near_matches(findings),
         **helper.of(proposal.group, change_set),
     }
-
-
-def waiting(call: Call, group: str) -> list[Json]:
-    """The newest pending proposals. Their text is unapproved, so only a reviewer gets it."""
-    newest = call.queue.filed(group, "pending")[-_SHOWN_WITH_ANSWERS:]
-    reviewer = newest and call.trial("queue").decide(group).allow
-    items = []
-    for _, each in newest:
-        # Damage to a proposal must not keep approved facts from being served.
-        with suppress(Tampered):
-            proposal = call.queue.get(each, [group])
-            if proposal and proposal.status == "pending":
-                bare = {"id": proposal.id, "domain": group}
-                items.append(_brief(describing.listed(call, proposal)) if reviewer else bare)
-    return items

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kgguard._gate.call import Call
-from kgguard._gate.detect import UUID
-from kgguard._records import Fact
+from kgguard._records import UUID, Fact
 from kgguard.errors import InvalidInput
 
 _PROPOSAL_ID = re.compile(r"proposal-[0-9a-f]{12}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from kgguard._gate.detect import secrets_in
+from kgguard._gate.screening import secrets_in
 from kgguard._gate.token_hashes import Issued, digest_of, hash_item, issued
 from kgguard._gate.token_oauth import PREFIX, Provider, mapping_in, terms_in, texts_in
 from kgguard._limits import PRINCIPAL_PATTERN

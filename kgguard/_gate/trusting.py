@@ -8,11 +8,11 @@ from pathlib import Path
 from kgguard._change_set import Part, Source
 from kgguard._files import shown
 from kgguard._gate.call import Call
-from kgguard._gate.detect import refuse_secrets, secrets_in
 from kgguard._gate.outside import has_proof, proof_path, read_proof, read_trust_root
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
+from kgguard._gate.screening import refuse_secrets, secrets_in
 from kgguard._records import Fact
 from kgguard.audit._application import Signatures
 from kgguard.audit._base import LogId

@@ -25,19 +25,18 @@ class _Vocabulary:
     def __init__(self, definition: dict[str, Any]) -> None:
         self._definition = definition
         self._ids: dict[str, int] = definition["model"]["vocab"]
-        merges: list[str] = definition["model"]["merges"]
-        self._ranks = dict(zip(merges, range(len(merges)), strict=True))
+        self._merges: list[str] = definition["model"]["merges"]
         self._longest = max(map(len, self._ids))
         special = [each["content"] for each in definition["added_tokens"]]
         self._always = {*special, *(f"<0x{byte:02X}>" for byte in range(256))}
 
     def narrowed_to(self, texts: Sequence[str]) -> CompiledTokenizer:
         tokens = self._always.union(*map(self._tokens_in, texts))
-        halves = (f"{token[:at]} {token[at:]}" for token in tokens for at in range(1, len(token)))
+        halves = {f"{token[:at]} {token[at:]}" for token in tokens for at in range(1, len(token))}
         model = {
             **self._definition["model"],
             "vocab": {token: self._ids[token] for token in tokens},
-            "merges": sorted(self._ranks.keys() & halves, key=self._ranks.__getitem__),
+            "merges": list(filter(halves.__contains__, self._merges)),
         }
         return Tokenizer.from_str(json.dumps({**self._definition, "model": model})).compile()
 

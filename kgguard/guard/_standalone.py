@@ -65,7 +65,7 @@ class Standalone(Opening):
     @staticmethod
     def screen(value: object) -> None:
         """Raise `CarriesSecret` if any text in the value holds one. It needs no workspace."""
-        from kgguard._gate.detect import refuse_secrets
+        from kgguard._gate.screening import refuse_secrets
 
         refuse_secrets(value)
 

@@ -4,11 +4,12 @@ A set of rows is an integer with one bit a row, so a word is counted in every ro
 big-integer operations. The cost does not depend on how alike the rows are.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, reduce
-from itertools import repeat
-from operator import contains, or_
+from itertools import accumulate, repeat
+from operator import or_
 
 # Building the index costs about as much as this many scans for one word.
 _SCANS_BEFORE_INDEX = 60
@@ -16,7 +17,6 @@ _SCANS_BEFORE_INDEX = 60
 _COMMON = 16
 # Up to this many rows are quicker to compare one by one than to count in.
 _FEW_ROWS = 1000
-_BINARY = bytes.maketrans(b"\0\1", b"01")
 
 
 def row_of(words: Iterable[str]) -> str:
@@ -45,6 +45,10 @@ class OverlapIndex:
         for position, spaces in enumerate(map(str.count, self._rows, repeat(" "))):
             by_size[spaces - 1].append(position)
         return {size: self._pack(positions) for size, positions in by_size.items()}
+
+    @cached_property
+    def _joined(self) -> tuple[str, list[int]]:
+        return "".join(self._rows), list(accumulate(map(len, self._rows)))
 
     def best(self, words: Collection[str], least: float) -> Iterator[int]:
         """Positions of the rows whose overlap reaches `least`, best first, then latest first."""
@@ -100,8 +104,7 @@ class OverlapIndex:
         if bits is not None:
             return bits
         if self._postings is None:
-            flags = bytes(map(contains, self._rows, repeat(f" {word} ")))
-            bits = int(b"0" + flags.translate(_BINARY)[::-1], 2)
+            bits = self._pack(self._scan(f" {word} "))
         else:
             positions = self._postings.get(word, ())
             if len(positions) < _COMMON:
@@ -109,6 +112,15 @@ class OverlapIndex:
             bits = self._pack(positions)
         self._bits[word] = bits
         return bits
+
+    def _scan(self, needle: str) -> Iterator[int]:
+        """One search of all the rows is far quicker than a search of each."""
+        text, ends = self._joined
+        at = text.find(needle)
+        while at >= 0:
+            position = bisect_right(ends, at)
+            yield position
+            at = text.find(needle, ends[position])
 
     def _pack(self, positions: Iterable[int]) -> int:
         flags = bytearray(b"0" * (len(self._rows) + 1))
