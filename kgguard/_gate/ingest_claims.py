@@ -1,5 +1,6 @@
 """What a piece of text claims, as rules or a model read it. None of it is trusted yet."""
 
+import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from threading import Event
@@ -12,6 +13,7 @@ from kgguard._gate.structure import DERIVED
 from kgguard._graph.derive import derive
 from kgguard._graph.extraction import Document, TransientModelError
 from kgguard._records import Entity, Fact, Record
+from kgguard._waking import spells
 
 if TYPE_CHECKING:
     from kgguard._graph.extraction import Extractor
@@ -72,8 +74,17 @@ class ByModel:
                 if job.attempts >= self._graph.ingest_max_attempts:
                     raise
                 wait = self._graph.ingest_retry_base_seconds * 2 ** (job.attempts - 1)
-                if self._stop.wait(min(max(wait, error.retry_after or 0), _LONGEST_WAIT_SECONDS)):
+                wait = min(max(wait, error.retry_after or 0), _LONGEST_WAIT_SECONDS)
+                if self._stops_within(wait):
                     raise Stopped from None
+
+    def _stops_within(self, seconds: float) -> bool:
+        # `Event.wait` takes a lock, on which a signal's handler that sets the event would hang.
+        for spell in spells(seconds):
+            if self._stop.is_set():
+                break
+            time.sleep(spell)
+        return self._stop.is_set()
 
     def _read(self, records: list[Record]) -> list[Claim]:
         # The staging graph remembers records that the gate refused, and a model's description

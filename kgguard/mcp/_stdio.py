@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import BinaryIO
 
 import mcp_types as types
 from pydantic_core import to_json
 
+from kgguard._waking import spells
 from kgguard.guard import Guard
 from kgguard.mcp._frames import read_frame
 from kgguard.mcp._server import IN_FLIGHT, Json, silence_sdk
@@ -58,11 +59,16 @@ class _Workers:
         """Until the input ends, or `stop`. Calls in flight are still recorded and answered."""
         self._add_thread()
         try:
-            fault = self._ends.get()
+            for spell in spells():
+                with suppress(Empty):
+                    fault = self._ends.get(timeout=spell)
+                    break
         finally:
             with self._changed:
                 self._stopping = True
-                self._changed.wait_for(lambda: not self._in_flight)
+                for spell in spells():
+                    if self._changed.wait_for(lambda: not self._in_flight, spell):
+                        break
         if fault:
             raise fault
 

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from model_stand_in import ModelStandIn
+from signals import either_way
 
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.extraction import Extractor
@@ -64,9 +65,10 @@ def test_staging_is_private_and_is_removed_after_an_error(make_config, document,
     assert [path.name for path in (tmp_path / "workspace").rglob("*")] == ["tmp"]
 
 
+@either_way
 @pytest.mark.parametrize(("stop", "left"), [(signal.SIGINT, 0), (signal.SIGKILL, 1)])
 def test_a_stopped_run_is_cleaned_up_and_a_live_one_is_not(
-    make_extractor, document, model, tmp_path, stop, left
+    make_extractor, document, model, tmp_path, stop, left, send
 ):
     live = make_extractor()
     live.extract(document())
@@ -77,8 +79,11 @@ def test_a_stopped_run_is_cleaned_up_and_a_live_one_is_not(
     with start(tmp_path) as child:
         while not model.requests and child.poll() is None:
             time.sleep(0.02)
-        child.send_signal(stop)
-        child.communicate(timeout=60)
+        send(child, stop)
+        try:
+            child.communicate(timeout=60)
+        finally:
+            child.kill()
     assert child.returncode == -stop
     assert len(set(parent.iterdir()) - {kept}) == left
     with make_extractor() as later:

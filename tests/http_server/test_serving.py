@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import signal
 import socket
 import threading
 from collections import Counter
@@ -11,6 +12,7 @@ import httpx
 from gate.samples import fake_secret, set_config
 from http_server.served import FACT, SEARCH, Served, facts, refusals, token_for, until
 from mcp_wire import PATIENCE, Wire, request, tool_call
+from signals import either_way
 
 from kgguard._gate import token_door
 from kgguard._gate.token_door import OWN_ENTRIES
@@ -258,10 +260,20 @@ def test_heartbeats_go_on_over_http_with_local_revoked(world):
     assert world.ada.audit_verify()["verdict"] == "valid"
 
 
-def test_sigterm_stops_a_stdio_server_cleanly(world):
+@either_way
+def test_sigterm_stops_an_idle_http_server(world, send):
+    token_for(world)
+    with Served(world) as served:
+        assert served.get("/healthz").status_code == 200
+        send(served.process, signal.SIGTERM)
+        assert served.process.wait(PATIENCE) == 0
+
+
+@either_way
+def test_sigterm_stops_a_stdio_server_cleanly(world, send):
     set_config(world, "audit", heartbeat_seconds=1)
     with Wire(world) as wire:
         until(lambda: named(world, "heartbeat"))
-        wire.process.terminate()
+        send(wire.process, signal.SIGTERM)
         assert (wire.process.wait(PATIENCE), wire.process.stderr.read()) == (0, b"")
     assert named(world, "heartbeat")[-1]["data"]["last"]

@@ -9,6 +9,7 @@ import pytest
 from gate.samples import fake_secret, set_config
 from ingest.notes import ingest, notes, stored
 from model_stand_in import ModelStandIn
+from signals import either_way
 
 BILLING, SEARCH, REDIS = "Billing uses Postgres.", "Search runs in Riga.", "Billing uses Redis."
 
@@ -107,15 +108,17 @@ def test_a_models_facts_can_be_staged(world, model):
     assert (ran.exit, ran.json["review_decisions"]["facts"], stored(world)) == (0, 1, [])
 
 
+@either_way
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_run_at_a_records_boundary(world, model, number):
+def test_a_signal_ends_the_run_at_a_records_boundary(world, model, number, send):
     model.retry_after = "60"
     model.fail("rate_limit", when="Riga", times=None)
     words = ("ingest", notes(world, BILLING, SEARCH, REDIS), "--apply", "--as", "ada")
     with world.spawn(*words, stdout=subprocess.PIPE) as process:
         while process.poll() is None and not any("Riga" in r.prompt for r in model.requests):
             time.sleep(0.05)
-        process.send_signal(number)
+        send(process, number)
         result = json.loads(process.stdout.read())
     assert (process.returncode, result["interrupted"], result["failed"]) == (0, True, [])
+    assert sum("Riga" in each.prompt for each in model.requests) == 1
     assert world.facts("Billing") == [BILLING]

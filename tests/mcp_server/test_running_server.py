@@ -9,6 +9,7 @@ from unittest.mock import ANY
 
 import pytest
 from mcp_wire import HELLO, PATIENCE, Wire, request, tool_call
+from signals import either_way
 from world import DENY_ALL
 
 FACT = "Billing stores invoices in PostgreSQL."
@@ -102,11 +103,12 @@ def test_a_principal_without_a_key_stops_the_server_at_once_and_on_the_record(wo
     assert (ran.exit, ran.stdout, entry["action"], entry["outcome"]) == (7, "", "auth", "deny")
 
 
-def test_an_interrupt_ends_the_server_without_a_traceback(world):
+@either_way
+def test_an_interrupt_ends_the_server_without_a_traceback(world, send):
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with Wire(world, **heeding) as wire:
         wire.call("get_status")
-        wire.process.send_signal(signal.SIGINT)
+        send(wire.process, signal.SIGINT)
         # A negative exit would be death by a signal, such as an abort.
         assert wire.process.wait(PATIENCE) >= 0
         assert b"Traceback" not in wire.process.stderr.read()

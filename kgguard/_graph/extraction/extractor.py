@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +17,7 @@ from kgguard._graph.extraction.document import Document
 from kgguard._graph.extraction.staging import StagingFolder
 from kgguard._graph.graphiti_import import load_graphiti
 from kgguard._records import Record
+from kgguard._waking import spells
 from kgguard.config import Config
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
@@ -99,7 +100,11 @@ def _run(attempt: Attempt, document: Document) -> Draft:
     """On a thread of its own, since the caller's may be running an event loop already."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
         try:
-            return worker.submit(loop.run_until_complete, attempt.run(document)).result()
+            draft = worker.submit(loop.run_until_complete, attempt.run(document))
+            for spell in spells():
+                if wait([draft], spell).done:
+                    break
+            return draft.result()
         finally:
             # An interrupted caller must not have to wait for the model.
             loop.call_soon_threadsafe(attempt.abort)
