@@ -210,4 +210,6 @@ def test_graphiti_has_the_same_tables_and_reads_back_what_we_wrote(graph, path, 
             connection.execute(SCHEMA_QUERIES)
         assert columns(theirs).items() <= columns(ours).items()
         monkeypatch.setattr(ladybug, "Database", lambda _: ours)
-        asyncio.run(read(KuzuDriver()))
+        driver = KuzuDriver()
+        with driver.client:
+            asyncio.run(read(driver))
