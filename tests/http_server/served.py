@@ -38,7 +38,8 @@ def refusals(world):
 class Served:
     def __init__(self, world, words=("serve", "--http", "--port", 0)):
         self.process = world.spawn(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        self.ready = json.loads(self.process.stderr.readline())
+        # Past the buffer, since `communicate` would never see what that had read ahead.
+        self.ready = json.loads(self.process.stderr.raw.readline())
         self.url = self.ready["url"]
         self.client = httpx.Client(timeout=PATIENCE, trust_env=False)
 
