@@ -1,0 +1,1 @@
+"""Documents: reading them, turning them into cited facts, and following their versions."""

@@ -1,0 +1,153 @@
+"""What every reader gives: a document's visible text, in reading order, with its structure."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+# Told how many units of work, such as pages, are done, and of how many.
+Progress = Callable[[int, int], None]
+
+_SUBSCRIPTS = str.maketrans("0123456789+-", "₀₁₂₃₄₅₆₇₈₉₊₋")
+_RAISED_BY_CUSTOM = re.compile(r"st|nd|rd|th|e|er|re|ème|[ºª°®™©℠*†‡]+|TM|SM")
+
+
+class Unreadable(Exception):
+    """A fault of a whole file. The message follows the file's name, and gives cause and fix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Each counts from 1. A format gives those that it has."""
+
+    line: int | None = None
+    page: int | None = None
+    sheet: str | None = None
+    row: int | None = None
+    # A Word file has no lines or fixed pages, so its body's paragraphs and tables are counted.
+    paragraph: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    """It governs what follows, up to the next heading of its level or a lower one.
+
+    Level 0 is the document's title. A heading's number is part of its text.
+    """
+
+    text: str
+    level: int
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Paragraph:
+    """A newline in `text` is where the source broke the line, which need not end a sentence."""
+
+    text: str
+    place: Place
+    # The offsets in `text` at which another line or page begins, in rising order.
+    later: tuple[tuple[int, Place], ...] = ()
+    # Each footnote's text, with the offset in `text` at which its mark stood.
+    notes: tuple[tuple[int, str], ...] = ()
+    # All of it is bold or italic, which is how many authors write a heading.
+    emphasised: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """An item of a list. Consecutive items are one list, and a nested list is among `blocks`."""
+
+    blocks: tuple["Block", ...]
+    # A clause's number, such as "4.2" or "(b)", where readers would cite the clause by it.
+    number: str = ""
+    # Whether its checkbox is ticked, if it has one.
+    ticked: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """Blocks under a title that governs only them: an admonition, a definition or a sheet."""
+
+    title: str
+    blocks: tuple["Block", ...]
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """As in HTML: a merged cell is given once, at its top left, and empty cells are given too."""
+
+    blocks: tuple["Block", ...]
+    header: bool = False
+    rows: int = 1
+    columns: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    cells: tuple[Cell, ...]
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A row in which every cell with text is a `header` holds the headers of the columns."""
+
+    rows: tuple[Row, ...]
+    place: Place
+    caption: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """What can give no fact. `why` says what it is, such as "a code block", and quotes nothing."""
+
+    why: str
+    place: Place
+    # Given only for content that belongs in the stored text, such as code. Never what is hidden.
+    text: str = ""
+
+
+Block = Heading | Paragraph | Item | Box | Table | Unread
+
+
+def raised(text: str) -> str:
+    """A superscript in plain text, so that ten to the sixth does not become 106."""
+    if not (bare := text.strip()) or _RAISED_BY_CUSTOM.fullmatch(bare):
+        return text
+    return text.replace(bare, f"^{bare}" if re.fullmatch(r"[-−+]?\w+", bare) else f"^({bare})")
+
+
+def lowered(text: str) -> str:
+    """A subscript in plain text."""
+    if not (bare := text.strip()) or re.fullmatch(r"[0-9+-]+", bare):
+        return text.translate(_SUBSCRIPTS)
+    return text.replace(bare, f"_{bare}" if bare.isalnum() else f"_({bare})")
+
+
+@dataclass
+class _Open:
+    depth: float
+    item: Item
+    blocks: list[Block] = field(default_factory=list)
+
+
+def nested(flat: Iterable[tuple[float, Block]]) -> list[Block]:
+    """For formats that mark a list by indents: each block goes into the last shallower item."""
+    top: list[Block] = []
+    stack: list[_Open] = []
+
+    def close(depth: float) -> None:
+        while stack and stack[-1].depth >= depth:
+            done = stack.pop()
+            item = Item((*done.item.blocks, *done.blocks), done.item.number, done.item.ticked)
+            (stack[-1].blocks if stack else top).append(item)
+
+    for depth, block in flat:
+        close(float("-inf") if isinstance(block, Heading) else depth)
+        if isinstance(block, Item):
+            stack.append(_Open(depth, block))
+        else:
+            (stack[-1].blocks if stack else top).append(block)
+    close(float("-inf"))
+    return top
