@@ -1,0 +1,345 @@
+"""Block rules for markdown-it, for the ways in which real documents depart from CommonMark."""
+
+import re
+
+from markdown_it.rules_block import StateBlock, html_block
+
+from kgguard._features.documents import limits
+from kgguard._features.documents.readers.plain.markers import Marker, Markers, too_deep
+
+# A list and its item are a level each.
+MOST_LEVELS = 2 * limits.DEPTH + 2
+
+_HEADING = re.compile(r"(#{1,6})(?:[ \t]+|$|(?=[^\W\d_]))")
+_UNDERLINE = re.compile(r"=+|-{2,}")
+_ADMONITION = re.compile(r"""(!!!|\?\?\?\+?|===[+!]?(?= +"))[ \t]*(?=["\w])([\w-]*)(.*)""")
+_CONTAINER = re.compile(r"(?::{3,}+|/{3,}+(?= |$))[ \t]*(.*)")
+_ALERT = re.compile(r"\[!(\w+)\][-+]?(.*)")
+_MODIFIERS = re.compile(r"(?:inline|end|\s)*")
+_DIRECTIVE = re.compile(
+    r"\\(?:pagebreak|newpage|clearpage|tableofcontents|maketitle|[vh]space\*?\{[^}]*\})"
+    r"|\[\[?_?(?i:toc)_?\]\]?|\{:[^{}]*\}"
+)
+_STRUCTURE = re.compile(r"[<>|]|\+[-=]{2}|```|~~~|!!!|\?\?\?|:::|=== \"|!\[")
+_WORD = re.compile(r"""[(\["'“‘*_]*+(?:[^\W_]++(?:[-'’/.,:][^\W_]++)?)+[)\]"'”’*_.,;:!?%]*""")
+_SPANS = re.compile(r"`[^`]*`|\]\([^()]*\)|</?\w[^<>]*>")
+
+
+def line_at(state: StateBlock, line: int) -> str:
+    """A line without its indent, or the markers of the blocks that hold it."""
+    return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
+
+
+def push_inline(state: StateBlock, tag: str, text: str, line: int) -> None:
+    """Adds an element that holds inline Markdown, which begins on `line`."""
+    state.push(f"{tag}_open", tag, 1).map = [line, line + 1]
+    token = state.push("inline", "", 0)
+    token.content, token.map, token.children = text, [line, line + 1], []
+    state.push(f"{tag}_close", tag, -1)
+
+
+def push_code(state: StateBlock, start: int, end: int, indent: int) -> None:
+    """Adds lines as a code block, and moves past them."""
+    token = state.push("code_block", "code", 0)
+    token.content, token.map = state.getLines(start, end, indent, False), [start, end]
+    state.line = end
+
+
+def _marker(state: StateBlock, line: int) -> Marker | None:
+    markers: Markers = state.env["markers"]
+    marker = markers.match(line_at(state, line))
+    # A number such as 4.2 is not renumbered, so it stays in the text.
+    return marker if marker and len(marker.value) < 2 else None
+
+
+def _clause_number(state: StateBlock, line: int) -> tuple[int, ...]:
+    markers: Markers = state.env["markers"]
+    marker = markers.match(line_at(state, line))
+    return marker.value if marker and len(marker.value) > 1 else ()
+
+
+def depth_limit(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Refuses what markdown-it would drop in silence for being nested too deeply."""
+    if state.level >= MOST_LEVELS:
+        raise too_deep()
+    return False
+
+
+def indented_code(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Indented lines are code only if they do not read as prose or as Markdown."""
+    indent, line, last = state.blkIndent + 4, start, start
+    while line < end and state.sCount[line] >= indent:
+        first = line_at(state, line)
+        if line == start and (_STRUCTURE.match(first) or _marker(state, line)):
+            return False
+        stop = line + 1
+        while stop < end and not state.isEmpty(stop) and state.sCount[stop] >= indent:
+            if line == start and _marker(state, stop) and _is_prose(first):
+                return False
+            stop += 1
+        if _is_prose(" ".join(line_at(state, each) for each in range(line, stop))):
+            break
+        last, line = stop, state.skipEmptyLines(stop)
+    if last > start:
+        push_code(state, start, last, indent)
+    return last > start
+
+
+def _is_prose(text: str) -> bool:
+    words = _SPANS.sub("", text).split()
+    if not words or text.startswith(("#", "$", "//", "--")):
+        return not words
+    if not text.isascii() and text.endswith(tuple("。！？：")):
+        return True
+    share = sum(len(each) < 60 and bool(_WORD.fullmatch(each)) for each in words) / len(words)
+    if text.rstrip("\"'”’)*_").endswith(tuple(".!?")) and words[-1] != ".":
+        return share >= 0.6
+    return share >= 0.85 and words[0].strip("*_\"'“(").istitle()
+
+
+def heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """An ATX heading, which may lack the space. "#1" and "#channel" are not headings."""
+    text = line_at(state, start)
+    if not (found := _HEADING.match(text)):
+        return False
+    title = text[found.end() :]
+    if title and found[0] == "#" and (title[0].islower() or title.endswith(".")):
+        return False
+    if not silent:
+        bare = title.rstrip("#")
+        push_inline(state, f"h{len(found[1])}", bare.strip() if bare[-1:] == " " else title, start)
+        state.line = start + 1
+    return True
+
+
+def directive(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A line that only instructs the renderer, such as a page break."""
+    if not _DIRECTIVE.fullmatch(line_at(state, start)):
+        return False
+    if not silent:
+        state.push("attributes", "", 0).content = line_at(state, start)
+        state.line = start + 1
+    return True
+
+
+def raw_html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """CommonMark's HTML block, except that Markdown may resume directly under a tag."""
+    text = line_at(state, start)
+    if not text.startswith("<"):
+        return False
+    if silent or re.match(r"<(?:[!?]|pre|script|style|textarea)", text, re.I):
+        return html_block(state, start, end, silent)
+    if not html_block(state, start, end, True) and not re.fullmatch(r"<[^<>]*>", text):
+        return False
+    stop, verbatim = start + 1, "<pre" in text
+    while stop < end and not state.isEmpty(stop) and state.sCount[stop] >= state.blkIndent:
+        above, text = text, line_at(state, stop)
+        resumes = _HEADING.match(text) or _marker(state, stop) or text.startswith(("|", "```"))
+        if above.endswith(">") and resumes and not verbatim:
+            break
+        stop, verbatim = stop + 1, verbatim or "<pre" in text
+    return html_block(state, start, stop, False)
+
+
+def paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A paragraph or a setext heading. Unlike CommonMark's, a list at any indent ends it."""
+    terminators = state.md.block.ruler.getRules("paragraph")
+    outer, state.parentType = state.parentType, "paragraph"
+    line, tag = start + 1, "p"
+    while line < end and not state.isEmpty(line):
+        text = line_at(state, line)
+        underline = state.sCount[line] >= state.blkIndent and _UNDERLINE.fullmatch(text)
+        # Under a full sentence, dashes are meant as a rule.
+        if underline and (text[0] == "=" or not line_at(state, line - 1).endswith(".")):
+            tag = "h1" if text[0] == "=" else "h2"
+            break
+        if state.sCount[line] >= 0 and any(rule(state, line, end, True) for rule in terminators):
+            break
+        if _is_lead_in(state, line, end):
+            break
+        line += 1
+    state.parentType = outer
+    text = state.getLines(start, line, state.blkIndent, False).strip(" \t")
+    push_inline(state, tag, text, start)
+    state.line = line + (tag != "p")
+    return True
+
+
+def _is_lead_in(state: StateBlock, line: int, end: int) -> bool:
+    """Whether a line just under an item is not more of it, but introduces the next list."""
+    if not 0 <= state.sCount[line] < state.blkIndent:
+        return False
+    text, below = line_at(state, line).strip("*_"), state.skipEmptyLines(line + 1)
+    return text[:1].isupper() and text[-1] == ":" and below < end and bool(_marker(state, below))
+
+
+def lists(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A list with any marker. An item holds what is indented two spaces past its marker."""
+    if not (marker := _marker(state, start)):
+        return False
+    if not silent:
+        _list(state, start, end, marker, [])
+        return True
+    if state.parentType != "paragraph" or state.sCount[start] < state.blkIndent:
+        return True
+    # A wrapped sentence can put "12." or "(b)" at the start of a line.
+    opens = marker.value <= (1,) or line_at(state, start - 1).endswith(":")
+    return opens and marker.end < len(line_at(state, start))
+
+
+def _list(state: StateBlock, line: int, end: int, marker: Marker, outer: list[Marker]) -> None:
+    depth_limit(state, line, end, False)
+    state.push("list_open", "ul", 1).map = [line, line + 1]
+    while True:
+        indent = state.sCount[line]
+        state.push("item_open", "li", 1).map = [line, line + 1]
+        _contents(state, line, end, marker.end)
+        line, following = _next_item(state, end, [marker, *outer])
+        styles = [each.style for each in (marker, *outer)]
+        while following and following.style not in styles and state.sCount[line] >= indent:
+            # Authors often leave a sublist at its parent's indent.
+            if not (_ends_with_colon(state) or (marker.value and following.opens_subclause)):
+                break
+            _list(state, line, end, following, [marker, *outer])
+            line, following = _next_item(state, end, [marker, *outer])
+        state.push("item_close", "li", -1)
+        if not following or following.style != marker.style:
+            break
+        marker = following
+    state.push("list_close", "ul", -1)
+
+
+def _next_item(state: StateBlock, end: int, open_: list[Marker]) -> tuple[int, Marker | None]:
+    line = state.skipEmptyLines(state.line)
+    if line >= end or state.sCount[line] < state.blkIndent:
+        return line, None
+    marker = _marker(state, line)
+    is_rule = not line_at(state, line).strip("-*_ ") and len(line_at(state, line)) > 2
+    return line, marker.after(open_) if marker and not is_rule else None
+
+
+def _ends_with_colon(state: StateBlock) -> bool:
+    token = state.tokens[-2]
+    return token.type == "inline" and token.content.rstrip("*_ ").endswith((":", "："))
+
+
+def _contents(state: StateBlock, line: int, end: int, skip: int) -> None:
+    """Parses what follows a marker of `skip` characters, and the lines indented under it."""
+    saved = state.blkIndent, state.tShift[line], state.sCount[line]
+    state.blkIndent = state.sCount[line] + 2
+    state.tShift[line] += skip
+    state.sCount[line] = state.blkIndent
+    state.md.block.tokenize(state, line, end)
+    state.line = max(min(state.line, end), line + 1)
+    state.blkIndent, state.tShift[line], state.sCount[line] = saved
+
+
+def clause(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A clause with a typed number, such as 4.2, and the subclauses that follow it."""
+    if not (number := _clause_number(state, start)):
+        return False
+    if silent:
+        return line_at(state, start - 1).endswith(tuple(".:;"))
+    depth_limit(state, start, end, False)
+    indent = state.sCount[start]
+    state.push("list_open", "ul", 1).map = [start, start + 1]
+    state.push("item_open", "li", 1)
+    paragraph(state, start, end, False)
+    leads_in = _ends_with_colon(state)
+    while (line := state.skipEmptyLines(state.line)) < end and state.sCount[line] >= indent:
+        inner, marker = _clause_number(state, line), _marker(state, line)
+        if len(inner) > len(number) and inner[: len(number)] == number:
+            clause(state, line, end, False)
+        elif marker and (leads_in or marker.opens_subclause or state.sCount[line] > indent):
+            _list(state, line, end, marker, [])
+        else:
+            break
+        leads_in = False
+    state.push("item_close", "li", -1)
+    state.push("list_close", "ul", -1)
+    return True
+
+
+def definition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A line that opens with a colon defines the paragraph above it."""
+    if not (found := re.match(r":[ \t]+", line_at(state, start))):
+        return False
+    if silent:
+        return True
+    above = state.tokens[-1].type if state.tokens else ""
+    if above not in ("p_close", "dd_close"):
+        return False
+    if above == "p_close":
+        state.tokens[-3].tag = state.tokens[-1].tag = "dt"
+    state.push("dd_open", "dd", 1).map = [start, start + 1]
+    # Without a wrapper, the HTML parser would end this definition at a term inside it.
+    state.push("section_open", "section", 1)
+    _contents(state, start, end, found.end())
+    state.push("section_close", "section", -1)
+    state.push("dd_close", "dd", -1)
+    return True
+
+
+def _open_box(state: StateBlock, kind: str, rest: str, line: int) -> None:
+    quoted = re.search(r'"(.*)"', rest)
+    title = quoted[1] if quoted else "" if _MODIFIERS.fullmatch(rest) else rest.strip(" |[]")
+    state.push("box_open", "details", 1).map = [line, line + 1]
+    push_inline(state, "summary", title.strip() or kind.capitalize(), line)
+
+
+def admonition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """MkDocs' `!!! type "Title"`, `??? type` and `=== "Tab"`, above indented content."""
+    if not (found := _ADMONITION.fullmatch(line_at(state, start))):
+        return False
+    if silent:
+        return True
+    _open_box(state, found[2], found[3], start)
+    outer, state.blkIndent = state.blkIndent, state.sCount[start] + 2
+    state.line = below = start + 1
+    first = state.skipEmptyLines(below)
+    if first < end and state.sCount[first] >= state.blkIndent:
+        state.blkIndent = min(state.sCount[first], state.blkIndent + 2)
+        state.md.block.tokenize(state, below, end)
+    elif first == below < end and state.sCount[below] >= outer:
+        state.blkIndent = outer
+        terminators = state.md.block.ruler.getRules("paragraph")
+        if not any(rule(state, below, end, True) for rule in terminators):
+            paragraph(state, below, end, False)
+    state.blkIndent = outer
+    state.push("box_close", "details", -1)
+    return True
+
+
+def alert(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """GitHub's `> [!WARNING]`, which makes a box of the quote that it opens."""
+    in_quote = state.tokens and state.tokens[-1].type == "blockquote_open"
+    if not in_quote or not (found := _ALERT.fullmatch(line_at(state, start))):
+        return False
+    state.tokens[-1].meta["alert"] = True
+    rest = found[2].strip()
+    is_text = rest.endswith((".", "!"))
+    _open_box(state, found[1], "" if is_text else rest, start)
+    if is_text:
+        push_inline(state, "p", rest, start)
+    state.line = start + 1
+    state.md.block.tokenize(state, start + 1, end)
+    state.push("box_close", "details", -1)
+    return True
+
+
+def container(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A `::: type Title` fence or its bare end. The HTML parser pairs them."""
+    if not (found := _CONTAINER.fullmatch(line_at(state, start))):
+        return False
+    if silent:
+        return True
+    level = state.level
+    if info := re.fullmatch(r"\{?[.#]?([\w-]+)\}?(.*)", found[1].rstrip(": ")):
+        attributes = found[1].startswith("{") and "}" in info[2] and "title=" not in info[2]
+        _open_box(state, info[1], "" if attributes else info[2], start)
+    elif found[1]:
+        _open_box(state, "", found[1], start)
+    else:
+        state.push("box_close", "details", -1)
+    state.level, state.line = level, start + 1
+    return True
