@@ -1,0 +1,194 @@
+"""Finds tables whose columns are parted only by white space."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import pairwise
+
+from kgguard._features.documents.readers.pdf import markers
+from kgguard._features.documents.readers.pdf.model import (
+    Element,
+    Frame,
+    Grid,
+    GridCell,
+    Rect,
+    Segment,
+    bands,
+    lines,
+    rows,
+)
+
+_Band = list[Segment]
+_Columns = list[tuple[float, float]]
+
+
+def read(segments: list[Segment], frame: Frame, rules: list[Rect]) -> list[Element]:
+    """The lines and tables of one column of a page."""
+    found = bands(segments)
+    elements: list[Element] = []
+    at = 0
+    while at < len(found):
+        end = _extent(found, at) if _has_cells(found[at]) else at
+        if end > at and (table := _table(found[at:end], frame, rules)):
+            elements.append(table)
+            at = end
+        else:
+            elements += lines(found[at], frame)
+            at += 1
+    return elements
+
+
+def unruled_rows(cells: list[GridCell]) -> list[list[GridCell]]:
+    """The rows of a ruled row, in a table that rules its columns but not each of its rows."""
+    baselines = {tuple(round(line.content.baseline) for line in cell.lines) for cell in cells}
+    if (
+        len(baselines) > 1
+        or len(cells[0].lines) < 2
+        or any(
+            all(line.content.text[0].islower() for line in cell.lines[1:])
+            != cell.lines[0].content.text[0].islower()
+            for cell in cells
+        )
+        or all(cell.lines[0].content.bold for cell in cells)
+    ):
+        return [cells]
+    return [[GridCell([cell.lines[at]]) for cell in cells] for at in range(len(cells[0].lines))]
+
+
+def _columns(segments: Iterable[Segment], known: Iterable[tuple[float, float]] = ()) -> _Columns:
+    columns: _Columns = []
+    for left, right in sorted([*known, *((each.left, each.right) for each in segments)]):
+        if columns and left < columns[-1][1] + 1.5:
+            columns[-1] = columns[-1][0], max(right, columns[-1][1])
+        else:
+            columns.append((left, right))
+    return columns
+
+
+def _words(band: _Band) -> _Band:
+    return [each for each in band if each.text not in markers.BULLETS]
+
+
+def _has_cells(band: _Band) -> bool:
+    """Whether it has two cells. An item's marker and its text are not two."""
+    cells = _words(band)
+    if len(cells) == 2 and markers.is_marker(cells[0].text) and cells[1].text[0] not in "☐☑☒":
+        return False
+    return len(_columns(cells)) > 1
+
+
+def _gap(above: _Band, below: _Band) -> float:
+    return min(each.top for each in below) - max(each.bottom for each in above)
+
+
+def _extent(found: list[_Band], start: int) -> int:
+    """The end of the bands that keep to the columns of the first."""
+    columns = _columns(_words(found[start]))
+    size, end, widest = found[start][0].size, start + 1, 0.0
+    for at in range(start + 1, len(found)):
+        band, gap = _words(found[at]), _gap(found[at - 1], found[at])
+        wider = _columns(band, columns)
+        lefts = [left for left, _ in wider]
+        kept = len({bisect_right(lefts, left) for left, _ in columns}) == len(columns)
+        if (
+            not band
+            or not kept
+            or gap > (max(1.5 * widest, 1.5 * size) if at > start + 2 else 3 * size)
+        ):
+            break
+        if band[0].size > 1.15 * size or at - end > 12:
+            break
+        alone = len(_columns(band)) == 1 and band[0].left < columns[0][1]
+        if not alone:
+            if at > end and gap > 0.6 * size and found[at - 1][0].text.endswith((":", ".")):
+                break
+            end, widest = at + 1, max(widest, gap)
+        elif at == end and gap < 0.5 * size and (band[0].text[0].islower() or gap < widest - 1.5):
+            end = at + 1
+        columns = wider
+    return end
+
+
+def _table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid | None:
+    segments = [each for band in found for each in band]
+    columns = _columns(_words(segments))
+    rights = [right for _, right in columns[:-1]]
+
+    def column(segment: Segment) -> int:
+        return bisect_right(rights, segment.left)
+
+    full = [band for band in found if len({column(each) for each in _words(band)}) > 1]
+    size = segments[0].size
+    widest = max((b[0] - a[1] for a, b in pairwise(columns)), default=0)
+    if len(columns) < 2 or (len(full) < 2 and (len(found) < 2 or widest < 1.5 * size)):
+        return None
+    # The wide spaces of justified lines may fall under each other by chance.
+    if widest < 1.5 * size:
+        cells = [
+            [e for band in found for e in _words(band) if column(e) == at]
+            for at in range(1, len(columns))
+        ]
+        if not all(map(_aligned, cells)) or (len(full) < 3 and len(full[0]) != len(full[1])):
+            return None
+    table, ruled = [], _ruled(found, columns, rules)
+    for group in _rows(found, columns, ruled):
+        table.append(
+            [
+                GridCell(lines((e for e in group if column(e) == at), Frame(frame.page, *edges)))
+                for at, edges in enumerate(columns)
+            ]
+        )
+    top, bottom = found[0][0].top, found[-1][0].bottom
+    left, right = columns[0][0], columns[-1][1]
+    ruled_header = len(ruled) > 1 and ruled[0] and not any(ruled[1:])
+    return Grid(table, frame.page, left, top, right, bottom, 0, frame.shift, ruled_header)
+
+
+def _aligned(cells: list[Segment]) -> bool:
+    """Whether two cells of a column share a left edge or a centre, or are all short."""
+    firsts = [row[0] for row in rows(cells)]
+    return all(len(each.text) < 12 for each in cells) or any(
+        abs(a.left - b.left) < 0.5 or abs(a.left + a.right - b.left - b.right) < 1
+        for a, b in pairwise(firsts)
+    )
+
+
+def _ruled(found: list[_Band], columns: _Columns, rules: list[Rect]) -> list[bool]:
+    """Whether a rule runs between each band and the next."""
+    left, right = columns[0]
+    levels = sorted(rule.top for rule in rules if rule.left < left + 2 and rule.right > right - 2)
+    return [
+        bisect_right(levels, max(each.bottom for each in above) + 0.5)
+        < bisect_right(levels, min(each.top for each in below))
+        for above, below in pairwise(found)
+    ]
+
+
+def _rows(found: list[_Band], columns: _Columns, ruled: list[bool]) -> list[_Band]:
+    """Joins the bands of a row whose cells wrap."""
+    edge = columns[0][1]
+    gaps = [_gap(above, below) for above, below in pairwise(found)]
+    tight = min(min(gaps), 0.6 * found[0][0].size)
+    parted = (
+        ruled
+        if sum(ruled) > 1
+        else [r or gap > tight + 1.5 for r, gap in zip(ruled, gaps, strict=True)]
+    )
+    # One wide gap or rule sets off the header, and says nothing of the other rows.
+    trusted = any(parted[1:]) and not all(parted)
+    groups = [list(found[0])]
+    for band, apart in zip(found[1:], parted, strict=True):
+        opens = band[0].left < edge and any(each.left < edge for each in groups[-1])
+        first = min(groups[-1], key=lambda each: (each.left >= edge, each.baseline))
+        wrapped = band[0].text[0].islower() and not first.text[0].islower()
+        complete = len(_columns(band)) == len(columns)
+        if trusted:
+            new = apart or (opens and complete and not any(e.text[0].islower() for e in band))
+        elif all(parted):
+            new = band[0].left < edge or not band[0].text[0].islower()
+        else:
+            fresh = complete and not any(each.text[0].islower() for each in band[1:])
+            new = apart or (opens and (not wrapped or fresh or first.bold != band[0].bold))
+        if new:
+            groups.append([])
+        groups[-1] += band
+    return groups

@@ -1,0 +1,186 @@
+"""A page's text and its geometry. Lengths are in points, from the top left of the upright page."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from kgguard._features.documents.blocks import Place
+
+# Private-use characters never survive extraction, so these cannot come from a document.
+RAISE, NOTE, END = "\ue000", "\ue001", "\ue002"
+SUPERSCRIPT = re.compile(f"{RAISE}([^{END}]*){END}")
+UNMAPPED = "\ufffd"
+
+
+class Rect(NamedTuple):
+    """An upright rectangle."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(slots=True)
+class Segment:
+    """Text on one baseline with no wide gap in it: a line of a column, or of a cell."""
+
+    text: str
+    left: float
+    right: float
+    baseline: float
+    size: float
+    # Its position in the order of drawing.
+    order: int
+    bold: bool = False
+    # Italic or underlined.
+    stressed: bool = False
+    monospace: bool = False
+    shaded: bool = False
+
+    @property
+    def top(self) -> float:
+        """The top of its capitals."""
+        return self.baseline - 0.7 * self.size
+
+    @property
+    def bottom(self) -> float:
+        """The foot of its descenders."""
+        return self.baseline + 0.15 * self.size
+
+
+@dataclass(slots=True)
+class Page:
+    """What is visible on a page, and the causes for which anything else was left out."""
+
+    number: int
+    width: float
+    height: float
+    segments: list[Segment]
+    rules: list[Rect]
+    unread: list[str]
+
+    @property
+    def place(self) -> Place:
+        """The page as a citation gives it."""
+        return Place(page=self.number)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """A column or a cell, in which text wraps. `shift` is its distance from the first column."""
+
+    page: int
+    left: float
+    right: float
+    shift: float = 0.0
+
+
+@dataclass(slots=True)
+class Line:
+    """All of a frame's text on one baseline. `tabbed`: a wide gap follows its first word."""
+
+    content: Segment
+    frame: Frame
+    tabbed: bool = False
+
+
+@dataclass(slots=True)
+class GridCell:
+    """A table's cell, before its lines are joined."""
+
+    lines: list[Line]
+    rows: int = 1
+    columns: int = 1
+
+
+@dataclass(slots=True)
+class Grid:
+    """A table's part on one page."""
+
+    rows: list[list[GridCell]]
+    page: int
+    left: float
+    top: float
+    right: float
+    bottom: float
+    order: int
+    shift: float = 0.0
+    # A rule parts the first row from the second, and no other rows.
+    ruled_header: bool = False
+
+
+Element = Line | Grid
+_Placed = TypeVar("_Placed", bound=Segment | Grid)
+
+
+def usual_size(segments: Iterable[Segment]) -> float:
+    """The font size of most of the text."""
+    sizes: Counter[float] = Counter()
+    for segment in segments:
+        sizes[segment.size] += len(segment.text)
+    return max(sizes, key=sizes.__getitem__, default=10.0)
+
+
+def bands(placed: Iterable[_Placed]) -> list[list[_Placed]]:
+    """Groups that white space parts across the whole width, top first, each from the left."""
+    found: list[list[_Placed]] = []
+    bottom = float("-inf")
+    for each in sorted(placed, key=lambda each: each.top):
+        if each.top >= bottom:
+            found.append([])
+        found[-1].append(each)
+        bottom = max(bottom, each.bottom)
+    return [sorted(band, key=lambda each: each.left) for band in found]
+
+
+def rows(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """Groups that share a baseline, top first, each from the left."""
+    found: list[list[Segment]] = []
+    for each in sorted(segments, key=lambda each: each.baseline):
+        first = found[-1][0] if found else None
+        if first is None or each.baseline - first.baseline > 0.4 * min(each.size, first.size):
+            found.append([])
+        found[-1].append(each)
+    return [sorted(row, key=lambda each: each.left) for row in found]
+
+
+def merged(row: Sequence[Segment]) -> Segment:
+    """The segments of one row as one, in the style of its words and not of its bullet."""
+    if len(row) == 1:
+        return row[0]
+    words = [each for each in row[1:] if any(map(str.isalnum, each.text))] or row
+    if len(row[0].text) > 8 or row[0].text.isalpha():
+        words = row
+    main = max(words, key=lambda each: len(each.text))
+    return Segment(
+        " ".join(each.text for each in row),
+        row[0].left,
+        max(each.right for each in row),
+        main.baseline,
+        main.size,
+        main.order,
+        all(each.bold for each in words),
+        all(each.stressed for each in words),
+        all(each.monospace for each in words),
+        main.shaded,
+    )
+
+
+def lines(segments: Iterable[Segment], frame: Frame) -> list[Line]:
+    """The lines that these segments make in a frame."""
+    return [
+        Line(merged(row), frame, tabbed=len(row) > 1 and " " not in row[0].text)
+        for row in rows(segments)
+    ]
+
+
+def all_lines(elements: Iterable[Element]) -> Iterator[Line]:
+    """Every line, in a table or not."""
+    for each in elements:
+        if isinstance(each, Line):
+            yield each
+        else:
+            yield from (line for row in each.rows for cell in row for line in cell.lines)

@@ -1,0 +1,102 @@
+"""Joins a table's parts over pages, and tells which cells are headers."""
+
+from collections.abc import Sequence
+
+from kgguard._features.documents.readers.pdf.model import Grid, GridCell, Segment
+from kgguard._features.documents.readers.pdf.paragraphs import Passage
+
+_Row = list[GridCell]
+
+
+def joined(found: Sequence[Passage | Grid]) -> list[Passage | Grid]:
+    """A table that goes on over a page is one table, without its repeated header."""
+    kept: list[Passage | Grid] = []
+    for each in found:
+        last = kept[-1] if kept else None
+        if not (isinstance(each, Grid) and isinstance(last, Grid) and _append(last, each)):
+            kept.append(each)
+    return kept
+
+
+def header_rows(table: Grid) -> int:
+    """How many rows at the top name the columns."""
+    if len(table.rows) < 2:
+        return 0
+    first = table.rows[0]
+    count = 0
+    while count < min(3, len(table.rows) - 1) and _stands_out(
+        table.rows[count], table.rows[count + 1 :]
+    ):
+        count += 1
+        if all(cell.rows == cell.columns == 1 for cell in table.rows[count - 1]):
+            break
+    if count:
+        return count
+    # In a plain table, a wrong header would be attached to every row, so it needs evidence.
+    texts = _texts(first)
+    if any(len(t) > 40 or t.endswith((":", ".")) or any(map(str.isdigit, t)) for t in texts):
+        return 0
+    if has_row_headers(table.rows):
+        return 0
+    figures = len(table.rows) > 2 and all(
+        any(map(str.isdigit, _texts(row)[-1])) for row in table.rows[1:] if row
+    )
+    return int(len(first) > 2 or figures or table.ruled_header)
+
+
+def has_row_headers(rows: Sequence[_Row]) -> bool:
+    """Whether the first column alone is bold."""
+    firsts = [each for row in rows for each in _content(row[:1])]
+    others = [each for row in rows for each in _content(row[1:])]
+    return bool(firsts) and all(e.bold for e in firsts) and not all(e.bold for e in others)
+
+
+def _content(row: _Row) -> list[Segment]:
+    return [line.content for cell in row for line in cell.lines]
+
+
+def _texts(row: _Row) -> list[str]:
+    return [" ".join(each.text for each in _content([cell])) for cell in row]
+
+
+def _stands_out(row: _Row, below: Sequence[_Row]) -> bool:
+    own = [each for each in _content(row) if any(map(str.isalnum, each.text))]
+    rest = [each for other in below[:4] for each in _content(other)]
+    return bool(own) and any(
+        all(getattr(each, style) for each in own) and not all(getattr(each, style) for each in rest)
+        for style in ("bold", "shaded", "stressed")
+    )
+
+
+def _append(table: Grid, part: Grid) -> bool:
+    widths = [sum(cell.columns for cell in each.rows[0]) for each in (table, part)]
+    elsewhere = part.page == table.page + 1 or (
+        part.page == table.page and part.shift > table.shift
+    )
+    if not elsewhere or widths[0] != widths[1]:
+        return False
+    rows = part.rows
+    repeated = 0
+    while repeated < min(len(rows), header_rows(table) or 1) and _texts(rows[repeated]) == _texts(
+        table.rows[repeated]
+    ):
+        repeated += 1
+    if not repeated and all(each.bold for each in _content(rows[0])) and len(_content(rows[0])) > 1:
+        return False
+    rows = rows[repeated:]
+    if rows and len(rows[0]) == len(table.rows[-1]) and _is_rest_of(table.rows[-1], rows[0]):
+        for cell, rest in zip(table.rows[-1], rows.pop(0), strict=True):
+            cell.lines += rest.lines
+    table.rows += rows
+    table.page, table.shift = part.page, part.shift
+    return True
+
+
+def _is_rest_of(above: _Row, row: _Row) -> bool:
+    """Whether the page broke inside a row."""
+    texts = _texts(row)
+    runs_on = any(
+        b[:1].islower() and a[:1].isupper() and " " in a and a[-1] not in ".!?"
+        for a, b in zip(_texts(above), texts, strict=True)
+    )
+    return all(cell.rows == 1 for cell in row) and (not texts[0] or runs_on)
