@@ -1,0 +1,185 @@
+"""Reads CSV and TSV as people and spreadsheets save them, as one sheet with no name."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
+
+from kgguard._features.documents import limits
+from kgguard._features.documents.blocks import Block, Box, Place, Row, Table, Unreadable
+from kgguard._features.documents.readers import sheet
+
+# In a tie the earlier wins, since it is the less likely to be part of a cell's text.
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 200
+_SAMPLE_CHARACTERS = 1 << 20
+_DECLARED = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?:\n|\Z)', re.IGNORECASE)
+_LINE = re.compile(r"[^\n]+\n?|\n")
+_RULE = re.compile(r":?[-=]{3,}:?")
+# Exporters write ="007" so that Excel keeps the zeros.
+_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
+
+
+def rows(text: str) -> list[tuple[int, list[str]]]:
+    """Each row that is not blank: its first line, and its cells without their padding.
+
+    `text` has LF line endings. Raises `Unreadable` for bad quoting or too many cells.
+    """
+    return [(line, cells) for _, line, cells in _numbered(text, sheet.Budget())]
+
+
+def read(text: str) -> list[Block]:
+    """The titles, tables and notes of a file whose `text` has LF line endings."""
+    budget = sheet.Budget()
+    lines = []
+    counts: dict[int | None, int] = {}
+    for row, line, cells in _numbered(text, budget):
+        entries = tuple(sheet.Entry(at, _value(cell)) for at, cell in enumerate(cells) if cell)
+        lines.append(sheet.Line(row, Place(line=line), entries))
+        counts[line] = len(cells)
+    found = sheet.blocks(lines, sheet.Hints(tabular=True), budget)
+    _check(list(_tables(found)), lines, counts, ended=text.rstrip(" ").endswith("\n"))
+    return found
+
+
+def _value(cell: str) -> str:
+    kept = _KEPT_AS_TEXT.fullmatch(cell) if cell[0] == "=" else None
+    return kept[1] if kept else cell
+
+
+def _numbered(text: str, budget: sheet.Budget) -> Iterator[tuple[int, int, list[str]]]:
+    """As `rows`, with each row's number in the grid, in which blank rows count."""
+    text = text.removeprefix("\ufeff")
+    # The module's own limit is 128 KiB a cell, which a long document passes.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    declared = _DECLARED.match(text)
+    separator = declared[1] if declared else _separator(text[:_SAMPLE_CHARACTERS])
+    body = text[declared.end() :] if declared else text
+    if '"' not in body:
+        # Here cells can be counted without being made. Empty ones may be only spare columns.
+        filled = re.finditer(f"[^{re.escape(separator)}\\s][^{re.escape(separator)}\\n]*", body)
+        if body.count(separator) + body.count("\n") > limits.CELLS:
+            sheet.Budget().spend(sum(1 for _ in islice(filled, limits.CELLS + 1)))
+    row = 0
+    for line, written in _split(body, separator, 2 if declared else 1):
+        cells = [cell.strip() for cell in written]
+        if any(cells) and all(_RULE.fullmatch(cell) for cell in cells if cell):
+            continue
+        row += 1
+        if any(cells):
+            budget.spend(len(cells) - cells.count(""))
+            yield row, line, cells
+
+
+def _split(text: str, separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    # Strict parsing would refuse the padding after a closing quote.
+    padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+
+    def source() -> Iterator[str]:
+        for found in _LINE.finditer(text):
+            if len(found[0]) > limits.CELLS:
+                sheet.Budget().spend(found[0].count(separator))
+            yield padding.sub('"', found[0])
+
+    reader = csv.reader(source(), delimiter=separator, skipinitialspace=True, strict=True)
+    line = first
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first + reader.line_num
+    except csv.Error:
+        raise Unreadable(
+            f"has a quoted cell on line {line} that is not closed, or has text after its closing "
+            "quote; double each quote inside a cell, or copy the file again if it was cut short"
+        ) from None
+
+
+def _separator(sample: str) -> str:
+    scores = {separator: _score(sample, separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else ","
+
+
+def _score(sample: str, separator: str) -> float:
+    """Higher as the separator splits more rows, and splits them alike."""
+    if separator not in sample:
+        return 0
+    sampled: list[list[str]] = []
+    # Not strict, so that a fault is reported under the right separator.
+    with suppress(csv.Error):
+        reader = csv.reader((line[0] for line in _LINE.finditer(sample)), delimiter=separator)
+        sampled.extend(islice(filter(None, reader), _SAMPLE_ROWS))
+    split = [cells for cells in sampled if len(cells) > 1]
+    if not split:
+        return 0
+    # In a file of one column, a few cells may hold what is elsewhere a separator.
+    if separator != "," and len(sampled[0]) == 1 and len(split) < max(2, len(sampled) / 4):
+        return 0
+    usual, _ = Counter(map(len, split)).most_common(1)[0]
+    return sum(
+        (1 if len(cells) == usual else 0.7) * (0.4 if _is_prose(cells, separator) else 1)
+        for cells in split
+    )
+
+
+def _is_prose(cells: list[str], separator: str) -> bool:
+    """Each separator could be punctuation, a decimal comma, or inside another's quoted cell."""
+    if any(cell.count('"') % 2 for cell in cells):
+        return True
+    return separator in ",;" and all(
+        after.startswith(" ") or (separator == "," and (before[-1:] + after[:1]).isdecimal())
+        for before, after in pairwise(cells)
+    )
+
+
+def _tables(found: list[Block] | tuple[Block, ...]) -> Iterator[Table]:
+    for block in found:
+        if isinstance(block, Table):
+            yield block
+        elif isinstance(block, Box):
+            yield from _tables(block.blocks)
+
+
+def _is_header(row: Row) -> bool:
+    return all(cell.header for cell in row.cells if cell.blocks)
+
+
+def _check(
+    tables: list[Table], lines: list[sheet.Line], counts: dict[int | None, int], ended: bool
+) -> None:
+    """Refuses a row whose cells may be under the wrong headers, or incomplete."""
+    index = {line.place.line: at for at, line in enumerate(lines)}
+    filled = {line.place.line: line.entries[-1].column + 1 for line in lines}
+    any_header = any(_is_header(table.rows[0]) for table in tables)
+    for table in tables:
+        header = [row.place.line for row in table.rows if _is_header(row)]
+        body = [row.place.line for row in table.rows[len(header) :]]
+        if not header:
+            at = index[body[0]]
+            # What looked like a title is the header of one column, whose cells lack quotes.
+            under = at > 0 and lines[at - 1].row + 1 == lines[at].row
+            if not any_header and under and counts[lines[at - 1].place.line] == 1:
+                raise _too_long(body[0])
+        width = max(counts[line] for line in header or body)
+        named = max(filled[line] for line in header or body)
+        # Where rows may end in an empty cell, a spare one may have been pushed along.
+        open_ended = any(counts[line] == width and filled[line] < named for line in body)
+        for line in body:
+            if counts[line] > width and (
+                filled[line] > named or (open_ended and filled[line] == named)
+            ):
+                raise _too_long(line)
+        last = body[-1]
+        if not ended and last == lines[-1].place.line and counts[last] < named:
+            raise Unreadable(
+                f"ends inside the row on line {last}; copy the file again, or end that line"
+            )
+
+
+def _too_long(line: int | None) -> Unreadable:
+    return Unreadable(
+        f"has more cells on line {line} than in its header; put quotes round a cell that holds "
+        "the separator, or name the extra column"
+    )

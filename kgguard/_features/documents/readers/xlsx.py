@@ -1,0 +1,723 @@
+"""Reads an Excel workbook: what each visible sheet shows, and a list of what it does not.
+
+Sheets are streamed from their XML. openpyxl's streaming mode gives neither merged cells nor hidden
+rows, and its full mode makes an object for every cell that a merged range covers.
+"""
+
+import colorsys
+import math
+import posixpath
+import re
+import zipfile
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, ParseError, iterparse
+
+from openpyxl.styles.colors import COLOR_INDEX
+from openpyxl.styles.numbers import BUILTIN_FORMATS
+from openpyxl.utils.cell import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601, to_excel
+
+from kgguard._features.documents import limits
+from kgguard._features.documents.blocks import (
+    Block,
+    Box,
+    Place,
+    Progress,
+    Unread,
+    Unreadable,
+    lowered,
+    raised,
+)
+from kgguard._features.documents.readers import number_formats, ooxml, sheet
+
+_LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
+# Of the elements inside one that is read whole, such as a cell or the list of fonts.
+_DESCENDANTS = 500_000
+# Of one sheet's tables, and of its rules that may hide a cell.
+_AREAS = 1_000
+_WHITE, _BLACK = "FFFFFF", "000000"
+_FORMATS = {
+    **BUILTIN_FORMATS,
+    # openpyxl's codes for these two are malformed.
+    44: '_("$"* #,##0.00_);_("$"* (#,##0.00);_("$"* "-"??_);_(@_)',
+    47: "mm:ss.0",
+    # East Asian dates and times, whose codes depend on the locale.
+    **dict.fromkeys((*range(27, 32), 36, *range(50, 55), 57, 58), "yyyy-mm-dd"),
+    32: "h:mm",
+    33: "h:mm:ss",
+}
+_FORMAT_COLOURS = ("black", "white", "red", "green", "blue", "yellow", "magenta", "cyan")
+# Styles number a theme's colours in this order, which is not the theme's own.
+_THEME = ("lt1", "dk1", "lt2", "dk2", *(f"accent{n}" for n in range(1, 7)), "hlink", "folHlink")
+_OPERATORS = {
+    "equal": "=",
+    "notEqual": "<>",
+    "lessThan": "<",
+    "lessThanOrEqual": "<=",
+    "greaterThan": ">",
+    "greaterThanOrEqual": ">=",
+}
+_COMPARISON = re.compile(
+    r'(?:(\$?)([A-Z]{1,3})(\$?)(\d+))?\s*(<=|>=|<>|<|>|=)\s*(?:"([^"]*)"|(-?\d+\.?\d*))'
+)
+_DRAWN = {"pic": "a picture", "graphicFrame": "a chart or diagram", "txBody": "a text box"}
+_STRUCK = "struck-out text"
+_INVISIBLE = "text in the colour of its background"
+
+
+def read(data: bytes, progress: Progress) -> list[Block]:
+    """A `Box` for each visible sheet that holds anything, and an `Unread` for each other one."""
+    with ooxml.open_package(data, "xlsx") as archive:
+        try:
+            return _workbook(_Package(archive), progress)
+        # A missing part, an index past the end of a list, or a number that is not one.
+        except (ParseError, LookupError, ValueError, ArithmeticError):
+            raise ooxml.damaged("xlsx") from None
+
+
+class _Package:
+    """The XML parts of a workbook. Tags lose their namespaces, which differ in Strict files."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._parts = {
+            name.lower().replace("\\", "/"): name
+            for name in archive.namelist()
+            if name.lower().endswith(ooxml.XML_SUFFIXES)
+        }
+        self._linked: set[str] = set()
+
+    def elements(
+        self, part: str, whole: Collection[str], opening: Collection[str] = ()
+    ) -> Iterator[Element]:
+        """Each element named in `whole` once it has ended, and in `opening` as it starts."""
+        parents: list[Element] = []
+        names: dict[str, str] = {}
+        held, size = None, 0
+        with self._archive.open(self._parts[part]) as stream:
+            for event, element in iterparse(stream, ("start", "end")):
+                if event == "start":
+                    tag = element.tag
+                    name = names.get(tag) or names.setdefault(tag, tag.rpartition("}")[2])
+                    element.tag = name
+                    if held is not None:
+                        if (size := size + 1) > _DESCENDANTS:
+                            raise ooxml.damaged("xlsx")
+                        continue
+                    if name in whole:
+                        held, size = element, 0
+                    elif name in opening:
+                        yield element
+                    parents.append(element)
+                    if len(parents) > limits.DEPTH:
+                        raise ooxml.damaged("xlsx")
+                elif held is None or held is element:
+                    if held is not None:
+                        yield element
+                    held = None
+                    parents.pop()
+                    if parents:
+                        del parents[-1][:]
+
+    def links(self, part: str) -> dict[str, tuple[str, str]]:
+        """The kind and the part of each relationship, by its id."""
+        folder, name = posixpath.split(part)
+        if (rels := posixpath.join(folder, "_rels", f"{name}.rels")) not in self._parts:
+            return {}
+        links = {}
+        for link in self.elements(rels, ("Relationship",)):
+            target = unquote(link.attrib["Target"]).replace("\\", "/").lower()
+            path = posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
+            links[link.attrib["Id"]] = link.attrib["Type"].rpartition("/")[2], path
+        return links
+
+    def claim(self, part: str) -> str:
+        """A part that belongs to one sheet. Were it shared, a small file could be endless work."""
+        if part in self._linked:
+            raise ooxml.damaged("xlsx")
+        self._linked.add(part)
+        return part
+
+    def values(self, part: str) -> int:
+        """About how many cells have a value, and never more, counted without parsing."""
+        count = 0
+        with self._archive.open(self._parts[part]) as stream:
+            while chunk := stream.read(1 << 20):
+                count += chunk.count(b"</v>") - chunk.count(b"<v></v>") + chunk.count(b"</is>")
+        return count
+
+
+def _on(value: str | None) -> bool:
+    return value in ("1", "true")
+
+
+def _flag(parent: Element, name: str) -> bool:
+    child = parent.find(name)
+    return child is not None and _on(child.get("val", "1"))
+
+
+def _setting(parent: Element, name: str, attribute: str = "val") -> str:
+    child = parent.find(name)
+    return "" if child is None else child.get(attribute, "")
+
+
+def _unescaped(text: str) -> str:
+    """ECMA-376 part 1, 22.9.2.19: `_x000D_` stands for a character that XML cannot hold."""
+    if "_x" in text:
+        text = re.sub(r"_x([0-9A-Fa-f]{4})_", lambda found: chr(int(found[1], 16)), text)
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+# Styles.
+
+
+class _Font(NamedTuple):
+    bold: bool = False
+    struck: bool = False
+    # Empty for the automatic colour.
+    colour: str = ""
+    script: str = ""
+    size: float = 0
+
+
+class _Style(NamedTuple):
+    font: _Font = _Font()
+    look: sheet.Look = sheet.Look()
+    # Empty where the number format is not known.
+    code: str = "General"
+    centred_across: bool = False
+
+
+# A run with no font of its own has its cell's.
+_Runs = tuple[tuple[str, _Font | None], ...]
+
+
+class _Fault(NamedTuple):
+    why: str
+
+
+_Value = str | float | bool | _Runs | _Fault
+
+
+@dataclass
+class _Book:
+    """What the sheets of a workbook share."""
+
+    package: _Package
+    date1904: bool = False
+    recalculates: bool = False
+    theme: list[str] = field(default_factory=lambda: [_WHITE, _BLACK])
+    palette: list[str] = field(default_factory=lambda: [rgb[-6:] for rgb in COLOR_INDEX[:64]])
+    styles: list[_Style] = field(default_factory=lambda: [_Style()])
+    # What each conditional format changes.
+    changes: list[_Style] = field(default_factory=list)
+    strings: list[str | _Runs] = field(default_factory=list)
+    budget: sheet.Budget = field(default_factory=sheet.Budget)
+
+    def load_theme(self, part: str) -> None:
+        for scheme in self.package.elements(part, ("clrScheme",)):
+            self.theme = [
+                _setting(scheme, f"{name}/srgbClr") or _setting(scheme, f"{name}/sysClr", "lastClr")
+                for name in _THEME
+            ]
+            return
+
+    def load_styles(self, part: str) -> None:
+        root = Element("styles")
+        lists = ("numFmts", "fonts", "fills", "cellXfs", "dxfs", "indexedColors")
+        for element in self.package.elements(part, lists):
+            if root.find(element.tag) is None:
+                root.append(element)
+        custom = [each.get("rgb", "")[-6:] for each in root.iterfind("indexedColors/rgbColor")]
+        self.palette[: len(custom)] = custom
+        codes = _FORMATS | {
+            int(each.attrib["numFmtId"]): each.get("formatCode") or "General"
+            for each in root.iterfind("numFmts/numFmt")
+        }
+        fonts = [self.font(each) for each in root.iterfind("fonts/*")] or [_Font()]
+        fills = [self._fill(each) for each in root.iterfind("fills/*")] or [""]
+        styles = []
+        for each in root.iterfind("cellXfs/*"):
+            font, fill = fonts[int(each.get("fontId", 0))], fills[int(each.get("fillId", 0))]
+            look = sheet.Look(font.bold, "" if fill == _WHITE else fill, font.size)
+            number = int(each.get("numFmtId", 0))
+            # The other built-in formats are local dates or digits, which a bare number would belie.
+            code = codes.get(number, "" if 22 < number < 82 else "General")
+            across = _setting(each, "alignment", "horizontal") == "centerContinuous"
+            styles.append(_Style(font, look, code, across))
+        self.styles = styles or self.styles
+        for each in root.iterfind("dxfs/dxf"):
+            changed = each.find("font")
+            fill = self._colour(each.find("fill/patternFill/bgColor"))
+            font = _Font() if changed is None else self.font(changed)
+            code = _setting(each, "numFmt", "formatCode")
+            self.changes.append(_Style(font, sheet.Look(fill=fill), code))
+
+    def font(self, element: Element) -> _Font:
+        return _Font(
+            _flag(element, "b"),
+            _flag(element, "strike"),
+            self._colour(element.find("color")),
+            _setting(element, "vertAlign"),
+            float(_setting(element, "sz") or 0),
+        )
+
+    def text(self, element: Element) -> str | _Runs:
+        """A string's own text, without its phonetic guide."""
+        plain = _unescaped(element.findtext("t") or "")
+        runs: list[tuple[str, _Font | None]] = []
+        for run in element.findall("r"):
+            own = run.find("rPr")
+            font = None if own is None else self.font(own)
+            runs.append((_unescaped(run.findtext("t") or ""), font))
+        return ((plain, None), *runs) if runs else plain
+
+    def named_colour(self, name: str) -> str:
+        """A colour as a number format names it."""
+        index = _FORMAT_COLOURS.index(name) if name in _FORMAT_COLOURS else int(name[5:]) - 1
+        return "".join(self.palette[index + 8 : index + 9])
+
+    def _fill(self, element: Element) -> str:
+        if element.find("gradientFill") is not None:
+            return "gradient"
+        pattern = _setting(element, "patternFill", "patternType")
+        if pattern == "solid":
+            return self._colour(element.find("patternFill/fgColor"))
+        return "" if pattern == "none" else pattern
+
+    def _colour(self, element: Element | None) -> str:
+        if element is None:
+            return ""
+        if (index := element.get("theme")) is not None:
+            rgb = "".join(self.theme[int(index) :][:1])
+        elif (index := element.get("indexed")) is not None:
+            rgb = "".join([*self.palette[:64], "", _WHITE][int(index) :][:1])
+        else:
+            rgb = element.get("rgb", "")[-6:]
+        if not re.fullmatch("[0-9A-F]{6}", rgb := rgb.upper()):
+            return ""
+        if not (tint := max(-1.0, min(1.0, float(element.get("tint", 0))))):
+            return rgb
+        hue, light, saturation = colorsys.rgb_to_hls(*(byte / 255 for byte in bytes.fromhex(rgb)))
+        light = light * (1 + tint) if tint < 0 else light * (1 - tint) + tint
+        channels = colorsys.hls_to_rgb(hue, light, saturation)
+        return bytes(round(channel * 255) for channel in channels).hex().upper()
+
+
+def _blends(colour: str, fill: str) -> bool:
+    """Text of this colour cannot be seen on this fill, which may be the name of a pattern."""
+    if not (colour or fill) or not re.fullmatch("[0-9A-F]{6}", fill := fill or _WHITE):
+        return False
+    pairs = zip(bytes.fromhex(colour or _BLACK), bytes.fromhex(fill), strict=False)
+    return all(abs(one - other) <= 16 for one, other in pairs)
+
+
+def _workbook(package: _Package, progress: Progress) -> list[Block]:
+    main = dict(package.links("").values()).get("officeDocument", "xl/workbook.xml")
+    links = package.links(main)
+    book = _Book(package)
+    listed = []
+    for element in package.elements(main, ("sheet", "workbookPr", "calcPr")):
+        if element.tag == "sheet":
+            listed.append(element)
+            if len(listed) > limits.PAGES:
+                raise Unreadable(
+                    f"has more than {limits.PAGES:,} sheets; split it into smaller files"
+                )
+        book.date1904 |= _on(element.get("date1904"))
+        book.recalculates |= _on(element.get("fullCalcOnLoad"))
+    if not listed:
+        raise ooxml.damaged("xlsx")
+    visible = {}
+    for element in listed:
+        if element.get("state", "visible") == "visible":
+            ids = [value for name, value in element.items() if name.endswith("}id")]
+            kind, part = links[ids[0]]
+            visible[element] = kind, package.claim(part)
+    sheet.Budget().spend(sum(package.values(part) for _, part in visible.values()))
+    parts = dict(links.values())
+    if "theme" in parts:
+        book.load_theme(parts["theme"])
+    if "styles" in parts:
+        book.load_styles(parts["styles"])
+    if "sharedStrings" in parts:
+        strings = sheet.Budget()
+        for element in package.elements(parts["sharedStrings"], ("si",)):
+            strings.spend(1 + len(element) // 2)
+            book.strings.append(book.text(element))
+    found: list[Block] = []
+    for done, element in enumerate(listed, 1):
+        if element not in visible:
+            found.append(Unread("a hidden sheet", Place()))
+        else:
+            name = _unescaped(element.attrib["name"])
+            kind, part = visible[element]
+            if kind != "worksheet":
+                why = "a chart" if kind == "chartsheet" else "a sheet of macros or dialogs"
+                found.append(Unread(why, Place(sheet=name)))
+            elif inside := _Worksheet(book, name).read(part):
+                found.append(Box(name, tuple(inside), Place(sheet=name)))
+        progress(done, len(listed))
+    return found
+
+
+# One sheet.
+
+
+class _Stored(NamedTuple):
+    column: int
+    value: _Value
+    style: _Style
+
+
+class _Rule(NamedTuple):
+    """A conditional format that may hide a cell or strike it out."""
+
+    areas: list[sheet.Area]
+    change: _Style
+    # None where the condition is more than a comparison with a constant.
+    test: re.Match[str] | None
+
+
+def _area(reference: str) -> sheet.Area:
+    left, top, right, bottom = range_boundaries(reference)
+    return sheet.Area(top or 1, left or 1, bottom or _LAST_ROW, right or _LAST_COLUMN)
+
+
+def _within(area: sheet.Area, row: int, column: int) -> bool:
+    return area.top <= row <= area.bottom and area.left <= column <= area.right
+
+
+def _shown(hidden: list[int], first: int, last: int) -> tuple[int, int]:
+    """Where a range starts, and its length, once the hidden rows or columns are closed up."""
+    before = bisect_left(hidden, first)
+    return first - before, last - first + 1 - (bisect_right(hidden, last) - before)
+
+
+@dataclass
+class _Worksheet:
+    book: _Book
+    name: str
+    cells: dict[int, list[_Stored]] = field(default_factory=dict)
+    hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
+    merged: list[sheet.Area] = field(default_factory=list)
+    areas: list[sheet.Area] = field(default_factory=list)
+    # Where a table's style may paint a background that the cells do not record.
+    painted: list[sheet.Area] = field(default_factory=list)
+    rules: list[_Rule] = field(default_factory=list)
+    frozen: int = 0
+    shows_zeros: bool = True
+    unread: dict[tuple[int, str], None] = field(default_factory=dict)
+
+    def read(self, part: str) -> list[Block]:
+        self._parse(part)
+        self._attachments(part)
+        if len(self.areas) + sum(len(rule.areas) for rule in self.rules) > _AREAS:
+            raise Unreadable(
+                f"has a sheet with more than {_AREAS:,} tables or rules that hide cells; "
+                "split that sheet"
+            )
+        rows, columns = sorted(self.hidden_rows), sorted(self.hidden_columns)
+        lines = self._lines(rows, columns)
+        areas = []
+        for area in self.areas:
+            top, height = _shown(rows, area.top, area.bottom)
+            left, width = _shown(columns, area.left, area.right)
+            headed = area.headed and area.top not in self.hidden_rows
+            areas.append(sheet.Area(top, left, top + height - 1, left + width - 1, headed))
+        hints = sheet.Hints(areas, _shown(rows, 1, self.frozen)[1])
+        return sheet.blocks(lines, hints, self.book.budget) + [
+            Unread(why, Place(sheet=self.name, row=row or None)) for row, why in sorted(self.unread)
+        ]
+
+    def _skip(self, row: int, why: str) -> None:
+        self.unread[row, why] = None
+
+    def _parse(self, part: str) -> None:
+        whole = {"c", "col", "mergeCell", "sheetView", "autoFilter", "conditionalFormatting"}
+        whole |= {"headerFooter", "customSheetView"}
+        row = column = 0
+        for element in self.book.package.elements(part, whole, ("row",)):
+            if element.tag == "c":
+                if reference := element.get("r"):
+                    letters = reference.rstrip("0123456789")
+                    column, row = column_index_from_string(letters), int(reference[len(letters) :])
+                else:
+                    column += 1
+                self._store(element, row, column)
+            elif element.tag == "row":
+                row, column = int(element.get("r", row + 1)), 0
+                flat = float(element.get("ht") or 1) < 1
+                if (flat or _on(element.get("hidden"))) and row <= _LAST_ROW:
+                    self.hidden_rows.add(row)
+            else:
+                self._layout(element)
+
+    def _layout(self, element: Element) -> None:
+        if element.tag == "col":
+            if _on(element.get("hidden")) or float(element.get("width", 1)) < 0.2:
+                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                span = range(max(first, 1), min(last, _LAST_COLUMN) + 1)
+                self.book.budget.spend(len(self.hidden_columns.intersection(span)))
+                self.hidden_columns.update(span)
+        elif element.tag == "mergeCell":
+            self.book.budget.spend(1)
+            self.merged.append(_area(element.attrib["ref"]))
+        elif element.tag == "autoFilter" and element.get("ref"):
+            area = _area(element.attrib["ref"])
+            # A filter's range is often stale, so only its first row is trusted.
+            self.areas.append(sheet.Area(area.top, area.left, area.top, area.right))
+        elif element.tag == "sheetView":
+            self.shows_zeros = _on(element.get("showZeros", "1"))
+            if _setting(element, "pane", "state").startswith("frozen"):
+                split = int(float(_setting(element, "pane", "ySplit") or 0))
+                self.frozen = split and split + _area(element.get("topLeftCell", "A1")).top - 1
+        elif element.tag == "headerFooter" and any(each.text for each in element):
+            self._skip(0, "a page header or footer")
+        elif element.tag == "conditionalFormatting" and element.get("sqref"):
+            for rule in element.findall("cfRule[@dxfId]"):
+                self._add_rule(rule, element.attrib["sqref"])
+
+    def _add_rule(self, rule: Element, ranges: str) -> None:
+        change = self.book.changes[int(rule.attrib["dxfId"])]
+        hides = change.font.colour and _blends(change.font.colour, change.look.fill)
+        kind = rule.get("type")
+        # An error or a blank gives no text anyway.
+        if kind in ("containsErrors", "containsBlanks") or len(self.rules) > _AREAS:
+            return
+        if hides or change.font.struck or change.code.startswith(";;"):
+            formula = rule.findtext("formula") or ""
+            if kind == "cellIs":
+                formula = _OPERATORS.get(rule.get("operator", ""), "?") + formula
+            test = _COMPARISON.fullmatch(formula) if kind in ("cellIs", "expression") else None
+            self.rules.append(_Rule(list(map(_area, ranges.split()[: _AREAS + 1])), change, test))
+
+    def _store(self, element: Element, row: int, column: int) -> None:
+        style = self.book.styles[int(element.get("s") or 0) if len(self.book.styles) > 1 else 0]
+        value = self._value(element) if len(element) else ""
+        if value != "":
+            if not (0 < row <= _LAST_ROW and column <= _LAST_COLUMN):
+                raise ooxml.damaged("xlsx")
+            self.book.budget.spend(1)
+            self.cells.setdefault(row, []).append(_Stored(column, value, style))
+        elif style.centred_across and (cells := self.cells.get(row)):
+            last = self.merged[-1] if self.merged else None
+            if last and (last.top, last.right) == (row, column - 1):
+                self.merged[-1] = sheet.Area(row, last.left, row, column)
+            elif cells[-1].column == column - 1 and cells[-1].style.centred_across:
+                self.merged.append(sheet.Area(row, column - 1, row, column))
+
+    def _value(self, element: Element) -> _Value:
+        kind, stored = element.get("t", "n"), element.findtext("v")
+        if (inline := element.find("is")) is not None:
+            return self.book.text(inline)
+        if element.find("f") is not None:
+            # Libraries that cannot calculate store a zero, and ask Excel to replace it.
+            stand_in = self.book.recalculates and stored == "0" and kind == "n"
+            if stand_in or stored is None or (not stored and kind != "str"):
+                return _Fault("a formula with no stored value; open the file in Excel and save it")
+        if not stored or stored.isspace():
+            return ""
+        if kind == "s":
+            if int(stored) < 0:
+                raise ooxml.damaged("xlsx")
+            return self.book.strings[int(stored)]
+        if kind == "b":
+            return _on(stored.strip())
+        if kind == "e":
+            return _Fault("a picture" if element.get("vm") else "a cell that shows an error")
+        if kind == "d":
+            moment = from_ISO8601(stored)
+            if isinstance(moment, datetime):
+                moment = moment.replace(tzinfo=None)
+            epoch = MAC_EPOCH if self.book.date1904 else WINDOWS_EPOCH
+            return float(to_excel(moment, epoch))  # type: ignore[no-untyped-call]
+        if kind != "n":
+            return _unescaped(stored)
+        return number if math.isfinite(number := float(stored)) else _Fault("an invalid number")
+
+    def _attachments(self, part: str) -> None:
+        package = self.book.package
+        for kind, target in dict.fromkeys(package.links(part).values()):
+            if kind == "table":
+                self._table(package.claim(target))
+            elif kind in ("comments", "threadedComment"):
+                for note in package.elements(package.claim(target), ("comment", "threadedComment")):
+                    self._skip(_area(note.get("ref", "A1")).top, "a comment")
+            elif kind == "drawing":
+                anchors = ("twoCellAnchor", "oneCellAnchor", "absoluteAnchor")
+                for anchor in package.elements(package.claim(target), anchors):
+                    row = int(anchor.findtext("from/row") or -1) + 1
+                    for drawn in anchor.iter():
+                        is_empty = drawn.tag == "txBody" and drawn.find(".//t") is None
+                        if drawn.tag in _DRAWN and not is_empty:
+                            self._skip(row, _DRAWN[drawn.tag])
+            elif kind in ("oleObject", "package", "control", "ctrlProp"):
+                self._skip(0, "an embedded object or control")
+
+    def _table(self, part: str) -> None:
+        area = None
+        for element in self.book.package.elements(part, ("tableStyleInfo",), ("table",)):
+            if element.get("ref"):
+                area = _area(element.attrib["ref"])
+                headed = element.get("headerRowCount") != "0"
+                self.areas.append(sheet.Area(area.top, area.left, area.bottom, area.right, headed))
+            elif area and (style := element.get("name")):
+                bottom = area.bottom if "Dark" in style else area.top
+                self.painted.append(sheet.Area(area.top, area.left, bottom, area.right))
+
+    def _spans(self) -> dict[tuple[int, int], sheet.Area | None]:
+        """The range of each merged cell that has a value, and None for each value it covers."""
+        numbers = sorted(self.cells)
+        spans: dict[tuple[int, int], sheet.Area | None] = {}
+        work = sheet.Budget()
+        for area in self.merged:
+            for row in numbers[bisect_left(numbers, area.top) : bisect_right(numbers, area.bottom)]:
+                cells = self.cells[row]
+                start = bisect_left(cells, area.left, key=lambda cell: cell.column)
+                end = bisect_right(cells, area.right, key=lambda cell: cell.column)
+                work.spend(max(1, end - start))
+                for cell in cells[start:end]:
+                    if (row, cell.column) in spans:
+                        raise ooxml.damaged("xlsx")
+                    first = (row, cell.column) == (area.top, area.left)
+                    spans[row, cell.column] = area if first else None
+        return spans
+
+    def _lines(self, hidden_rows: list[int], hidden_columns: list[int]) -> list[sheet.Line]:
+        for cells in self.cells.values():
+            cells.sort(key=lambda cell: cell.column)
+            if len({cell.column for cell in cells}) < len(cells):
+                raise ooxml.damaged("xlsx")
+        spans = self._spans()
+        grid: dict[int, list[sheet.Entry]] = {}
+        places: dict[int, int] = {}
+        for row in sorted(self.cells):
+            plain = _shown(hidden_rows, row, row)
+            # A rule may look at any other row. Otherwise each is freed as it is used.
+            for cell in self.cells[row] if self.rules else self.cells.pop(row):
+                (top, height), right = plain, cell.column
+                if (row, cell.column) in spans:
+                    if (area := spans[row, cell.column]) is None:
+                        self._skip(row, "a value behind a merged cell")
+                        continue
+                    (top, height), right = _shown(hidden_rows, row, area.bottom), area.right
+                left, width = _shown(hidden_columns, cell.column, right)
+                if not height or not width:
+                    self._skip(row, "a cell in a hidden column" if height else "a hidden row")
+                elif (text := self._text(row, cell)) is not None:
+                    entry = sheet.Entry(left, text, cell.style.look, height, width)
+                    grid.setdefault(top, []).append(entry)
+                    places[top] = row
+        return [
+            sheet.Line(
+                top,
+                Place(sheet=self.name, row=places[top]),
+                tuple(sorted(grid.pop(top), key=lambda entry: entry.column)),
+            )
+            for top in sorted(grid)
+        ]
+
+    def _text(self, row: int, cell: _Stored) -> str | None:
+        """What a cell shows. None if it looks empty, and empty if it cannot be read."""
+        value, style = cell.value, cell.style
+        if isinstance(value, _Fault):
+            self._skip(row, value.why)
+            return ""
+        if why := self._ruled_out(row, cell):
+            self._skip(row, why)
+            return ""
+        try:
+            if isinstance(value, float):
+                if not style.code:
+                    raise number_formats.Unshowable
+                shown = number_formats.show_number(value, style.code, date1904=self.book.date1904)
+                if not value and not self.shows_zeros and style.code.count(";") < 2:
+                    shown = number_formats.Shown("")
+            else:
+                if isinstance(value, bool):
+                    text = str(value).upper()
+                else:
+                    text = value if isinstance(value, str) else self._visible(row, cell, value)
+                if not (text := text.strip()):
+                    return "" if (row, _STRUCK) in self.unread else None
+                shown = number_formats.show_text(text, style.code)
+        except number_formats.Unshowable:
+            self._skip(row, "a value that its number format cannot show")
+            return ""
+        font = _Font() if isinstance(value, tuple) else style.font
+        if not shown.text:
+            self._skip(row, "a value that its number format hides")
+            return None
+        if shown.colour:
+            font = font._replace(colour=self.book.named_colour(shown.colour))
+        elif isinstance(value, tuple):
+            return shown.text
+        return self._visible(row, cell, ((shown.text, font),)) or ("" if font.struck else None)
+
+    def _visible(self, row: int, cell: _Stored, runs: _Runs) -> str:
+        parts: list[tuple[str, str]] = []
+        fill = cell.style.look.fill
+        for text, own in runs:
+            font = own or cell.style.font
+            why = _STRUCK if font.struck else _INVISIBLE if _blends(font.colour, fill) else ""
+            if why == _INVISIBLE and not fill and self._is_painted(row, cell.column):
+                why = ""
+            if why and text.strip():
+                self._skip(row, why)
+                # Words on either side stay apart.
+                parts.append((" " if text != text.strip() else "", ""))
+            elif parts and parts[-1][1] == font.script:
+                parts[-1] = parts[-1][0] + text, font.script
+            else:
+                parts.append((text, font.script))
+        scripts = {"superscript": raised, "subscript": lowered}
+        return "".join(
+            scripts[script](text) if script in scripts else text for text, script in parts
+        )
+
+    def _is_painted(self, row: int, column: int) -> bool:
+        return any(_within(area, row, column) for area in self.painted)
+
+    def _ruled_out(self, row: int, cell: _Stored) -> str:
+        """Why conditional formatting keeps a cell from being read, if it does."""
+        for rule in self.rules:
+            if not any(_within(area, row, cell.column) for area in rule.areas):
+                continue
+            change = rule.change
+            fill = change.look.fill or cell.style.look.fill
+            if change.font.struck or change.code or _blends(change.font.colour, fill):
+                holds = self._holds(rule, row, cell.column)
+                if holds is not False:
+                    does = "hides or strikes out" if holds else "may hide or strike out"
+                    return f"a cell that conditional formatting {does}"
+        return ""
+
+    def _holds(self, rule: _Rule, row: int, column: int) -> bool | None:
+        if rule.test is None:
+            return None
+        fixed_column, letters, fixed_row, digits, sign, text, number = rule.test.groups()
+        if letters:
+            first = rule.areas[0]
+            column = column_index_from_string(letters) + (
+                0 if fixed_column else column - first.left
+            )
+            row = int(digits) + (0 if fixed_row else row - first.top)
+        cells = self.cells.get(row, [])
+        at = bisect_left(cells, column, key=lambda cell: cell.column)
+        value = cells[at].value if at < len(cells) and cells[at].column == column else None
+        if isinstance(value, tuple | bool):
+            return None
+        if number is not None and (value is None or isinstance(value, float)):
+            return number_formats.COMPARISONS[sign](value or 0, float(number))
+        if sign not in ("=", "<>"):
+            return None
+        same = text is not None and isinstance(value, str | None)
+        return (same and str(value or "").casefold() == text.casefold()) == (sign == "=")
