@@ -92,7 +92,10 @@ class Flow:
             gap = self._gap
             for each in self._images:
                 self._gap = self._gap or " "
-                self._append(f"[{each.alt}]", each.line)
+                # Square brackets would make a ticked box of a cross whose text is "x".
+                alone = not before_text and not self._parts
+                self._append(each.alt if alone else f"({each.alt})", each.line)
+                self._emphasised = self._emphasised and not alone
             self._gap = " " if before_text else gap
         self._images = []
 

@@ -135,17 +135,16 @@ class _Walker:
     def _find_moved(self, node: Text) -> None:
         """Corrects the line of text that opens an implied <body>, or was moved out of a table."""
         parent, following = node.parent, node.next_sibling
-        if isinstance(following, Element) and following.tag == "table":
+        opens = isinstance(parent, Element) and parent.tag == "body" and not node.previous_sibling
+        if opens and parent and not parent.source_location:
+            start, line = 0, 1
+        elif isinstance(following, Element) and following.tag == "table":
             if not (location := following.source_location):
                 return
             end = location.start_tag.start_offset
             if self._html[max(end - 200, 0) : end].rstrip()[-1:] == node.data.rstrip()[-1]:
                 return
             start, line = end, location.start_tag.start_line
-        elif isinstance(parent, Element) and parent.tag == "body" and not node.previous_sibling:
-            if parent.source_location:
-                return
-            start, line = 0, 1
         else:
             return
         word = node.data.split(maxsplit=1)[0]

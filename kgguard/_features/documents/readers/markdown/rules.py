@@ -103,8 +103,10 @@ def heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     if not (found := _HEADING.match(text)):
         return False
     title = text[found.end() :]
-    if title and found[0] == "#" and (title[0].islower() or title.endswith(".")):
-        return False
+    if title and found[0] == "#":
+        wrapped = silent and line_at(state, start - 1)[-1:].isalpha()
+        if wrapped or title[0].islower() or title.endswith("."):
+            return False
     if not silent:
         bare = title.rstrip("#")
         push_inline(state, f"h{len(found[1])}", bare.strip() if bare[-1:] == " " else title, start)
@@ -225,13 +227,14 @@ def _ends_with_colon(state: StateBlock) -> bool:
 
 def _contents(state: StateBlock, line: int, end: int, skip: int) -> None:
     """Parses what follows a marker of `skip` characters, and the lines indented under it."""
-    saved = state.blkIndent, state.tShift[line], state.sCount[line]
+    saved = state.blkIndent, state.bMarks[line], state.tShift[line], state.sCount[line]
     state.blkIndent = state.sCount[line] + 2
-    state.tShift[line] += skip
+    state.bMarks[line] += state.tShift[line] + skip
+    state.tShift[line] = 0
     state.sCount[line] = state.blkIndent
     state.md.block.tokenize(state, line, end)
     state.line = max(min(state.line, end), line + 1)
-    state.blkIndent, state.tShift[line], state.sCount[line] = saved
+    state.blkIndent, state.bMarks[line], state.tShift[line], state.sCount[line] = saved
 
 
 def clause(state: StateBlock, start: int, end: int, silent: bool) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Block, Heading, Item, Paragraph, Place, nested
@@ -212,6 +212,9 @@ def _level(passage: _Passage, styles: list[str]) -> int:
     style = passage.heading
     if style in styles:
         del styles[styles.index(style) :]
+    elif style in ("=", "-"):
+        # An underline is a stronger mark than a number.
+        styles[:] = takewhile(lambda each: not each.endswith((".", ")", "1")), styles)
     styles.append(style)
     return len(styles)
 
