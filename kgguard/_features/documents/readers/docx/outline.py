@@ -1,0 +1,311 @@
+"""Arranges paragraphs as headings and nested lists, from their numbers, levels and indents."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from kgguard._features.documents import limits
+from kgguard._features.documents.blocks import (
+    Block,
+    Box,
+    Heading,
+    Item,
+    Paragraph,
+    Table,
+    Unread,
+    Unreadable,
+    nested,
+)
+from kgguard._features.documents.readers.docx.numbering import Label
+from kgguard._features.documents.readers.docx.runs import PICTURE
+
+# In twentieths of a point. Indents closer than this look aligned.
+_ALIGNED = 100
+_LONGEST_HEADING = 200
+_SHORTEST_SENTENCE = 5
+_COLONS = (":", "：")
+_BOXES = {"☐": False, "☑": True, "☒": True}
+_CROSSES = ("✗", "✘", "✕", "✖", "❌", "×", "🚫")
+# Several marks on one line, as in "● Yes ○ No", show a choice.
+_TYPED_BULLET = re.compile(r"[•·▪◦‣●○■◆❑➢](?![^●○■]*[●○■□])\s*|[-–—*o]\t|[-–] (?!\d)")
+# Before a mere space, "1.5" may be a quantity and "A." an initial.
+_TYPED_NUMBER = re.compile(
+    r"(\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,3}|[a-z]|[ivx]{2,5})\.|(?:\d{1,3}\.){2,})[ \t]"
+    r"|(\d{1,3}(?:\.\d{1,3})+|(?:[A-Z]|[IVX]{2,5})\.)\t"
+)
+_TYPED = "typed "
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a paragraph is set."""
+
+    label: Label | None = None
+    heading: int | None = None
+    left: int = 0
+    hanging: int = 0
+    is_caption: bool = False
+    keeps_with_next: bool = False
+    style: str = ""
+
+
+@dataclass(slots=True)
+class _Open:
+    label: Label
+    layout: Layout
+    # Its last words so far end in a colon, so a list or table that follows belongs to it.
+    leads_in: bool
+    # It is a numbered heading made by hand, so unindented text after it belongs to it.
+    is_title: bool
+
+
+class Outline:
+    """The blocks of one container: the body, a cell, a text box or a note."""
+
+    def __init__(self) -> None:
+        self._flat: list[tuple[float, Block]] = []
+        self._open: list[_Open] = []
+        self._headings: list[int] = []
+        self._title_style = ""
+        # The position of each caption in `_flat`, and whether it is kept with what follows.
+        self._captions: list[tuple[int, bool]] = []
+
+    def add_paragraph(
+        self, paragraph: Paragraph, layout: Layout, unread: list[Unread], boxes: list[Box]
+    ) -> None:
+        """Adds a paragraph, which may be empty, with what it left out and its text boxes."""
+        label = (
+            layout.label if layout.label and (layout.label.text or layout.label.is_bullet) else None
+        )
+        if label and label.is_bullet and not paragraph.text:
+            label = None
+        level = layout.heading if paragraph.text or label else None
+        if level == 0:
+            paragraph, level = self._title(paragraph, layout)
+        if level is not None and not self._is_clause(paragraph, level, label):
+            self._add_heading(paragraph, level, label)
+            self._flat += [(0, each) for each in unread]
+            self._flat += [(0, each) for each in boxes]
+            return
+        if level is not None and self._headings and self._headings[-1] >= level:
+            # The heading before it is its sibling, and must not govern it.
+            self._add_heading(Paragraph("", paragraph.place), level, label)
+            label = label and replace(label, text="")
+        elif label is None and not layout.is_caption:
+            paragraph, label = self._typed_label(paragraph)
+        paragraph, ticked = _checkbox(paragraph, label)
+        if ticked is not None and label is None:
+            label = Label("", True, "", 0)
+        paragraph = replace(paragraph, text=paragraph.text.replace("\t", " "))
+        own: list[Block] = [paragraph] if paragraph.text else _notes_alone(paragraph)
+        leads_in = paragraph.text.endswith(_COLONS)
+
+        if label:
+            self._close_for(label, layout, paragraph.emphasised)
+            is_title = self._is_title(paragraph, label)
+            number = "" if label.is_bullet and not _is_word(label.text) else label.text
+            if label.is_bullet and label.text in _CROSSES and paragraph.text:
+                own = [_shifted(paragraph, f"{label.text} {paragraph.text}", len(label.text) + 1)]
+            self._flat.append((len(self._open), Item((*own, *unread, *boxes), number, ticked)))
+            self._open.append(_Open(label, layout, leads_in, is_title))
+            if len(self._open) > limits.DEPTH:
+                raise too_deep()
+        elif own or boxes:
+            self._close_to(
+                layout.left, paragraph.emphasised and not (leads_in or layout.is_caption)
+            )
+            # Nothing is put between a lead-in and its list.
+            blocks = [*unread, *boxes, *own] if leads_in else [*unread, *own, *boxes]
+            self._flat += [(len(self._open), each) for each in blocks]
+            if self._open:
+                self._open[-1].leads_in = leads_in
+            if layout.is_caption and paragraph.text and not (paragraph.notes or boxes):
+                self._captions.append((len(self._flat) - 1, layout.keeps_with_next))
+        else:
+            for each in unread:
+                self.add_unread(each)
+
+    def add_unread(self, unread: Unread) -> None:
+        """Adds what gives no text, without ending a list."""
+        self._flat.append((math.inf, unread))
+
+    def add_table(self, table: Table, left: int) -> None:
+        """Adds a table, within the item that introduces it or under which it is indented."""
+        if self._open and self._open[-1].leads_in:
+            self._open[-1].leads_in = False
+        else:
+            self._close_to(left, ends_title=False)
+        self._flat.append((len(self._open), table))
+
+    def blocks(self) -> list[Block]:
+        """All that was added."""
+        taken = {index for index, keeps in self._captions if self._attach(index, keeps)}
+        return nested(each for index, each in enumerate(self._flat) if index not in taken)
+
+    def _title(self, paragraph: Paragraph, layout: Layout) -> tuple[Paragraph, int | None]:
+        """A title's second line joins the first. A byline in a style based on it is not a title."""
+        last = self._flat[-1][1] if self._flat else None
+        if isinstance(last, Heading) and last.level == 0:
+            if layout.style != self._title_style or len(last.text) > _LONGEST_HEADING:
+                return paragraph, None
+            self._flat.pop()
+            paragraph = replace(paragraph, text=f"{last.text} {paragraph.text}", place=last.place)
+        self._title_style = layout.style
+        return paragraph, 0
+
+    def _is_title(self, paragraph: Paragraph, label: Label) -> bool:
+        if label.is_bullet or not paragraph.emphasised or paragraph.text.endswith((".", ";", ",")):
+            return False
+        # Straight after its sibling, it is one of a list of bold items.
+        depth, last = self._flat[-1] if self._flat else (0, None)
+        follows_sibling = isinstance(last, Item) and depth == len(self._open)
+        return len(paragraph.text) <= _LONGEST_HEADING // 2 and not follows_sibling
+
+    def _is_clause(self, paragraph: Paragraph, level: int, label: Label | None) -> bool:
+        """Contracts set whole clauses in heading styles, to number them. Those state facts."""
+        text = paragraph.text
+        if len(text) > _LONGEST_HEADING:
+            return True
+        if label is None or paragraph.emphasised:
+            return False
+        above = [each.layout.heading for each in self._open if each.layout.heading is not None]
+        if above and above[0] < level:
+            return True
+        if text.endswith(_COLONS):
+            return False
+        is_sentence = len(text.split()) >= _SHORTEST_SENTENCE or text[:1].islower() or bool(above)
+        return (
+            ";" in text[-6:] or text.endswith("。") or (text.endswith((".", ",")) and is_sentence)
+        )
+
+    def _add_heading(self, paragraph: Paragraph, level: int, label: Label | None) -> None:
+        number = label.text if label and (not label.is_bullet or label.text in _CROSSES) else ""
+        text = " ".join(f"{number} {paragraph.text}".split())
+        self._open.clear()
+        self._headings = [*(each for each in self._headings if each < level), level]
+        self._flat.append((0, Heading(text, level, paragraph.place)))
+        self._flat += [(0, each) for each in _notes_alone(paragraph)]
+
+    def _typed_label(self, paragraph: Paragraph) -> tuple[Paragraph, Label | None]:
+        """Finds a bullet or number that the author typed by hand."""
+        text = paragraph.text
+        if match := _TYPED_BULLET.match(text):
+            label = Label("", True, "", 0)
+        elif match := _TYPED_NUMBER.match(text):
+            number = match[0].strip()
+            if re.fullmatch(r"[\d.]+", number):
+                label = Label(number, False, _TYPED, number.rstrip(".").count("."))
+            else:
+                label = Label(number, False, _TYPED + self._shape(number), 0)
+        if not match or match.end() == len(text):
+            return paragraph, None
+        # A bold line with a typed number is a heading made by hand, and is left as it is.
+        if paragraph.emphasised and not label.is_bullet and label.series == _TYPED:
+            return paragraph, None
+        return _shifted(paragraph, text[match.end() :], -match.end()), label
+
+    def _shape(self, number: str) -> str:
+        bare = number.strip("().")
+        kind = "1" if bare.isdigit() else "a" if bare.islower() else "A"
+        if re.fullmatch("[ivx]+", bare, re.IGNORECASE):
+            # "(i)" is a letter only where it follows "(h)".
+            before = number.replace(bare, chr(ord(bare[0]) - 1))
+            if len(bare) > 1 or all(each.label.text != before for each in self._open):
+                kind = "i" if bare.islower() else "I"
+        return number.replace(bare, kind)
+
+    def _close_for(self, label: Label, layout: Layout, emphasised: bool) -> None:
+        """Closes the items that are not parents of this one."""
+        for index in reversed(range(len(self._open))):
+            other = self._open[index]
+            if label.is_bullet and other.label.is_bullet:
+                aligned = abs(layout.left - other.layout.left) < _ALIGNED
+                if aligned and label.level <= other.label.level:
+                    del self._open[index:]
+                    return
+            elif label.series == other.label.series and label.level >= other.label.level:
+                is_sibling = label.level == other.label.level
+                if is_sibling or not label.is_bullet:
+                    del self._open[index + (not is_sibling) :]
+                    return
+        while self._open and not _is_parent(self._open[-1], label, layout, emphasised):
+            self._open.pop()
+            if self._open:
+                self._open[-1].leads_in = False
+
+    def _close_to(self, left: int, ends_title: bool) -> None:
+        """Closes the items whose text is not continued at this indent."""
+        while self._open:
+            item = self._open[-1].layout
+            if self._open[-1].is_title and not ends_title:
+                return
+            if left > item.left - _ALIGNED and left >= item.left - max(item.hanging, 0) + _ALIGNED:
+                return
+            self._open.pop()
+
+    def _attach(self, index: int, keeps_with_next: bool) -> bool:
+        """Gives a caption to the table above or below it, unless it could belong to either."""
+        caption = self._flat[index][1]
+        above = index - 1
+        while (
+            above >= 0 and isinstance(each := self._flat[above][1], Unread) and each.why != PICTURE
+        ):
+            above -= 1
+        before = self._flat[above][1] if above >= 0 else None
+        after = self._flat[index + 1][1] if index + 1 < len(self._flat) else None
+        wants_above = isinstance(before, Table) and not before.caption
+        if isinstance(after, Table):
+            if not keeps_with_next and (wants_above or isinstance(before, Unread)):
+                return False
+            target = index + 1
+        elif wants_above and not keeps_with_next:
+            target = above
+        else:
+            return False
+        depth, table = self._flat[target]
+        assert isinstance(table, Table) and isinstance(caption, Paragraph)
+        self._flat[target] = depth, replace(table, caption=" ".join(caption.text.split()))
+        return True
+
+
+def too_deep() -> Unreadable:
+    """The error for nesting past the limit."""
+    return Unreadable(f"nests lists or tables more than {limits.DEPTH} deep; flatten them")
+
+
+def _is_parent(other: _Open, label: Label, layout: Layout, emphasised: bool) -> bool:
+    further = layout.left - other.layout.left
+    if label.is_bullet and other.label.is_bullet:
+        return further > -_ALIGNED
+    if label.series == other.label.series:
+        return label.level > other.label.level
+    if other.leads_in or (other.is_title and not emphasised) or further >= _ALIGNED:
+        return True
+    # Typed lists often have no indents. There, "(a)" after "1." starts a level of its own.
+    is_typed_subclause = label.series.startswith(_TYPED) and label.series != _TYPED
+    return is_typed_subclause and not other.label.is_bullet and further > -_ALIGNED
+
+
+def _is_word(bullet: str) -> bool:
+    return sum(map(str.isalpha, bullet)) > 1
+
+
+def _checkbox(paragraph: Paragraph, label: Label | None) -> tuple[Paragraph, bool | None]:
+    """Takes out a lone checkbox at either end. Several, as in "☐ Yes ☒ No", stay in the text."""
+    text = paragraph.text
+    if len(text) > 1 and sum(map(text.count, _BOXES)) == 1:
+        if text[0] in _BOXES:
+            rest = text[1:].lstrip()
+            return _shifted(paragraph, rest, len(rest) - len(text)), _BOXES[text[0]]
+        if text[-1] in _BOXES:
+            return _shifted(paragraph, text[:-1].rstrip(), 0), _BOXES[text[-1]]
+    return paragraph, _BOXES.get(label.text) if label else None
+
+
+def _shifted(paragraph: Paragraph, text: str, by: int) -> Paragraph:
+    notes = tuple((min(max(at + by, 0), len(text)), note) for at, note in paragraph.notes)
+    return replace(paragraph, text=text, notes=notes)
+
+
+def _notes_alone(paragraph: Paragraph) -> list[Block]:
+    return [Paragraph(note, paragraph.place) for _, note in paragraph.notes]

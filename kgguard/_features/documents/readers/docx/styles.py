@@ -1,0 +1,188 @@
+"""Resolves the formatting of paragraphs, runs and cells through styles (ECMA-376 part 1, 17.7)."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from kgguard._features.documents import limits
+from kgguard._features.documents.readers.docx.budget import Budget
+from kgguard._features.documents.readers.docx.parts import (
+    Element,
+    attributes,
+    integer,
+    is_on,
+    name,
+    value,
+)
+
+# Only what bears on meaning, by the name of its element or attribute.
+Properties = dict[str, str]
+
+_BY_VALUE = frozenset(
+    {
+        *("b", "i", "vanish", "specVanish", "strike", "dstrike", "sz", "w", "highlight"),
+        *("vertAlign", "position", "rStyle", "pStyle", "outlineLvl", "keepNext", "numId", "ilvl"),
+        *("del", "moveFrom", "tblStyle", "tblHeader", "hidden", "gridBefore", "gridSpan"),
+        "cellDel",
+    }
+)
+_BY_ATTRIBUTE = {
+    "ind": {"left": "left", "start": "left", "hanging": "hanging"},
+    "tblInd": {"w": "left"},
+    "rFonts": {"ascii": "font"},
+    "framePr": {"dropCap": "dropCap"},
+}
+# 17.7.3: set by two kinds of style at once, these are off.
+_TOGGLES = ("b", "i", "vanish", "strike")
+_HEADING = re.compile(r"heading ?([1-9])")
+_RGB = re.compile(r"[0-9A-Fa-f]{6}")
+_THEME_WHITES = ("background1", "light1")
+WHITE = "FFFFFF"
+BLACK = "000000"
+# A fill that is there, but whose colour is not worked out, such as a gradient.
+UNKNOWN_FILL = "unknown"
+
+
+def colour(text: str | None) -> str:
+    """An RRGGBB colour, or nothing for "auto"."""
+    return text.upper() if text and _RGB.fullmatch(text) else ""
+
+
+def properties(element: Element | None) -> Properties:
+    """What a `pPr`, `rPr`, `tblPr`, `trPr` or `tcPr` sets. Tracked former values are ignored."""
+    found: Properties = {}
+    for child in () if element is None else element:
+        tag = name(child)
+        if tag in _BY_VALUE:
+            found[tag] = attributes(child).get("val", "1")[:255]
+        elif tag in _BY_ATTRIBUTE:
+            given = attributes(child)
+            found |= {
+                to: given[key][:255] for key, to in _BY_ATTRIBUTE[tag].items() if key in given
+            }
+            if "firstLine" in given:
+                found.setdefault("hanging", str(-integer(given["firstLine"])))
+            if "asciiTheme" in given:
+                found["font"] = ""
+        elif tag in ("vMerge", "hMerge"):
+            found[tag] = attributes(child).get("val", "continue")
+        elif tag == "color":
+            given = attributes(child)
+            is_white = given.get("themeColor") in _THEME_WHITES and "themeShade" not in given
+            found[tag] = colour(given.get("val")) or (WHITE if is_white else "")
+        elif tag == "shd":
+            found["fill"] = _fill(attributes(child))
+        elif tag == "numPr":
+            found |= properties(child)
+    return found
+
+
+def _fill(shading: dict[str, str]) -> str:
+    pattern = shading.get("val", "clear")
+    if pattern == "solid":
+        return colour(shading.get("color")) or BLACK
+    if pattern == "clear":
+        return colour(shading.get("fill")) or (UNKNOWN_FILL if "themeFill" in shading else "")
+    return "" if pattern == "nil" else UNKNOWN_FILL
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """A style, with all that it inherits."""
+
+    paragraph: Properties = field(default_factory=dict)
+    run: Properties = field(default_factory=dict)
+    cell: Properties = field(default_factory=dict)
+    # A table style's formatting for "firstRow", "band1Horz" and the like.
+    regions: dict[str, "Style"] = field(default_factory=dict)
+
+    def over(self, base: "Style") -> "Style":
+        """This style, with what it leaves unset taken from `base`."""
+        paragraph = base.paragraph | self.paragraph
+        # A style that starts a list takes the list's indent before an inherited one.
+        if "numId" in self.paragraph:
+            for key in {"left", "hanging"} - self.paragraph.keys():
+                paragraph.pop(key, None)
+        regions = base.regions | {
+            key: style.over(base.regions.get(key, Style())) for key, style in self.regions.items()
+        }
+        return Style(paragraph, base.run | self.run, base.cell | self.cell, regions)
+
+
+_REGIONS = ("wholeTable", "band1Horz", "band2Horz", "firstCol", "lastCol", "firstRow", "lastRow")
+
+
+def _style(element: Element) -> Style:
+    regions = {
+        region: _style(each)
+        for each in element.iterfind("{*}tblStylePr")
+        if name(element) == "style" and (region := attributes(each).get("type", "")) in _REGIONS
+    }
+    return Style(
+        properties(element.find("{*}pPr")),
+        properties(element.find("{*}rPr")),
+        properties(element.find("{*}tblPr")) | properties(element.find("{*}tcPr")),
+        regions,
+    )
+
+
+def _role(style_name: str) -> Properties:
+    """Built-in styles have English names in the file, whatever language Word shows them in."""
+    if match := _HEADING.fullmatch(style_name):
+        return {"role": "", "outlineLvl": str(int(match[1]) - 1)}
+    if style_name in ("title", "subtitle", "caption"):
+        return {"role": style_name}
+    return {"role": "toc"} if re.fullmatch(r"toc [1-9]|toc heading", style_name) else {}
+
+
+class Styles:
+    """The styles of one file."""
+
+    def __init__(self, elements: Iterable[Element], budget: Budget) -> None:
+        self._own: dict[str, tuple[str, Style]] = {}
+        self._resolved: dict[str, Style] = {}
+        self._defaults = Style()
+        self._default_ids: dict[str, str] = {}
+        for element in elements:
+            if name(element) == "docDefaults":
+                self._defaults = Style(
+                    properties(element.find("{*}pPrDefault/{*}pPr")),
+                    properties(element.find("{*}rPrDefault/{*}rPr")),
+                )
+            elif name(element) == "style":
+                given, style = attributes(element), _style(element)
+                budget.spend("style and list definitions", 1 + len(style.regions))
+                key = given.get("styleId", "")
+                for each, setting in _role(value(element, "name").lower()).items():
+                    style.paragraph.setdefault(each, setting)
+                self._own[key] = value(element, "basedOn"), style
+                if is_on(given.get("default")):
+                    self._default_ids[given.get("type", "paragraph")] = key
+
+    def get(self, key: str | None, kind: str) -> Style:
+        """The style of that id, or else the default style of that kind."""
+        if key is None or key not in self._own:
+            key = self._default_ids.get(kind, "")
+        if key not in self._resolved:
+            style = Style()
+            for each in reversed(list(islice(self._ancestry(key), limits.DEPTH))):
+                style = each.over(style)
+            self._resolved[key] = style
+        return self._resolved[key]
+
+    def _ancestry(self, key: str) -> Iterable[Style]:
+        seen = set()
+        while key in self._own and key not in seen:
+            seen.add(key)
+            key, style = self._own[key]
+            yield style
+
+    def run(self, direct: Properties, paragraph: Style, table: Style) -> Properties:
+        """The formatting that a run is shown with."""
+        layers = (table.run, paragraph.run, self.get(direct.get("rStyle"), "character").run)
+        merged = self._defaults.run | layers[0] | layers[1] | layers[2]
+        for key in _TOGGLES:
+            if key in merged and (set_by := [is_on(each[key]) for each in layers if key in each]):
+                merged[key] = str(sum(set_by) % 2)
+        return merged | direct
