@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby, pairwise
 from statistics import median
 
-from kgguard._features.documents.readers.pdf import alignment, grids, markers
+from kgguard._features.documents.readers.pdf import alignment, grids, markers, tagged_tables
 from kgguard._features.documents.readers.pdf.model import (
     Element,
     Frame,
@@ -23,7 +23,8 @@ _MOST_SPLITS = 24
 def in_reading_order(page: Page) -> list[Element]:
     """The page's lines and tables."""
     tables, segments = grids.find(page)
-    placed: list[_Placed] = [*tables, *segments]
+    tagged, segments = tagged_tables.find(segments, page.number)
+    placed: list[_Placed] = [*tables, *tagged, *segments]
     if not placed:
         return []
     left, right = min(each.left for each in placed), max(each.right for each in placed)
@@ -121,7 +122,9 @@ def _are_columns(run: list[_Placed], gutter: float) -> bool:
     if sum(a != b for a, b in pairwise(drawing)) == 1:
         baselines = {round(row[0].baseline) for row in left}
         level = sum(round(row[0].baseline) in baselines for row in right) > 0.8 * len(right)
-        return (widths[0] > 8 and (widths[1] > 8 or len(right) < len(left))) or not level
+        if widths[0] > 8:
+            return widths[1] > 8 or (len(right) < len(left) and right[0][0].top < left[0][0].bottom)
+        return not level and len(right) > 2 and widths[1] > 8
     if min(widths) < 10 or min(len(left), len(right)) < 3 or widths[0] < 0.3 * widths[1]:
         return False
     starts = [

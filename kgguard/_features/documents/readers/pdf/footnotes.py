@@ -10,11 +10,13 @@ from kgguard._features.documents.readers.pdf.model import (
     SUPERSCRIPT,
     Element,
     Line,
+    Page,
     all_lines,
 )
 
 _OPENING = re.compile(
-    rf"{RAISE}([^{END}]{{1,3}}){END} ?|(\d{{1,3}})[.)]? |(\d{{1,3}})(?=[A-Z][a-z ])|([*∗†‡]{{1,3}}) ?"
+    rf"{RAISE}([^{END}]{{1,3}}){END} ?|(\d{{1,3}})[.)]? "
+    rf"|(\d{{1,3}})(?=[A-Z][a-z ])|([*∗†‡]{{1,3}}) ?"
 )
 # After a number, a bracket or a unit of length, a raised number may be a power.
 _BASE = re.compile(r"(?:\d|\b(?:[kcm]?m|ft|in|[a-z]))$")
@@ -28,13 +30,13 @@ class Footnotes:
         self._body_size = body_size
         self._unfinished: list[Line] | None = None
 
-    def extract(self, elements: list[Element]) -> list[Element]:
+    def extract(self, elements: list[Element], page: Page) -> list[Element]:
         """One page's elements, without the notes that could be tied."""
         gone: set[int] = set()
         unfinished, self._unfinished = self._unfinished, None
         for _, group in groupby(elements, lambda e: e.frame if isinstance(e, Line) else None):
             column = [each for each in group if isinstance(each, Line)]
-            for mark, note in self._notes(column):
+            for mark, note in self._notes(column, page):
                 if not mark:
                     if unfinished is None or not note[0].content.text[0].islower():
                         continue
@@ -45,10 +47,11 @@ class Footnotes:
                 gone.update(map(id, note))
         return [each for each in elements if id(each) not in gone]
 
-    def _notes(self, column: list[Line]) -> list[tuple[str, list[Line]]]:
+    def _notes(self, column: list[Line], page: Page) -> list[tuple[str, list[Line]]]:
         start = len(column)
         while start and column[start - 1].content.size < 0.95 * self._body_size:
             start -= 1
+        start = min(start, _after_separator(column, page))
         if start == len(column):
             # Notes in the body's size are told by their raised marks alone.
             tail = range(max(0, len(column) - 12), len(column))
@@ -92,6 +95,19 @@ class Footnotes:
         self.tied.append(note)
         self._unfinished = None if note[-1].content.text[-1] in ".!?)" else note
         return True
+
+
+def _after_separator(column: list[Line], page: Page) -> int:
+    """The first line under the short rule that sets off the notes."""
+    for at in range(len(column) - 1, max(0, len(column) - 30), -1):
+        above, line, frame = column[at - 1].content, column[at].content, column[at].frame
+        if _OPENING.match(line.text) and line.top > page.height / 2:
+            for rule in page.rules:
+                between = above.bottom + 1 < rule.top < line.top < rule.top + 1.5 * line.size
+                short = 30 < rule.right - rule.left < (frame.right - frame.left) / 2
+                if between and short and abs(rule.left - frame.left) < 5:
+                    return at
+    return len(column)
 
 
 def _split_marks(line: Line) -> str:

@@ -26,7 +26,7 @@ def find(page: Page) -> tuple[list[Grid], list[Segment]]:
     across = _joined(r for r in page.rules if r.right - r.left > r.bottom - r.top)
     down = _joined(_flipped(r) for r in page.rules if r.right - r.left <= r.bottom - r.top)
     down = [_flipped(rule) for rule in down]
-    tables, rest = [], page.segments
+    tables, rest: list[Segment] = [], page.segments
     if len(across) + len(down) <= _MOST_RULES:
         for level, upright in _lattices(across, down):
             if found := _table(level, upright, rest, page):

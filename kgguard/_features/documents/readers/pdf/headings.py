@@ -9,6 +9,7 @@ from kgguard._features.documents.readers.pdf.model import Grid
 from kgguard._features.documents.readers.pdf.paragraphs import CAPTION, Passage, ends_sentence
 
 _NUMBERED = re.compile(r"(\d{1,3}(?:\.\d{1,3})*)\.? ")
+_UNTAGGED = 9
 _LONGEST, _LONGEST_IN_BODY_SIZE = 220, 100
 
 
@@ -18,6 +19,7 @@ class _Rank(NamedTuple):
     smallness: int
     light: bool
     lower_case: bool
+    tagged: int
     depth: int
     slanted: bool
 
@@ -27,7 +29,12 @@ def levels(found: Sequence[Passage | Grid], body_size: float) -> dict[int, int]:
     passages = {at: each for at, each in enumerate(found) if isinstance(each, Passage)}
     lines = [line.content for each in passages.values() for line in each.lines]
     bold_body = 0.8 * sum(len(e.text) for e in lines) < sum(len(e.text) for e in lines if e.bold)
-    ranks = {at: r for at, each in passages.items() if (r := _rank(each, body_size, bold_body))}
+    typewritten = 2 * sum(each.monospace for each in lines) > len(lines)
+    ranks = {
+        at: r
+        for at, each in passages.items()
+        if (r := _rank(each, body_size, bold_body, typewritten))
+    }
     # A clause that is only a title would wrongly govern the next clause, if that has no title.
     plain = {each.marker.kind for at, each in passages.items() if each.marker and at not in ranks}
     for at in list(ranks):
@@ -72,7 +79,7 @@ def _title(ranks: dict[int, _Rank], passages: dict[int, Passage]) -> int | None:
     return at if unique and opening and not prose_before and not numbered else None
 
 
-def _rank(passage: Passage, body_size: float, bold_body: bool) -> _Rank | None:
+def _rank(passage: Passage, body_size: float, bold_body: bool, typewritten: bool) -> _Rank | None:
     lines = [line.content for line in passage.lines]
     text = " ".join(line.text for line in lines)
     marker, size = passage.marker, lines[0].size
@@ -83,9 +90,11 @@ def _rank(passage: Passage, body_size: float, bold_body: bool) -> _Rank | None:
     bold = all(line.bold for line in lines)
     slanted = all(line.stressed for line in lines)
     capitals = text.isupper() and sum(map(str.isalpha, text)) > 4
+    capitals = capitals and (typewritten or not lines[0].monospace)
     numbered = _NUMBERED.match(text)
     sentence = text[-1] in ".。" and not (marker and len(text.split()) < 7 and bold)
-    if size >= 1.08 * body_size:
+    tagged = lines[0].tag.heading if lines[0].tag else 0
+    if size >= 1.08 * body_size or tagged:
         if sentence and not (bold and size > 1.25 * body_size and len(lines) == 1):
             return None
     elif (
@@ -104,5 +113,10 @@ def _rank(passage: Passage, body_size: float, bold_body: bool) -> _Rank | None:
     depth = numbered[1].count(".") if numbered else 0
     # In larger type a heading may be an acronym, and is no more prominent for it.
     return _Rank(
-        -round(2 * size), not bold, not (capitals and size < 1.08 * body_size), depth, slanted
+        -round(2 * size),
+        not bold,
+        not (capitals and size < 1.08 * body_size),
+        tagged or _UNTAGGED,
+        depth,
+        slanted,
     )

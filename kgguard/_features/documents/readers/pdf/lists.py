@@ -40,12 +40,12 @@ class Depths:
         """The depth of an item. `led_in`: the block before it ends with a colon."""
         kind = self._kind(marker)
         slack = _SAME_FOR_NUMBERS if marker.number else _SAME
-        for at in reversed(range(len(self._open))):
-            level = self._open[at]
-            by_number = ".1" in kind or _follows(level.number, marker.number)
-            if level.kind == kind and (by_number or abs(level.indent - indent) < slack):
-                del self._open[at:]
-                break
+        alike = [(at, level) for at, level in enumerate(self._open) if level.kind == kind]
+        siblings = [at for at, level in alike if abs(level.indent - indent) < slack] or [
+            at for at, level in alike if ".1" in kind or _follows(level.number, marker.number)
+        ]
+        if siblings:
+            del self._open[siblings[-1] :]
         else:
             while self._open and not _holds(self._open[-1], indent, kind, led_in):
                 self._open.pop()

@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from kgguard._features.documents.readers.pdf.model import RAISE, Page, Segment, bands
+from kgguard._features.documents.readers.pdf.model import END, RAISE, Page, Segment, bands
 
 _PAGE_NUMBER = re.compile(
     r"(?:(?:page|p\.|seite|página|pagina|side|strona) ?)?[-–—\[( ]*"
@@ -122,7 +122,9 @@ def _is_running(
 ) -> bool:
     text, at_edge = band.text, band.depth < _EDGE * band.page.height
     small = band.size < 0.95 * body_size
-    if text.startswith(RAISE):
+    mark = f"{RAISE}{text.split(' ', 1)[0]}{END}"
+    is_note = band.footer and " " in text and any(mark in each.text for each in band.page.segments)
+    if is_note or text.startswith(RAISE):
         return False
     if _PAGE_NUMBER.fullmatch(text) and band.size < 1.3 * body_size:
         return True
@@ -147,4 +149,4 @@ def _is_running(
             if segment.text == str(band.page.number) and band.clearance > 2 * band.size:
                 return (at_edge or segment is band.segments[-1]) and not text.endswith(".")
     # One page has nothing to be compared with.
-    return pages == 1 and small and band.depth < 0.05 * band.page.height
+    return pages == 1 and (small or band.size < 9) and band.depth < 0.05 * band.page.height

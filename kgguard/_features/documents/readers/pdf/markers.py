@@ -15,7 +15,7 @@ _MARKER = re.compile(
     # A cross says something, so it opens an item and stays in its text.
     r"|(?P<sign>(?=[✓✔✗✘❌] ))"
     rf"|(?P<number>\((?:{_COUNTER})\)|(?:{_COUNTER})[.)]|(?:\d{{1,3}}|[A-Z])(?:\.\d{{1,3}})+\.?"
-    r"|(?P<bare>\d{1,2})) "
+    r"|(?P<bare>\d{1,2}))(?: |(?<=\d\.)(?=[A-Z][a-z]))"
 )
 
 

@@ -23,6 +23,18 @@ class Rect(NamedTuple):
     bottom: float
 
 
+class Tag(NamedTuple):
+    """A heading's level, or a cell's place in one of the page's tables, which count from 1."""
+
+    heading: int = 0
+    table: int = 0
+    row: int = 0
+    column: int = 0
+    rows: int = 1
+    columns: int = 1
+    header: bool = False
+
+
 @dataclass(slots=True)
 class Segment:
     """Text on one baseline with no wide gap in it: a line of a column, or of a cell."""
@@ -39,6 +51,7 @@ class Segment:
     stressed: bool = False
     monospace: bool = False
     shaded: bool = False
+    tag: Tag | None = None
 
     @property
     def top(self) -> float:
@@ -166,6 +179,7 @@ def merged(row: Sequence[Segment]) -> Segment:
         all(each.stressed for each in words),
         all(each.monospace for each in words),
         main.shaded,
+        main.tag,
     )
 
 

@@ -12,6 +12,7 @@ from kgguard._features.documents.readers.pdf.model import END, NOTE, RAISE, Elem
 CAPTION = re.compile(r"(Table|Figure|Fig\.|Tabelle|Tableau|Tabla|Abbildung) [A-Z]?[\d.]*\d[:.\s]")
 _STOP = re.compile(rf"[.!?:。！？：][\"'”’)\]]*(?:[{NOTE}{RAISE}][^{END}]*{END})*$")
 _LIST_JOINT = re.compile(r"[;,](?: (?:and|or|and/or))?$")
+_INLINE_COUNTER = re.compile(r" \((?:[a-z]|[ivx]+|\d)\) ")
 _MOST_FLOATS = 12
 
 
@@ -95,7 +96,11 @@ class Grouper:
         last = passage.lines[-1]
         above, below = last.content, line.content
         size = above.size
-        if abs(size - below.size) > 0.06 * size or (marker and marker.sure):
+        # Code in a sentence is often set a little smaller, and may fill a line.
+        slack = 0.06 if above.monospace == below.monospace else 0.2
+        if abs(size - below.size) > slack * size or (marker and marker.sure):
+            return False
+        if above.tag != below.tag and last.frame is line.frame:
             return False
         stopped, full = ends_sentence(last), is_full(last, line)
         lower = below.text[0].islower() and not marker
@@ -106,7 +111,10 @@ class Grouper:
                 abs(first.content.left - first.frame.shift - below.left + line.frame.shift) < size
             )
             sibling = passage.marker and passage.marker.kind == marker.kind and level
-            if sibling or stopped or not full or _LIST_JOINT.search(above.text[-8:]):
+            # A sentence may count its own parts, and wrap just before one of them.
+            inline = any(_INLINE_COUNTER.search(each.content.text) for each in passage.lines[-4:])
+            listed = _LIST_JOINT.search(above.text[-8:]) and not (inline and marker.kind[0] == "(")
+            if sibling or stopped or not full or listed:
                 return False
         if above.monospace != below.monospace and not full:
             return False

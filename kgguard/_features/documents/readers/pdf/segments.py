@@ -7,7 +7,7 @@ from itertools import groupby
 
 from kgguard._features.documents.blocks import lowered
 from kgguard._features.documents.readers.pdf.graphics import Graphics
-from kgguard._features.documents.readers.pdf.model import END, RAISE, Rect, Segment, rows
+from kgguard._features.documents.readers.pdf.model import END, RAISE, Rect, Segment, Tag, rows
 from kgguard._features.documents.readers.pdf.visibility import Word
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -16,7 +16,7 @@ _ACCENTS = dict(zip("¨´ˆ˜ˇ˚¸", "\u0308\u0301\u0302\u0303\u030c\u030a\u032
 _ACCENTED = re.compile(f"([{''.join(_ACCENTS)}])([aeiouyncszrAEIOUNCSZı])")
 
 
-def join(words: list[Word], drawn: Graphics) -> list[Segment]:
+def join(words: list[Word], drawn: Graphics, tags: dict[int, Tag]) -> list[Segment]:
     """The visible text, parted at each wide gap and each upright rule."""
     walls = sorted(rule for rule in drawn.rules if rule.bottom - rule.top > rule.right - rule.left)
     # Where a file has its own spaces, a gap without one is a tab or the edge of a cell.
@@ -25,14 +25,18 @@ def join(words: list[Word], drawn: Graphics) -> list[Segment]:
     words = [w for w in words if len(w.text) != 1 or not _in_checkbox(w, drawn)]
     runs: list[list[Word]] = []
     for word in words:
-        if runs and _follows(runs[-1], word, walls, has_spaces):
+        if (
+            runs
+            and tags.get(runs[-1][-1].owner) == tags.get(word.owner)
+            and _follows(runs[-1], word, walls, has_spaces)
+        ):
             runs[-1].append(word)
         else:
             runs.append([word])
     found = []
     for order, run in enumerate(_rejoined(runs)):
         if any(word.text for word in run):
-            found.append(_segment(run, order))
+            found.append(_segment(run, order, tags))
     return found + _drawn_markers(found, drawn)
 
 
@@ -79,7 +83,7 @@ def _rejoined(runs: list[list[Word]]) -> list[list[Word]]:
     return [run for run in runs if run]
 
 
-def _segment(run: list[Word], order: int) -> Segment:
+def _segment(run: list[Word], order: int, tags: dict[int, Tag]) -> Segment:
     seen = [word for word in run if word.text]
     sizes = {word.style.size for word in seen}
     main = seen[len(seen) // 2]
@@ -117,6 +121,7 @@ def _segment(run: list[Word], order: int) -> Segment:
         all(word.style.italic or word.underlined for word in plain),
         all(word.style.monospace for word in plain),
         main.shaded,
+        tags.get(main.owner),
     )
 
 
@@ -178,5 +183,9 @@ def _drawn_markers(found: list[Segment], drawn: Graphics) -> list[Segment]:
         # One box is often drawn twice, as a fill and as a border.
         if not any((text.order, round(box.left) + x) in taken for x in range(-4, 5)):
             taken.add((text.order, round(box.left)))
-            markers.append(Segment(sign, box.left, box.right, text.baseline, text.size, text.order))
+            markers.append(
+                Segment(
+                    sign, box.left, box.right, text.baseline, text.size, text.order, tag=text.tag
+                )
+            )
     return markers

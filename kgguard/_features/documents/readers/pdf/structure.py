@@ -16,6 +16,7 @@ from kgguard._features.documents.blocks import (
 )
 from kgguard._features.documents.readers.pdf import headings, tables
 from kgguard._features.documents.readers.pdf.lists import Depths
+from kgguard._features.documents.readers.pdf.markers import BULLETS
 from kgguard._features.documents.readers.pdf.model import (
     NOTE,
     UNMAPPED,
@@ -78,9 +79,8 @@ class Structure:
             elif at in levels:
                 depths.close()
                 yield from ((0, block) for block in self._heading(each, levels[at]))
-            elif not in_cell and not each.marker and self._is_code(each):
-                code = self._code(each)
-                yield depths.of_block(each.indent), code
+            elif not in_cell and self._is_code(each, found[at + 1 : at + 2]):
+                yield depths.of_block(each.indent), self._code(each)
             elif marker := each.marker:
                 first = each.lines[0]
                 titled = bool(marker.number) and len(each.lines) == 1 and first.content.bold
@@ -91,12 +91,17 @@ class Structure:
                 yield from ((depth, block) for block in self._text(each.lines))
             led_in = isinstance(each, Passage) and each.lines[-1].content.text.endswith(":")
 
-    def _is_code(self, passage: Passage) -> bool:
-        return (
-            not self._typewritten
-            and all(line.content.monospace for line in passage.lines)
-            and not ends_sentence(passage.lines[-1])
+    def _is_code(self, passage: Passage, following: Sequence[Passage | Grid]) -> bool:
+        if self._typewritten or passage.marker or ends_sentence(passage.lines[-1]):
+            return False
+        # A term that is defined under it, such as an option, must stay with its definition.
+        defined = len(passage.lines) == 1 and any(
+            isinstance(each, Passage)
+            and each.indent > passage.indent + 8
+            and not each.lines[0].content.monospace
+            for each in following
         )
+        return not defined and all(line.content.monospace for line in passage.lines)
 
     def _code(self, passage: Passage) -> Unread:
         code = "\n".join(self._wording.paragraph([line]).text for line in passage.lines)
@@ -106,10 +111,10 @@ class Structure:
         paragraph = self._wording.paragraph(lines, skip)
         text = paragraph.text + "".join(note for _, note in paragraph.notes)
         if UNMAPPED not in text:
-            return (paragraph,) if text.strip() else ()
+            return (paragraph,) if text.strip(BULLETS + " ") else ()
         unread = Unread(_NO_MAPPING, paragraph.place)
         # A lead-in must go on governing its list.
-        if text.endswith(":") and 5 * text.count(UNMAPPED) < len(text):
+        if text.endswith(":") and text.count(UNMAPPED) == 1:
             return unread, paragraph
         return (unread,)
 

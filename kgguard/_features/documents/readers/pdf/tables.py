@@ -23,6 +23,9 @@ def header_rows(table: Grid) -> int:
     if len(table.rows) < 2:
         return 0
     first = table.rows[0]
+    tagged = [all(e.tag and e.tag.header for e in _content(row)) for row in table.rows[:4]]
+    if tagged[0] and False in tagged and _content(first):
+        return tagged.index(False)
     count = 0
     while count < min(3, len(table.rows) - 1) and _stands_out(
         table.rows[count], table.rows[count + 1 :]

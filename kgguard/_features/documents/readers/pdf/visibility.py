@@ -45,6 +45,8 @@ class Word:
     underlined: bool = False
     shaded: bool = False
     blacked_out: bool = False
+    # The address of its first text object.
+    owner: int = 0
 
 
 @dataclass(slots=True)
@@ -99,12 +101,12 @@ def inspect(page: pdfium.PdfPage, texts: Sequence[Any], glyphs: Glyphs, drawn: G
     unread = list(drawn.unread)
     words = _words(camera, glyphs, drawn, pictured > 0.5, unread) if glyphs.text else []
     letters = sum(len(word.text) for word in words)
-    # A scanner or a signing service may stamp a line of real text on a scan.
-    if (drawn.images and not letters) or (pictured > 0.7 and letters < 150):
+    transcribed = any(word.text and word.style.unpainted for word in words)
+    if drawn.images and not letters:
         unread.append(SCAN)
     elif drawn.curves > 20 + letters:
         unread.append("a drawing, or text drawn as shapes; any text in it needs OCR")
-    elif 0.02 < pictured <= 0.7:
+    elif pictured > 0.02 and not transcribed:
         unread.append("a picture; any text in it needs OCR")
     elif not glyphs.text and not unread:
         unread.append("a page with no text")
@@ -204,6 +206,7 @@ def _words(
                 bool(underlined[start]),
                 shaded=shade < 248,
                 blacked_out=not seen and shade < 60,
+                owner=glyphs.owner[start],
             )
         )
     _judge_squares(camera, picture, drawn)

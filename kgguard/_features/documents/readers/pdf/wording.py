@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from kgguard._features.documents.blocks import Paragraph, Place, raised
 from kgguard._features.documents.readers.pdf.model import END, NOTE, SUPERSCRIPT, Line
@@ -31,10 +32,10 @@ class Wording:
             if (head := _BROKEN.search(line.content.text[-40:])) and words:
                 words.pop()
             self._words.update(words)
-        self._pairs = set()
+        self._pairs: set[tuple[str, str]] = set()
         for word in [each for each in self._words if not each.isalpha()]:
             parts = re.split("[-‐]", word)
-            self._pairs.update(zip(parts, parts[1:], strict=False))  # noqa: RUF007
+            self._pairs.update(pairwise(parts))
             self._words.update(parts)
         # Word and browsers do not break words unless told to, and then every hyphen is real.
         breaks = sum(a + b in self._words for a, b in broken)

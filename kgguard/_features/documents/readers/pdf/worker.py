@@ -5,26 +5,17 @@ import resource
 import sys
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
 
 import orjson
-import pypdfium2 as pdfium
-import pypdfium2.raw as raw
 
-from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Unreadable
-from kgguard._features.documents.readers.pdf import glyphs, graphics, segments, visibility
-from kgguard._features.documents.readers.pdf.model import Page
-from kgguard._features.documents.readers.pdf.process import DAMAGED, OVER_LIMIT, TOO_COMPLEX
+from kgguard._features.documents.readers.pdf import extraction
+from kgguard._features.documents.readers.pdf.process import OVER_LIMIT
 
 # Beyond the file itself.
 MEMORY_BYTES = 350 << 20
 PAGE_CPU_SECONDS = 30
-PAGE_CHARACTERS = 100_000
-CHARACTERS = 30_000_000
-# PDFium keeps what it has parsed until the document is closed.
-_PAGES_BETWEEN_OPENINGS = 50
 
 
 class Watchdog(threading.Thread):
@@ -53,30 +44,6 @@ def _resident_bytes() -> int:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def _open(data: bytes) -> pdfium.PdfDocument:
-    try:
-        return pdfium.PdfDocument(data)
-    except pdfium.PdfiumError as error:
-        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise Unreadable(
-                "is encrypted; save a copy with no password, and ingest that"
-            ) from None
-        raise Unreadable(DAMAGED) from None
-
-
-def _read_page(page: pdfium.PdfPage, number: int) -> Page:
-    objects = graphics.objects(page)
-    glyphs.drop_replacement_text(objects.texts)
-    with closing(page.get_textpage()) as text:
-        if text.count_chars() > PAGE_CHARACTERS:
-            raise Unreadable(TOO_COMPLEX)
-        found = glyphs.extract(page, text)
-    drawn = graphics.extract(page, objects)
-    seen = visibility.inspect(page, objects.texts, found, drawn)
-    width, height = page.get_size()
-    return Page(number, width, height, segments.join(seen.words, drawn), drawn.rules, seen.unread)
-
-
 def _send(message: dict[str, object]) -> None:
     sys.stdout.buffer.write(orjson.dumps(message, default=list, option=orjson.OPT_APPEND_NEWLINE))
     sys.stdout.buffer.flush()
@@ -85,24 +52,9 @@ def _send(message: dict[str, object]) -> None:
 def _read(data: bytes) -> None:
     watchdog = Watchdog()
     watchdog.start()
-    document = _open(data)
-    count, characters = len(document), 0
-    if count > limits.PAGES:
-        raise Unreadable(f"has {count:,} pages, and the limit is {limits.PAGES:,}; split it")
-    if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
-        raise Unreadable("is an XFA form, whose text is not on its pages; print it to a new PDF")
-    for number in range(1, count + 1):
-        watchdog.reset()
-        if number % _PAGES_BETWEEN_OPENINGS == 0:
-            document.close()
-            document = _open(data)
-        with closing(document[number - 1]) as source:
-            page = _read_page(source, number)
-        # A segment costs as much memory as a short line, however little text it has.
-        characters += sum(max(len(segment.text), 40) for segment in page.segments)
-        if characters > CHARACTERS:
-            raise Unreadable(f"has more text than the limit of {CHARACTERS:,} characters; split it")
+    for page, count in extraction.pages(data):
         _send({"page": page, "of": count})
+        watchdog.reset()
 
 
 if __name__ == "__main__":
