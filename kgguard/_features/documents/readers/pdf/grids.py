@@ -26,7 +26,7 @@ def find(page: Page) -> tuple[list[Grid], list[Segment]]:
     across = _joined(r for r in page.rules if r.right - r.left > r.bottom - r.top)
     down = _joined(_flipped(r) for r in page.rules if r.right - r.left <= r.bottom - r.top)
     down = [_flipped(rule) for rule in down]
-    tables, rest: list[Segment] = [], page.segments
+    tables, rest = [], page.segments
     if len(across) + len(down) <= _MOST_RULES:
         for level, upright in _lattices(across, down):
             if found := _table(level, upright, rest, page):
@@ -109,7 +109,7 @@ def _table(
                 {(y, x): (row, column) for y in range(row, below) for x in range(column, right)}
             )
     held: defaultdict[tuple[int, int], list[Segment]] = defaultdict(list)
-    rest = []
+    rest: list[Segment] = []
     for each in segments:
         row = bisect_left(ys, each.baseline - 0.3 * each.size) - 1
         column = bisect_left(xs, min(each.left + 4, (each.left + each.right) / 2)) - 1
