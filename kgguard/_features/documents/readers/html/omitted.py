@@ -16,6 +16,7 @@ _TAGS = {
     **dict.fromkeys(("select", "textarea", "datalist", "progress", "meter"), "a form control"),
     **dict.fromkeys(("iframe", "frame", "object", "embed", "video", "audio"), "embedded content"),
     **dict.fromkeys(("noframes", "noembed", "title"), HIDDEN),
+    "frameset": "embedded content",
     "canvas": "an image",
     "style": "a style sheet",
     "template": "a template",

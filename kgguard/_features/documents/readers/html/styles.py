@@ -9,12 +9,17 @@ from tinycss2.color3 import parse_color
 from turbohtml import Document, Element
 
 from kgguard._features.documents import limits
+from kgguard._features.documents.blocks import Unreadable
 from kgguard._features.documents.readers.plain.markers import too_deep
 
 Style = dict[str, str]
 # Importance, whether it is inline, and specificity. Among equals the last declaration wins.
 _Rank = tuple[bool, bool, tuple[int, int, int]]
+# A property, its value, and whether it is important.
+_Declaration = tuple[str, str, bool]
 
+# Every rule can match every element, so the product needs a limit of its own.
+_MOST_MATCHES = 5_000_000
 _OFFSETS = ("left", "right", "top", "bottom", "text-indent", "margin-left", "margin-top")
 _SIZES = ("width", "height", "max-width", "max-height")
 _RELEVANT = re.compile(
@@ -44,12 +49,14 @@ class Styles:
     def __init__(self, document: Document) -> None:
         self._ranked: dict[Element, dict[str, tuple[_Rank, str]]] = {}
         self._complete = document.select_one("link[rel~=stylesheet]") is None
-        for sheet in document.select("style"):
-            if _on_desktop(attribute(sheet, "media")):
-                rules = tinycss2.parse_stylesheet(sheet.text, True, True)
-                for selector, declarations in _rules(rules, "", 0):
-                    for element in _select(document, selector):
-                        self._apply(element, declarations, False, _specificity(selector))
+        matches = 0
+        for selector, declarations in _distinct_rules(document):
+            elements, specificity = _select(document, selector), _specificity(selector)
+            matches += len(elements)
+            if matches > _MOST_MATCHES:
+                raise Unreadable("has too many style rules; save it as Markdown or simpler HTML")
+            for element in elements:
+                self._apply(element, declarations, False, specificity)
         for element in document.select("[style]"):
             contents = tinycss2.parse_blocks_contents(attribute(element, "style"), True, True)
             self._apply(element, _declarations(contents), True, (0, 0, 0))
@@ -90,7 +97,7 @@ class Styles:
     def _apply(
         self,
         element: Element,
-        declarations: list[tuple[str, str, bool]],
+        declarations: tuple[_Declaration, ...],
         inline: bool,
         specificity: tuple[int, int, int],
     ) -> None:
@@ -101,9 +108,20 @@ class Styles:
                 ranked[name] = (rank, value)
 
 
+def _distinct_rules(document: Document) -> list[tuple[str, tuple[_Declaration, ...]]]:
+    """The rules in order. Of a rule that is repeated, only the last can have any effect."""
+    rules = [
+        rule
+        for sheet in document.select("style")
+        if _on_desktop(attribute(sheet, "media"))
+        for rule in _rules(tinycss2.parse_stylesheet(sheet.text, True, True), "", 0)
+    ]
+    return list(dict.fromkeys(reversed(rules)))[::-1]
+
+
 def _rules(
     nodes: list[Any], parent: str, depth: int
-) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
+) -> Iterator[tuple[str, tuple[_Declaration, ...]]]:
     """Each selector with its declarations, through at-rules and nested rules."""
     if depth > limits.DEPTH or len(parent) > 10_000:
         raise too_deep()
@@ -148,12 +166,12 @@ def _specificity(selector: str) -> tuple[int, int, int]:
     return bare.count("#"), classes, len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", bare))
 
 
-def _declarations(nodes: list[Any]) -> list[tuple[str, str, bool]]:
-    return [
+def _declarations(nodes: list[Any]) -> tuple[_Declaration, ...]:
+    return tuple(
         (_ALIASES.get(node.lower_name, node.lower_name), _text(node.value), node.important)
         for node in nodes
         if node.type == "declaration" and _RELEVANT.fullmatch(node.lower_name)
-    ]
+    )
 
 
 def _text(tokens: list[Any]) -> str:

@@ -182,9 +182,7 @@ class _Walker:
             role, classes = attribute(element, "role"), attribute(element, "class")
             if element in self._marks:
                 return self._footnote
-            if element in self._notes or (
-                element.tag == "a" and _DECORATION.search(classes + role)
-            ):
+            if element in self._notes or _is_decoration(element, classes + role):
                 return lambda _: None
             if role == "doc-footnote" and "data-markdown" in element.attrs:
                 return lambda each: self._omit(each, "a footnote that nothing refers to")
@@ -340,7 +338,9 @@ class _Walker:
         if text.strip():
             self._flow.add(Unread("a code block", self._place(element), text))
 
-    def _verbatim(self, element: Element) -> Iterator[str]:
+    def _verbatim(self, element: Element, depth: int = 0) -> Iterator[str]:
+        if depth > limits.DEPTH:
+            raise too_deep()
         for node in element.children:
             if isinstance(node, Text):
                 yield node.data.replace("\r", "\n")
@@ -348,7 +348,7 @@ class _Walker:
                 if why := why_omitted(node, self._styles.of(node), self._styles):
                     self._flow.leave_out(Unread(why, self._place(node)))
                 else:
-                    yield from "\n" if node.tag == "br" else self._verbatim(node)
+                    yield from "\n" if node.tag == "br" else self._verbatim(node, depth + 1)
 
     def _shifted(self, element: Element, shift: Callable[[str], str]) -> None:
         if any(each in self._marks for each in _elements(element)):
@@ -461,6 +461,11 @@ def _is_followed_by(element: Element, tags: tuple[str, ...]) -> bool:
         if isinstance(node, Text) and node.data.strip():
             break
     return False
+
+
+def _is_decoration(element: Element, names: str) -> bool:
+    """Whether it is a link such as "¶" or "↩", which a site generator adds."""
+    return bool(_DECORATION.search(names)) and not any(map(str.isalpha, element.text))
 
 
 def _is_label(element: Element) -> bool:

@@ -10,9 +10,12 @@ from kgguard._features.documents.readers.html.source import Source
 
 _TAG = re.compile(r"<([A-Za-z][^\s<>/]*+)([^<>]*+)>")
 _END_TAG = re.compile(r"</([A-Za-z][\w:-]*)")
-# These are markup even with no end tag. The last of them hide text, so doubt must not show it.
-_NEED_NO_END = re.compile(r"[bhtw]r|wbr|p|li|d[dt]|t[dh]|t(?:head|body|foot)|[uo]l|img|col|s|del")
-_HIDING_TAGS = ("script", "style", "strike", "template")
+# These are markup even with no end tag.
+_NEED_NO_END = re.compile(r"[bhtw]r|wbr|p|li|d[dt]|t[dh]|t(?:head|body|foot)|[uo]l|img|col")
+# In a sentence, <table> is more likely a placeholder.
+_CONTAINERS = re.compile(r"div|details|blockquote|center|section|table|pre|h[1-6]")
+# These hide text, so they are markup whenever there is doubt.
+_HIDING_TAGS = ("script", "style", "del", "s", "strike", "template")
 _HIDING = re.compile(r"""\.(?:hidden|d-none|sr-only)\b|style=(?:"[^"]*"|'[^']*')|\shidden\b""")
 
 
@@ -26,6 +29,7 @@ class _Renderer:
         self._tokens, self._source = tokens, source
         self._parts = ["<!doctype html><body>"]
         self._lines = [0]
+        self._in_text = False
         self._closed = {name.lower() for raw in _raw_html(tokens) for name in _END_TAG.findall(raw)}
         self._notes: dict[str, int] = {}
 
@@ -49,8 +53,6 @@ class _Renderer:
         if line != self._lines[-1]:
             self._parts.append("<wbr\n>" if self._in_text else "\n")
             self._lines.append(line)
-
-    _in_text = False
 
     def _raw(self, html: str) -> None:
         first = self._lines[-1] + 1
@@ -113,6 +115,7 @@ class _Renderer:
             name in self._closed
             or name in _HIDING_TAGS
             or _NEED_NO_END.fullmatch(name)
+            or (not self._in_text and _CONTAINERS.fullmatch(name))
             or "=" in rest
             or rest.endswith("/")
             or rest.split() == ["hidden"]

@@ -16,6 +16,11 @@ _ADMONITION = re.compile(r"""(!!!|\?\?\?\+?|===[+!]?(?= +"))[ \t]*(?=["\w])([\w-
 _CONTAINER = re.compile(r"(?::{3,}+|/{3,}+(?= |$))[ \t]*(.*)")
 _ALERT = re.compile(r"\[!(\w+)\][-+]?(.*)")
 _MODIFIERS = re.compile(r"(?:inline|end|\s)*")
+_QUOTED_TITLE = re.compile(r'(?:[a-z -]*+|[^"]*title=)"(.*)"[ }]*')
+_KINDS = re.compile(
+    r"note|tip|hint|info|important|warning|caution|danger|attention|example|question|details|tab",
+    re.I,
+)
 _DIRECTIVE = re.compile(
     r"\\(?:pagebreak|newpage|clearpage|tableofcontents|maketitle|[vh]space\*?\{[^}]*\})"
     r"|\[\[?_?(?i:toc)_?\]\]?|\{:[^{}]*\}"
@@ -157,7 +162,7 @@ def paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             break
         if state.sCount[line] >= 0 and any(rule(state, line, end, True) for rule in terminators):
             break
-        if _is_lead_in(state, line, end):
+        if _is_lead_in(state, line, end) or _is_underlined(state, line, end):
             break
         line += 1
     state.parentType = outer
@@ -165,6 +170,13 @@ def paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     push_inline(state, tag, text, start)
     state.line = line + (tag != "p")
     return True
+
+
+def _is_underlined(state: StateBlock, line: int, end: int) -> bool:
+    """Whether a line just under a finished sentence is a heading of its own."""
+    if line + 1 >= end or not _UNDERLINE.fullmatch(line_at(state, line + 1)):
+        return False
+    return line_at(state, line - 1).endswith(".") and not line_at(state, line).endswith(".")
 
 
 def _is_lead_in(state: StateBlock, line: int, end: int) -> bool:
@@ -284,8 +296,15 @@ def definition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _open_box(state: StateBlock, kind: str, rest: str, line: int) -> None:
-    quoted = re.search(r'"(.*)"', rest)
-    title = quoted[1] if quoted else "" if _MODIFIERS.fullmatch(rest) else rest.strip(" |[]")
+    if quoted := _QUOTED_TITLE.fullmatch(rest):
+        title = quoted[1]
+    elif _MODIFIERS.fullmatch(rest):
+        title = ""
+    elif _KINDS.fullmatch(kind) or rest.lstrip()[0] in "[|":
+        title = rest.strip(" |[]")
+    else:
+        # In "!!! Never share keys", the first word is not a type.
+        title = kind + rest
     state.push("box_open", "details", 1).map = [line, line + 1]
     push_inline(state, "summary", title.strip() or kind.capitalize(), line)
 
