@@ -187,3 +187,8 @@ FRAGMENTS = [
 def test_any_bytes_are_read_or_refused(data):
     with suppress(Unreadable):
         assert isinstance(html.read(data), list)
+
+
+def test_a_link_to_a_footnote_keeps_its_words():
+    blocks = read("<p><a class=footnote-ref href=#n>Not</a> free<p id=n>Until May.")
+    assert outline(blocks) == ["Not free", "Until May."]

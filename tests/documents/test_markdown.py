@@ -257,3 +257,7 @@ FRAGMENTS = [
 def test_any_text_is_read_or_refused(text):
     with suppress(Unreadable):
         assert isinstance(read(text), list)
+
+
+def test_text_on_the_fence_of_an_empty_code_block_is_listed():
+    assert unread(read("```rm -rf x")) == [("a code block", 1, "rm -rf x")]

@@ -380,7 +380,9 @@ class _Walker:
 
     def _footnote_marks(self) -> dict[Element, Element]:
         """Each footnote's mark, with the element that holds its text."""
-        marks = self._document.select(_NOTE_MARKS)
+        # A mark's own text is dropped, so a link that holds words is not one.
+        links = self._document.select(_NOTE_MARKS)
+        marks = [each for each in links if re.fullmatch(r"\W*(?:\d+|\w)?\W*", each.text[:20])]
         holders = self._document.select("li[id], aside[id], div[id], p[id]") if marks else []
         notes = {"#" + attribute(each, "id"): each for each in reversed(holders)}
         found = ((mark, notes.get(attribute(mark, "href"))) for mark in marks)

@@ -68,7 +68,9 @@ class _Renderer:
                 self._inline(child, " " if "wrapped" in token.meta else "<br>")
             self._in_text = False
         elif token.type in ("fence", "code_block"):
-            self._raw(f"<pre><code>{escape(token.content)}</code></pre>")
+            # An empty block may have its text on the line of its fence.
+            code = token.content if token.content.strip() else token.info
+            self._raw(f"<pre><code>{escape(code)}</code></pre>")
         elif token.type == "html_block":
             self._raw(_TAG.sub(self._placeholder, token.content))
         elif token.type == "footnote_reference_open":
