@@ -194,6 +194,7 @@ def test_a_level_can_be_legal_and_can_go_on_without_restarting():
         ("lowerRoman", 49, "xlix"),
         ("decimalZero", 3, "03"),
         ("ordinal", 112, "112th"),
+        ("lowerLetter", 3, "c"),
         ("russianLower", 2, "б"),
         ("chineseCounting", 21, "二十一"),
         ("chineseCounting", 10, "十"),
@@ -551,6 +552,7 @@ def test_public_files_keep_their_numbers_notes_and_accepted_changes():
     assert numbers(public("Numbering"))[4:13] == [
         *("1.", "a.", "i.", "1.", "1.1.", "1.1.1.", "NEW-1-FORMAT", "a)", "i)")
     ]
+    assert numbers(public("Numbering"))[-3:] == ["α.", "β.", "γ."]
     assert public("footnotes")[0].notes == ((17, "snoska"),)
     assert public("Headers") == [Unread("a running header", Place())]
     assert "March 2009: Apache Tika Release" in texts(public("delins"))
@@ -578,6 +580,7 @@ def test_a_long_document_is_read_whole_and_reports_progress():
         (zipped({"mimetype": "", "content.xml": "<a/>"}), "an OpenDocument file"),
         (document(paragraph("a"))[:-40], "is damaged"),
         (document("<w:p>"), "is damaged"),
+        (document("<w:p " + "".join(f'a{n}="" ' for n in range(50_000)) + "/>"), "is damaged"),
         (document("<w:p><w:r><w:t>&undefined;</w:t></w:r></w:p>"), "is damaged"),
         (document(paragraph(mark("begin")), paragraph("swallowed")), "is damaged"),
         (zipped({"word/document.xml": '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'}), "DTD"),

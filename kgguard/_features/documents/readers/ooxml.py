@@ -20,6 +20,9 @@ TAGS: dict[Kind, int] = {"docx": 10_000_000, "xlsx": 30_000_000}
 XML_SUFFIXES = (".xml", ".rels", ".vml")
 
 _CHUNK = 1 << 16
+# A parser holds one tag or text whole, and each attribute takes far more memory than its bytes.
+_TOKEN_BYTES = 10_000_000
+_TOKEN_ATTRIBUTES = 20_000
 _PROGRAMS: dict[Kind, str] = {"docx": "Word", "xlsx": "Excel"}
 _OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OLE_STREAMS = {
@@ -150,11 +153,17 @@ def _check_parts(package: zipfile.ZipFile, kind: Kind) -> None:
         # Asking for one byte more shows up a part that understates its size.
         longer = copy.copy(info)
         longer.file_size += 1
+        length = equals = 0
         with package.open(longer) as stream:
             while chunk := stream.read(_CHUNK):
                 if stream.tell() <= _CHUNK:
                     _check_prolog(chunk, kind)
-                tags += chunk.count(b"<")
+                if found := chunk.count(b"<"):
+                    tags, length, equals = tags + found, 0, 0
+                else:
+                    length, equals = length + len(chunk), equals + chunk.count(b"=")
+                if length > _TOKEN_BYTES or equals > _TOKEN_ATTRIBUTES:
+                    raise damaged(kind)
                 if tags > TAGS[kind]:
                     raise Unreadable(
                         f"has more than {TAGS[kind]:,} XML tags; split it into smaller files"

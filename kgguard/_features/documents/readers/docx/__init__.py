@@ -31,6 +31,7 @@ def read(data: bytes, progress: Progress) -> list[Block]:
 
 
 def _read(package: Package, progress: Progress) -> list[Block]:
+    Budget().spend("paragraphs and table cells", package.estimated_blocks())
     budget = Budget()
     styles = Styles(package.elements("styles"), budget)
     numbering = Numbering(package.elements("numbering"), styles, budget)

@@ -5,10 +5,16 @@ from typing import Literal
 
 from kgguard._features.documents.blocks import Unreadable
 
-Unit = Literal["paragraphs and table cells", "characters", "style and list definitions"]
+Unit = Literal[
+    "paragraphs and table cells",
+    "elements between paragraphs",
+    "characters",
+    "style and list definitions",
+]
 
 LIMITS: dict[Unit, int] = {
     "paragraphs and table cells": 500_000,
+    "elements between paragraphs": 1_500_000,
     "characters": 50_000_000,
     "style and list definitions": 100_000,
 }

@@ -19,6 +19,7 @@ ELEMENT_NODES = 400_000
 
 _CHUNK = 1 << 15
 _LOOK_AHEAD = 2
+_ATTRIBUTES = 200
 # This much text is counted as one more node.
 _NODE_BYTES = 64
 # Transitional and Strict OOXML differ in their namespaces.
@@ -32,6 +33,7 @@ _PREFIXES = {
     "{http://schemas.openxmlformats.org/markup-compatibility/2006": "mc:",
 }
 _UNDERSTOOD = {"w14", "w15", "wp14", "wpc", "wpg", "wps", "v"}
+_BLOCK_TAG = re.compile(rb"<(?:\w{1,9}:)?(?:p|tc)[ />]")
 _MEASURE = re.compile(r"([-+]?\d{1,10}(?:\.\d{1,20})?)(pt|in|cm|mm|pc|pi|%)?")
 _POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "pc": 12, "pi": 12}
 
@@ -52,9 +54,16 @@ def attributes(element: Element) -> dict[str, str]:
     return {str(key).rpartition("}")[2]: str(value) for key, value in element.items()}
 
 
+def first(element: Element | None, *path: str) -> Element | None:
+    """The first descendant along a path of local names. It is several times faster than `find`."""
+    for tag in path:
+        element = None if element is None else next(element.iterchildren("{*}" + tag), None)
+    return element
+
+
 def value(element: Element | None, child: str, default: str = "") -> str:
     """The `val` of a child. A child that has none is a switch that is on."""
-    found = None if element is None else element.find("{*}" + child)
+    found = first(element, child)
     return default if found is None else attributes(found).get("val", "1")
 
 
@@ -111,6 +120,9 @@ class Part:
 
     def children(self, parent: Element) -> Iterator[Element]:
         """Each child as soon as it starts. Pass it to `whole` or to `children` to read it."""
+        # Every ancestor of the element in hand stays in memory.
+        if len(parent.attrib) > _ATTRIBUTES:
+            raise damaged("docx")
         while (child := next(iter(parent), None)) is None:
             if self._is_complete(parent):
                 return
@@ -184,6 +196,14 @@ class Package:
     def document(self, progress: Progress) -> Part:
         """The main part."""
         return self._open(self._main, progress)
+
+    def estimated_blocks(self) -> int:
+        """About how many paragraphs and cells the main part has, found without parsing it."""
+        if self._main not in self._entries:
+            return 0
+        with self._archive.open(self._entries[self._main]) as stream:
+            chunks = iter(lambda: stream.read(_CHUNK), b"")
+            return sum(len(_BLOCK_TAG.findall(chunk)) for chunk in chunks)
 
     def related(self, relationship: str) -> Iterator[Part]:
         """The parts that the main part refers to in this way, such as "styles"."""

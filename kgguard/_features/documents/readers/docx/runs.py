@@ -12,6 +12,7 @@ from kgguard._features.documents.readers.docx.parts import (
     Element,
     attributes,
     chosen,
+    first,
     integer,
     is_on,
     name,
@@ -139,7 +140,7 @@ class Runs:
         for child in parent:
             match name(child):
                 case "r":
-                    direct = properties(child.find("{*}rPr"))
+                    direct = properties(first(child, "rPr"))
                     run = self._styles.run(direct, context.paragraph, context.table)
                     self._run(child, run, context, into)
                 case "pPr" | "sdtPr" | "sdtEndPr":
@@ -216,7 +217,7 @@ class Runs:
                     self._note(_NOTES[tag], given.get("id", ""), into)
             elif tag == "ruby":
                 into.omit(why or "a phonetic guide")
-                if not why and (base := child.find("{*}rubyBase")) is not None:
+                if not why and (base := first(child, "rubyBase")) is not None:
                     self.read(base, context, into)
             elif text := _characters(child, tag, run):
                 if not why and GAP in text and GAP not in (child.text or ""):
@@ -234,10 +235,10 @@ class Runs:
             self._fields[-1].has_result = True
         elif kind == "begin":
             self._begin(_Field())
-            if (box := element.find("{*}ffData/{*}checkBox")) is not None:
+            if (box := first(element, "ffData", "checkBox")) is not None:
                 ticked = is_on(value(box, "checked", value(box, "default")))
                 _add("☒" if ticked else "☐", why, run, into)
-            elif (menu := element.find("{*}ffData/{*}ddList")) is not None:
+            elif (menu := first(element, "ffData", "ddList")) is not None:
                 entries = dict(enumerate(menu.iterfind("{*}listEntry")))
                 index = integer(value(menu, "result", value(menu, "default")))
                 if index in entries:
@@ -251,13 +252,13 @@ class Runs:
             into.omit(why)
 
     def _control(self, element: Element, context: Context, into: Content) -> None:
-        settings = element.find("{*}sdtPr")
-        if (box := element.find("{*}sdtPr/{*}checkbox")) is not None:
+        settings = first(element, "sdtPr")
+        if (box := first(element, "sdtPr", "checkbox")) is not None:
             # The glyph can be any that the author chose, so the state is read in its place.
-            first = len(into.pieces)
+            start = len(into.pieces)
             self.read(element, context, into)
-            if len(into.pieces) > first:
-                into.pieces[first:] = [("baseline", "☒" if is_on(value(box, "checked")) else "☐")]
+            if len(into.pieces) > start:
+                into.pieces[start:] = [("baseline", "☒" if is_on(value(box, "checked")) else "☐")]
         elif is_on(value(settings, "showingPlcHdr")):
             into.omit(PLACEHOLDER, gap=True)
         else:

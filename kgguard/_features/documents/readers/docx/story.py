@@ -13,6 +13,7 @@ from kgguard._features.documents.readers.docx.parts import (
     Element,
     Part,
     chosen,
+    first,
     integer,
     is_on,
     name,
@@ -89,10 +90,11 @@ class Story:
         """The children, out of their wrappers, each with any reason not to read its text."""
         reason = why
         for child in self._part.children(parent):
+            self._budget.spend("elements between paragraphs")
             tag = name(child)
             if tag == "sdtPr":
                 settings = self._part.whole(child)
-                gallery = value(settings.find("{*}docPartObj"), "docPartGallery")
+                gallery = value(first(settings, "docPartObj"), "docPartGallery")
                 if gallery == "Table of Contents":
                     reason = why or CONTENTS
                 elif is_on(value(settings, "showingPlcHdr")):
@@ -104,6 +106,10 @@ class Story:
                     yield from self._content(branch, reason)
             else:
                 yield child, reason
+
+    def _holds_text(self, element: Element) -> bool:
+        whole = self._part.whole(element)
+        return len(whole) > 0 and next(whole.iter("{*}t", "{*}delText"), None) is not None
 
     def _blocks(
         self, content: Iterator[tuple[Element, str]], context: Context, fixed: Place | None
@@ -134,7 +140,7 @@ class Story:
             elif tag in _NOT_READ:
                 self._budget.spend(_BLOCKS)
                 outline.add_unread(Unread(_NOT_READ[tag], place))
-            elif tag != "sectPr" and self._part.whole(element).find(".//{*}t") is not None:
+            elif tag != "sectPr" and self._holds_text(element):
                 self._budget.spend(_BLOCKS)
                 outline.add_unread(Unread("text in unknown markup", place))
         if draft:
@@ -146,20 +152,20 @@ class Story:
         self, element: Element, why: str, context: Context, place: Place, earlier: _Draft | None
     ) -> tuple[_Draft, bool]:
         """The paragraph, after any that runs on into it, and whether it runs on into the next."""
-        direct = properties(element.find("{*}pPr"))
+        direct = properties(first(element, "pPr"))
         style = self._styles.get(direct.get("pStyle"), "paragraph")
         fill = direct.get("fill", style.paragraph.get("fill")) or context.background
         draft = earlier or _Draft(Content(), [], place, direct)
-        content, first = draft.content, len(draft.content.pieces)
+        content, start = draft.content, len(draft.content.pieces)
         self._runs.read(element, Context(fill, context.table, style), content)
         # Authors type real text after the list in a contents control, so there it takes a link.
         is_entry = why == CONTENTS and element.find(".//{*}hyperlink") is not None
         if why == PLACEHOLDER or is_entry or style.paragraph.get("role") == "toc":
-            if content.pieces[first:] or content.text_boxes:
+            if content.pieces[start:] or content.text_boxes:
                 content.omit(why or CONTENTS)
-            del content.pieces[first:]
+            del content.pieces[start:]
             content.text_boxes.clear()
-        self._budget.spend("characters", sum(len(text) for _, text in content.pieces[first:]))
+        self._budget.spend("characters", sum(len(text) for _, text in content.pieces[start:]))
         if len(content.pieces) > ELEMENT_NODES:
             raise too_large()
         for box, background in content.text_boxes:
@@ -167,7 +173,7 @@ class Story:
                 draft.boxes.append(Box("", tuple(blocks), place))
         content.text_boxes.clear()
 
-        mark = self._styles.run(properties(element.find("{*}pPr/{*}rPr")), style, context.table)
+        mark = self._styles.run(properties(first(element, "pPr", "rPr")), style, context.table)
         is_deleted = "del" in mark or "moveFrom" in mark
         if is_deleted or direct.get("dropCap") in ("drop", "margin"):
             # 17.13.5.15: the joined paragraph has the properties of the mark that remains.
@@ -228,7 +234,7 @@ class Story:
                 grid.configure(self._part.whole(child))
             elif tag == "tr":
                 omitted |= dict.fromkeys(self._row(child, reason, grid, context, place))
-            elif self._part.whole(child).find(".//{*}r") is not None:
+            elif self._holds_text(child):
                 omitted[_NOT_READ.get(tag, "text in unknown markup")] = None
         if table := grid.table(place):
             outline.add_table(table, grid.left)
@@ -247,7 +253,7 @@ class Story:
             if tag == "trPr":
                 settings = properties(self._part.whole(child))
             elif tag != "tc":
-                if self._part.whole(child).find(".//{*}r") is not None:
+                if self._holds_text(child):
                     yield _NOT_READ.get(tag, "text in unknown markup")
             elif "del" in settings or is_on(settings.get("hidden")):
                 yield DELETED if "del" in settings else HIDDEN
@@ -260,9 +266,9 @@ class Story:
         self, element: Element, why: str, grid: Grid, context: Context, place: Place, row: Element
     ) -> Iterator[str]:
         self._part.look_ahead(element)
-        if (first := element.find("{*}tcPr")) is not None:
-            self._part.whole(first)
-        settings = properties(first)
+        if (own := first(element, "tcPr")) is not None:
+            self._part.whole(own)
+        settings = properties(own)
         if "cellDel" in settings:
             yield DELETED
             return
