@@ -59,7 +59,9 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("Services\n", ["= Services"]),
         ("Services,,\nIn production,,\n,,\n", ["= Services", "= In production"]),
         ("Exported:,2024-01-31\n", ["#Exported:|2024-01-31"]),
-        ("Services\nPrepared by,Ann\n\n", ["= Services", "#Prepared by|Ann"]),
+        ("Services\nPrepared by,Ann\n\n", ["= Services", "Prepared by|Ann"]),
+        ("# Exported: 2024-01-31\n", ["# Exported: 2024-01-31"]),
+        ("Who,,,\n", ["= Who"]),
         ("Services, by owner\n", ["Services|by owner"]),
         ("Services, by owner, in full\n\n", ["Services|by owner|in full"]),
     ],
@@ -100,6 +102,14 @@ def test_what_is_above_the_header_is_not_taken_for_it(above, expected):
         (
             "Service,Owner\nSearch,Ops\n\nRetired,\nFax,Mailroom\n",
             ["#Service|#Owner", "Search|Ops", "Retired>", "Fax|Mailroom"],
+        ),
+        (
+            "Details,,Values,\nHost,Owner,Seats,Cost\nalpha,Ops,1,2\n",
+            ["#Details>|#Values>", "#Host|#Owner|#Seats|#Cost", "alpha|Ops|1|2"],
+        ),
+        (
+            "Zone,Disk,Disk\nCode,Low,High\nEU,1,2\n",
+            ["#Zone|#Disk|#Disk", "#Code|#Low|#High", "EU|1|2"],
         ),
         ("\n,,\n", []),
     ],

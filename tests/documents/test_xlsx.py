@@ -173,6 +173,21 @@ LAYOUTS = {
         [],
         [*READ, "#Signed|Ann", "#Place|Oslo"],
     ),
+    "units": (
+        [["Host", "Disk", "Wait"], [None, "GB", "ms"], ["alpha", 1, 2]],
+        [],
+        ["#Host|#Disk|#Wait", "|#GB|#ms", "alpha|1|2"],
+    ),
+    "a stamp beside the title": (
+        [["*Acme", None, "*Internal"], ["Dish", "Sauce", "Cups"], ["Rice", "Soy", 2]],
+        [],
+        ["Acme|Internal", "#Dish|#Sauce|#Cups", "Rice|Soy|2"],
+    ),
+    "rows that may be another table": (
+        [*SERVICES, [], [], ["Planet", "Star"], ["Mars", "Sun"]],
+        [],
+        [*READ, "Planet|Star", "Mars|Sun"],
+    ),
     "bare numbers": ([[1, 2], [3, 4]], [], ["1|2", "3|4"]),
     "numbers under a table": ([*SERVICES, [], [1, 2], [3, 4]], [], [*READ, "1|2", "3|4"]),
     "years": ([["Zone", 2023, 2024], ["EU", 5, 7]], [], ["#Zone|#2023|#2024", "EU|5|7"]),
@@ -246,6 +261,7 @@ def test_text_centred_across_columns_spans_them():
         (12345, "0.00E+00", "1.23E+04"),
         (1.5, "# ?/?", "1 1/2"),
         (0.3, "?/8", "2/8"),
+        (-3, '0" DR";0" CR"', "3 CR"),
         (0, '"Yes";;"No"', "No"),
         (7, "@", "7"),
         (45323, "dd/mm/yy", "2024-02-01"),
@@ -423,9 +439,9 @@ def test_too_many_cells_are_refused(rows, monkeypatch):
 
 def test_a_real_workbook_keeps_its_titles_headers_and_rows():
     key, response, _ = read(shared("data/documents/office/baseline.xlsx").read_bytes())
-    assert "2017-01-30|Initial Document|1.0|FedRAMP PMO" in outline(key.blocks)
+    assert "2017-01-30|Initial Document|1|FedRAMP PMO" in outline(key.blocks)
     title, table = response.blocks[:2]
-    assert title.text.startswith("FedRAMP Tailored") and len(table.rows) == 127
+    assert title.text.startswith("FedRAMP Tailored") and len(table.rows) == 113
     assert outline([table])[0].startswith("#No|#Control ID|#Control Name|")
     assert table.rows[1].place == Place(sheet="CSP Response", row=3)
 

@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice, pairwise
 
 from kgguard._features.documents import limits
@@ -16,8 +15,10 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 20
 _DECLARED = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?:\n|\Z)', re.IGNORECASE)
+_QUOTED = re.compile(f'(?<![^{_SEPARATORS}\\n]) *+"(?:[^"]++|"")*+"')
 _LINE = re.compile(r"[^\n]+\n?|\n")
-_RULE = re.compile(r":?[-=]{3,}:?")
+# Markdown's rule under a header, and its code fence.
+_RULE = re.compile(r":?[-=]{3,}:?|```\w*")
 # Exporters write ="007" so that Excel keeps the zeros.
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 
@@ -35,7 +36,8 @@ def read(text: str) -> list[Block]:
     budget = sheet.Budget()
     lines = []
     counts: dict[int | None, int] = {}
-    for row, line, cells in _numbered(text, budget):
+    # Every row is counted before any is laid out, so that a refusal is quick.
+    for row, line, cells in list(_numbered(text, budget)):
         entries = tuple(sheet.Entry(at, _value(cell)) for at, cell in enumerate(cells) if cell)
         lines.append(sheet.Line(row, Place(line=line), entries))
         counts[line] = len(cells)
@@ -57,31 +59,27 @@ def _numbered(text: str, budget: sheet.Budget) -> Iterator[tuple[int, int, list[
     declared = _DECLARED.match(text)
     separator = declared[1] if declared else _separator(text[:_SAMPLE_CHARACTERS])
     body = text[declared.end() :] if declared else text
-    if '"' not in body:
-        # Here cells can be counted without being made. Empty ones may be only spare columns.
-        filled = re.finditer(f"[^{re.escape(separator)}\\s][^{re.escape(separator)}\\n]*", body)
-        if body.count(separator) + body.count("\n") > limits.CELLS:
-            sheet.Budget().spend(sum(1 for _ in islice(filled, limits.CELLS + 1)))
     row = 0
     for line, written in _split(body, separator, 2 if declared else 1):
-        cells = [cell.strip() for cell in written]
-        if any(cells) and all(_RULE.fullmatch(cell) for cell in cells if cell):
+        cells = list(map(str.strip, written))
+        if any(cells) and all(map(_RULE.fullmatch, filter(None, cells))):
             continue
         row += 1
         if any(cells):
-            budget.spend(len(cells) - cells.count(""))
+            # Spare columns are cheap, but not free.
+            budget.spend(max(len(cells) - cells.count(""), len(cells) // 16))
             yield row, line, cells
 
 
 def _split(text: str, separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
     # Strict parsing would refuse the padding after a closing quote.
-    padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+    padding = re.compile(f'(?<!")((?:"")*") +(?={re.escape(separator)}|$)')
 
     def source() -> Iterator[str]:
         for found in _LINE.finditer(text):
             if len(found[0]) > limits.CELLS:
                 sheet.Budget().spend(found[0].count(separator))
-            yield padding.sub('"', found[0])
+            yield padding.sub(r"\1", found[0]) if '" ' in found[0] else found[0]
 
     reader = csv.reader(source(), delimiter=separator, skipinitialspace=True, strict=True)
     line = first
@@ -97,20 +95,16 @@ def _split(text: str, separator: str, first: int) -> Iterator[tuple[int, list[st
 
 
 def _separator(sample: str) -> str:
-    scores = {separator: _score(sample, separator) for separator in _SEPARATORS}
+    # What is inside quotes says nothing of the separator.
+    lines = list(islice(filter(None, _QUOTED.sub("q", sample).split("\n")), _SAMPLE_ROWS))
+    scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else ","
 
 
-def _score(sample: str, separator: str) -> float:
+def _score(lines: list[str], separator: str) -> float:
     """Higher as the separator splits more rows, and splits them alike."""
-    if separator not in sample:
-        return 0
-    sampled: list[list[str]] = []
-    # Not strict, so that a fault is reported under the right separator.
-    with suppress(csv.Error):
-        reader = csv.reader((line[0] for line in _LINE.finditer(sample)), delimiter=separator)
-        sampled.extend(islice(filter(None, reader), _SAMPLE_ROWS))
+    sampled = [line.split(separator) for line in lines]
     split = [cells for cells in sampled if len(cells) > 1]
     if not split:
         return 0
@@ -118,16 +112,15 @@ def _score(sample: str, separator: str) -> float:
     if separator != "," and len(sampled[0]) == 1 and len(split) < max(2, len(sampled) / 4):
         return 0
     usual, _ = Counter(map(len, split)).most_common(1)[0]
-    return sum(
+    weight = 2 if all(len(cells) == usual for cells in sampled) else 1
+    return weight * sum(
         (1 if len(cells) == usual else 0.7) * (0.4 if _is_prose(cells, separator) else 1)
         for cells in split
     )
 
 
 def _is_prose(cells: list[str], separator: str) -> bool:
-    """Each separator could be punctuation, a decimal comma, or inside another's quoted cell."""
-    if any(cell.count('"') % 2 for cell in cells):
-        return True
+    """Each separator could be punctuation or a decimal comma."""
     return separator in ",;" and all(
         after.startswith(" ") or (separator == "," and (before[-1:] + after[:1]).isdecimal())
         for before, after in pairwise(cells)
@@ -152,7 +145,7 @@ def _check(
     """Refuses a row whose cells may be under the wrong headers, or incomplete."""
     index = {line.place.line: at for at, line in enumerate(lines)}
     filled = {line.place.line: line.entries[-1].column + 1 for line in lines}
-    any_header = any(_is_header(table.rows[0]) for table in tables)
+    any_header = any(_is_header(t.rows[0]) and len(t.rows[0].cells) > 1 for t in tables)
     for table in tables:
         header = [row.place.line for row in table.rows if _is_header(row)]
         body = [row.place.line for row in table.rows[len(header) :]]

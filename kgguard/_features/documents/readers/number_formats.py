@@ -1,7 +1,8 @@
 """A cell's value as Excel shows it under a number format (ECMA-376 part 1, 18.8.31).
 
 It differs from Excel only where the display would be ambiguous: a date that is all digits, or
-whose look depends on the locale, is given in ISO 8601, and a year always has four digits.
+whose look depends on the locale, is given in ISO 8601; a year always has four digits; and a
+negative number that only a colour marks keeps its minus.
 """
 
 import operator
@@ -118,7 +119,7 @@ def _section(written: list[str]) -> _Section:
         if token[0] == '"':
             tokens.append('"' + token.strip('"'))
         elif token[0] in "\\_*":
-            tokens.append('"' + {"\\": token[1:], "_": " ", "*": ""}[token[0]])
+            tokens.append('"' + {"\\": token[1:], "_": " ", "*": " "}[token[0]])
         elif found := _CONDITION.fullmatch(token):
             condition = found[1], float(found[2])
         elif found := _COLOUR.fullmatch(low):
@@ -147,15 +148,20 @@ def _choose(sections: tuple[_Section, ...], value: float) -> tuple[_Section, boo
     defaults = _DEFAULT_CONDITIONS[len(sections)]
     for index, (section, default) in enumerate(zip(sections, defaults, strict=True)):
         if (condition := section.condition or default) is None:
-            first = sections[0].condition or (">=", 0.0)
-            return section, not (index == 1 and first in ((">=", 0), (">", 0)))
-        sign, bound = condition
-        if COMPARISONS[sign](value, bound):
+            only_negative = index == 1 and sections[0].condition in (None, (">=", 0), (">", 0))
+        elif COMPARISONS[condition[0]](value, condition[1]):
+            sign, bound = condition
             only_negative = (sign == "<" and bound <= 0) or (sign in ("<=", "=") and bound < 0)
-            # A lost minus is worse than a spare one, so the section must mark it itself.
-            marked = not section.condition or any(t in ('"-', '"(') for t in section.tokens)
-            return section, not (only_negative and marked)
+        else:
+            continue
+        # Where only a colour marks a negative number, plain text needs the minus.
+        marked = only_negative and _marks(section) - _marks(sections[0 if index else -1])
+        return section, not marked
     return _sections("General")[0], True
+
+
+def _marks(section: _Section) -> set[str]:
+    return {token for token in section.tokens if token[0] == '"' and token[1:].strip()}
 
 
 def _literal(token: str) -> str:

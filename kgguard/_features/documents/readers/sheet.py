@@ -43,6 +43,8 @@ _DATE = re.compile(
 _NUMBER = re.compile(r"[-+−(\s$€£¥]*\.?\d[\d.,:'\s]*(E[-+]?\d+)?[%$€£¥)\s]*|TRUE|FALSE", re.I)
 _NO_VALUE = re.compile(r"[-–—?]*|n/?a|tb[acd]|none|null|unknown", re.IGNORECASE)
 _NOTE = re.compile(r"[*†]|\w+( \w+)?: \S")
+# An exporter's comment or time stamp. As a title it would change every fact at each export.
+_STAMP = re.compile(r"#|\w+( \w+)?: \d+[-/.]\d+[-/.]\d")
 # These only settle what layout and types leave open, as in a grid of plain words.
 _COLUMN_NAME = re.compile(
     r"(?:\w+[ _])?(?:action|address|amount|answer|approver|author|category|city|code|comment"
@@ -51,7 +53,7 @@ _COLUMN_NAME = re.compile(
     r"|purpose|quantity|question|reason|region|requirement|retention|reviewer|role|rule|service"
     r"|setting|severity|status|system|team|term|tier|title|type|unit|value|vendor|version"
     r"|beschreibung|datum|wert|nom|valeur|responsable|nombre|fecha|valor|descripción)s?"
-    r"|\w+ (?:by|on)",
+    r"|\w+ (?:by|on)|(?:last )?(?:approved|created|effective|exported|reviewed|updated)",
     re.IGNORECASE,
 )
 
@@ -114,6 +116,8 @@ class Hints:
     areas: Sequence[Area] = ()
     # The last row that stays in view while the others scroll.
     frozen: int = 0
+    # The row that would be the header is hidden.
+    header_hidden: bool = False
     # As in CSV: the grid is meant as a table, and starts with a header unless that looks wrong.
     tabular: bool = False
 
@@ -290,7 +294,7 @@ def _evidence(line: Line, below: Sequence[Line], frozen: bool = False) -> _Evide
     if len({entry.text for entry in entries}) <= len(entries) / 2:
         return _Evidence.DATA
     # One sentence, split at its commas.
-    if len(entries) > 1 and " " in entries[0].text and entries[0].text[0].isupper():
+    if len(entries) > 1 and entries[0].text[0].isupper():
         rest = entries[1:]
         if all(entry.text[0].islower() and " " in entry.text for entry in rest):
             return _Evidence.DATA
@@ -507,6 +511,9 @@ class _Scanner:
         if len(line.entries) == 1 and not (_left(line) > self._margin(at) and self._groups(at)):
             self.lone.append(line)
             return 1
+        if table and self._is_doubtful(at, table):
+            self._open(at, 0)
+            return 1
         if table and self._belongs(at, table):
             self._continue(table, line)
             table.add(line)
@@ -555,7 +562,11 @@ class _Scanner:
         if at + 1 >= len(self.lines):
             return False
         upper, lower = self.lines[at], self.lines[at + 1]
-        if lower.row > upper.row + 1 or len(lower.entries) < 2:
+        if lower.row > upper.row + 1:
+            return False
+        if self._are_units(upper, at + 1):
+            return True
+        if len(lower.entries) < 2:
             return False
         tops = {entry.column: entry for entry in upper.entries}
         starts = [entry.column for entry in lower.entries]
@@ -566,7 +577,9 @@ class _Scanner:
             > 1
         ]
         gapped = any(column not in tops for column in starts)
-        if not gapped and not all(entry.look.bold for entry in upper.entries + lower.entries):
+        bold = all(entry.look.bold for entry in upper.entries + lower.entries)
+        doubled = any(one.text == other.text != "" for one, other in pairwise(upper.entries))
+        if not (gapped or bold or doubled):
             return False
         if any(entry.text.endswith(":") or _is_sentence(entry.text) for entry in upper.entries):
             return False
@@ -581,12 +594,33 @@ class _Scanner:
             return tall or evidence >= (_Evidence.NONE if clear else _Evidence.CONTENT)
         if evidence < _Evidence.CONTENT:
             return False
-        if len(upper.entries) > 1 and upper.entries[-1].look == lower.entries[-1].look:
-            narrow = gapped and list(tops) == starts[: len(tops)]
-            if evidence == _Evidence.STYLE and not narrow:
-                return True
-        repeats = len({entry.text for entry in lower.entries}) < len(starts)
-        return gapped and repeats and len(upper.entries) > 1
+        if len(upper.entries) < 2:
+            return False
+        if not gapped:
+            # Bold alone may only pick out the first row of data.
+            look = lower.entries[-1].look
+            painted = look.fill and look == upper.entries[-1].look
+            typed = _typed(lower, _by_column(self._below(at + 1)))
+            return bool(painted or typed or lower.row == self.hints.frozen)
+        # Names that are spaced out, the last with several columns under it, are those of groups.
+        spaced = list(tops) != starts[: len(tops)]
+        look = upper.entries[-1].look
+        alike = look.fill and look == lower.entries[-1].look
+        interlocked = not set(tops) <= set(starts)
+        return spaced and bool(alike or interlocked or upper.entries[-1].column < starts[-1])
+
+    def _are_units(self, header: Line, at: int) -> bool:
+        """The line at `at` has no key, and only short words over columns of numbers."""
+        line = self.lines[at]
+        if len(header.entries) < 2 or _left(line) <= _left(header):
+            return False
+        if any(_kind(e.text) == "number" for e in header.entries + line.entries):
+            return False
+        columns = _by_column(self._below(at))
+        words = [entry for entry in line.entries if _kind(entry.text)]
+        short = all(len(entry.text) < 16 for entry in words)
+        keyed = len(columns.get(_left(header), ())) == len(self._below(at))
+        return bool(words) and short and keyed and _typed(line, columns) == words
 
     def _stacked(self, at: int) -> int:
         depth = 1
@@ -601,29 +635,50 @@ class _Scanner:
         evidence = self._evidence(at)
         if evidence == _Evidence.DATA or self._is_preamble(at, evidence):
             return 0
-        alone = not self._below(at) and not self.hints.tabular
-        return 0 if alone and evidence == _Evidence.NONE else 1
+        alone = not self._below(at) and (bool(self.lone) or not self.hints.tabular)
+        return 0 if evidence == _Evidence.NONE and (alone or self.hints.header_hidden) else 1
 
     def _is_preamble(self, at: int, evidence: _Evidence) -> bool:
         """It is a remark, such as who made the sheet, above a wider or surer header."""
         line = self.lines[at]
         if at + 1 in self.areas and self._area(min(at + 1, len(self.lines) - 1)):
             return True
-        if evidence == _Evidence.STYLE or _named(line.entries[1:]):
-            return False
+        names = _named(line.entries) if _named(line.entries[1:]) else 0
         for later in range(at + 1, min(at + _SAMPLE, len(self.lines))):
             other = self.lines[later]
             apart = other.row > self.lines[later - 1].row + 1
+            surer = _named(other.entries) > max(1, _named(line.entries))
             if later == at + 1 and len(other.entries) > 1:
-                if (then := self._evidence(later)) == _Evidence.STYLE:
+                then = self._evidence(later)
+                if evidence == _Evidence.NONE and then == _Evidence.STYLE:
                     return True
-                if apart and then > evidence and _named(other.entries) > 1:
+                if evidence == _Evidence.NONE and other.row == self.hints.frozen:
+                    return then > evidence
+                if apart and surer and then >= max(evidence, _Evidence.CONTENT):
                     return True
             if len(other.entries) > len(line.entries):
-                if evidence == _Evidence.CONTENT and later > at + 1:
+                rows_between = later - at - 1
+                heads = evidence >= _Evidence.CONTENT and rows_between > (
+                    evidence < _Evidence.STYLE
+                )
+                if heads or (names and not surer):
                     return False
                 return self._evidence(later) >= _Evidence.CONTENT
         return False
+
+    def _is_doubtful(self, at: int, table: _Draft) -> bool:
+        """Plain words, set well apart, could be more rows or a new table, so they get no header."""
+        line = self.lines[at]
+        spaced = line.row > table.bottom + 2 and not self.hints.tabular
+        if not (spaced or any(map(self._set_off, self.lone))) or not table.body:
+            return False
+        if not table.header or _marked(table.header[-1].entries[-1]) or not table.holds(line):
+            return False
+        below = self._below(at)
+        known = {word for other in table.body[-_SAMPLE:] for word in _words(other)}
+        if not below or any(word in known for other in (line, *below) for word in _words(other)):
+            return False
+        return self._evidence(at) == _Evidence.NONE and self._belongs(at, table)
 
     def _belongs(self, at: int, table: _Draft) -> bool:
         """The line at `at` is one more row of the table above it."""
@@ -656,9 +711,10 @@ class _Scanner:
         narrower = all(_right(other) < table.right for other in (line, *below))
         if evidence == _Evidence.DATA:
             form = _is_form([line, *below]) and not _is_form(table.body[-_SAMPLE:])
-            return not (form and (narrower or line.entries[0].text.endswith(":"))) and (
-                2 * clashes <= len(line.entries)
-            )
+            # A bold label beside a number is more often a total.
+            label, value = line.entries[0], line.entries[-1]
+            labelled = label.text.endswith(":") or (label.look.bold and _kind(value.text) == "text")
+            return not (form and (narrower or labelled)) and 2 * clashes <= len(line.entries)
         labels = {text for _, text in _words(table.header[-1])}
         if any(text in labels for _, text in _words(line) if text):
             return False
@@ -677,7 +733,8 @@ class _Scanner:
         line = self.lines[at]
         if not table.header:
             wider = len(line.entries) > len(table.body[-1].entries)
-            if len(table.body) > _SAMPLE or not (wider or _marked(line.entries[-1])):
+            marked = _marked(line.entries[-1]) or line.row == self.hints.frozen
+            if len(table.body) > _SAMPLE or not (wider or marked):
                 return False
             needed = _Evidence.NONE if wider and self.hints.tabular else _Evidence.CONTENT
             return self._groups(at) or self._evidence(at) >= needed
@@ -751,7 +808,7 @@ class _Scanner:
                 text = " ".join(entry.text.split())
                 near = leads and index < _TITLE_ROWS and level < _TITLE_ROWS
                 trails = after is not None and line.row == after + 1 and not entry.look.bold
-                remark = bool(_NOTE.match(text)) and (after is not None or level > 0)
+                remark = _STAMP.match(text) or (_NOTE.match(text) and (after or level))
                 heads = before_table or line is not lone[-1]
                 if entry.look.bold or text.endswith(":"):
                     is_title = heads and (text.endswith(":") or not _is_sentence(text))

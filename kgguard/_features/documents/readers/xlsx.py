@@ -13,6 +13,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError, iterparse
@@ -40,6 +41,8 @@ _LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
 _DESCENDANTS = 500_000
 # Of one sheet's tables, and of its rules that may hide a cell.
 _AREAS = 1_000
+# About the bytes that a run of rich text takes in XML.
+_RUN_COST = 64
 _WHITE, _BLACK = "FFFFFF", "000000"
 _FORMATS = {
     **BUILTIN_FORMATS,
@@ -219,6 +222,7 @@ class _Book:
     changes: list[_Style] = field(default_factory=list)
     strings: list[str | _Runs] = field(default_factory=list)
     budget: sheet.Budget = field(default_factory=sheet.Budget)
+    characters: int = 0
 
     def load_theme(self, part: str) -> None:
         for scheme in self.package.elements(part, ("clrScheme",)):
@@ -278,6 +282,18 @@ class _Book:
             runs.append((_unescaped(run.findtext("t") or ""), font))
         return ((plain, None), *runs) if runs else plain
 
+    def shared(self, index: int) -> str | _Runs:
+        """A shared string. Each use counts, since a small file can repeat a long one endlessly."""
+        string = self.strings[index]
+        if isinstance(string, str):
+            self.characters += len(string)
+        else:
+            self.characters += sum(len(text) + _RUN_COST for text, _ in string)
+        if self.characters > limits.UNPACKED_BYTES:
+            megabytes = limits.UNPACKED_BYTES >> 20
+            raise Unreadable(f"has more than {megabytes} MB of text; split it into smaller files")
+        return string
+
     def named_colour(self, name: str) -> str:
         """A colour as a number format names it."""
         index = _FORMAT_COLOURS.index(name) if name in _FORMAT_COLOURS else int(name[5:]) - 1
@@ -288,7 +304,7 @@ class _Book:
             return "gradient"
         pattern = _setting(element, "patternFill", "patternType")
         if pattern == "solid":
-            return self._colour(element.find("patternFill/fgColor"))
+            return self._colour(element.find("patternFill/fgColor")) or _BLACK
         return "" if pattern == "none" else pattern
 
     def _colour(self, element: Element | None) -> str:
@@ -310,6 +326,7 @@ class _Book:
         return bytes(round(channel * 255) for channel in channels).hex().upper()
 
 
+@lru_cache(maxsize=256)
 def _blends(colour: str, fill: str) -> bool:
     """Text of this colour cannot be seen on this fill, which may be the name of a pattern."""
     if not (colour or fill) or not re.fullmatch("[0-9A-F]{6}", fill := fill or _WHITE):
@@ -425,6 +442,7 @@ class _Worksheet:
                 "split that sheet"
             )
         rows, columns = sorted(self.hidden_rows), sorted(self.hidden_columns)
+        first = min((row for row, cells in self.cells.items() if len(cells) > 1), default=0)
         lines = self._lines(rows, columns)
         areas = []
         for area in self.areas:
@@ -432,7 +450,7 @@ class _Worksheet:
             left, width = _shown(columns, area.left, area.right)
             headed = area.headed and area.top not in self.hidden_rows
             areas.append(sheet.Area(top, left, top + height - 1, left + width - 1, headed))
-        hints = sheet.Hints(areas, _shown(rows, 1, self.frozen)[1])
+        hints = sheet.Hints(areas, _shown(rows, 1, self.frozen)[1], first in self.hidden_rows)
         return sheet.blocks(lines, hints, self.book.budget) + [
             Unread(why, Place(sheet=self.name, row=row or None)) for row, why in sorted(self.unread)
         ]
@@ -528,7 +546,7 @@ class _Worksheet:
         if kind == "s":
             if int(stored) < 0:
                 raise ooxml.damaged("xlsx")
-            return self.book.strings[int(stored)]
+            return self.book.shared(int(stored))
         if kind == "b":
             return _on(stored.strip())
         if kind == "e":
@@ -659,6 +677,8 @@ class _Worksheet:
         if shown.colour:
             font = font._replace(colour=self.book.named_colour(shown.colour))
         elif isinstance(value, tuple):
+            return shown.text
+        if not (font.struck or font.script or _blends(font.colour, style.look.fill)):
             return shown.text
         return self._visible(row, cell, ((shown.text, font),)) or ("" if font.struck else None)
 
