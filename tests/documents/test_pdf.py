@@ -372,7 +372,7 @@ def test_a_plain_list_of_names_and_values_has_no_header():
 
 
 def test_tags_give_the_cells_of_a_table_that_has_no_gaps():
-    cells = [(72, 700, b"Role"), (97, 700, b"May"), (72, 688, b"Guest"), (101, 688, b"read")]
+    cells = [(72, 700, b"Role"), (101, 700, b"May"), (72, 688, b"Guest"), (101, 688, b"read")]
     content = b"".join(
         b"/P <</MCID %d>> BDC BT /F 10 Tf %d %d Td (%s) Tj ET EMC " % (at, *cell)
         for at, cell in enumerate(cells)
@@ -617,3 +617,61 @@ def test_damaged_bytes_only_ever_raise_unreadable(changes):
         file[at : at + 4] = replacement
     with contextlib.suppress(Unreadable):
         assert isinstance(read_in_child(bytes(file)), list)
+
+
+def test_lists_set_side_by_side_keep_their_own_headings():
+    def draw(canvas):
+        for x, title, rules in (
+            (72, "Do", ["Lock your screen at night.", "Report all phishing."]),
+            (320, "Don't", ["Share your own password.", "Use public printers."]),
+        ):
+            write(canvas, title, x, 700, 13, BOLD)
+            for y, rule in zip((680, 666), rules, strict=True):
+                canvas.circle(x + 20, y + 3, 1.5, stroke=0, fill=1)
+                write(canvas, rule, x + 30, y)
+
+    assert outline(read(drawn(draw))) == [
+        "1 # Do",
+        ("", "Lock your screen at night."),
+        ("", "Report all phishing."),
+        "1 # Don't",
+        ("", "Share your own password."),
+        ("", "Use public printers."),
+    ]
+
+
+def test_an_unruled_row_of_several_paragraphs_stays_with_its_centred_label():
+    texts = [prose(2, seed) for seed in range(6)]
+    cells = [
+        ["Level", "Meaning"],
+        ["SEV-1", [paragraph(text) for text in texts[:3]]],
+        ["SEV-2", [paragraph(text) for text in texts[3:]]],
+    ]
+    table = DrawnTable(
+        cells, [70, 380], style=[*BOLD_HEADER, ("VALIGN", (0, 0), (-1, -1), "MIDDLE")]
+    )
+    assert outline(read(flowed([table]))) == [
+        [["#Level", "#Meaning"], ["SEV-1", " ".join(texts[:3])], ["SEV-2", " ".join(texts[3:])]]
+    ]
+
+
+def test_a_header_that_is_alone_at_the_foot_of_a_page_heads_its_table():
+    def first(canvas):
+        write(canvas, "Allowed", 72, 200, font=BOLD)
+        write(canvas, "Forbidden", 250, 200, font=BOLD)
+
+    def second(canvas):
+        for y, row in ((700, ("Laptops", "Tablets")), (684, ("Vaults", "Notes"))):
+            write(canvas, row[0], 72, y)
+            write(canvas, row[1], 250, y)
+
+    assert outline(read(drawn(first, second))) == [
+        [["#Allowed", "#Forbidden"], ["Laptops", "Tablets"], ["Vaults", "Notes"]]
+    ]
+
+
+def test_a_sentence_is_not_joined_across_a_page_that_was_not_read():
+    file = drawn(
+        lambda canvas: write(canvas, "Staff may"), scan, lambda canvas: write(canvas, "share keys.")
+    )
+    assert outline(read(file)) == ["Staff may", "share keys."]

@@ -1,5 +1,6 @@
 """Finds tables whose columns are parted only by white space."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import pairwise
@@ -13,6 +14,7 @@ from kgguard._features.documents.readers.pdf.model import (
     Rect,
     Segment,
     bands,
+    drawn_together,
     lines,
     rows,
 )
@@ -23,7 +25,7 @@ _Columns = list[tuple[float, float]]
 
 def read(segments: list[Segment], frame: Frame, rules: list[Rect]) -> list[Element]:
     """The lines and tables of one column of a page."""
-    found = bands(segments)
+    found = _tall_rows(bands(segments))
     elements: list[Element] = []
     at = 0
     while at < len(found):
@@ -32,7 +34,7 @@ def read(segments: list[Segment], frame: Frame, rules: list[Rect]) -> list[Eleme
             elements.append(table)
             at = end
         else:
-            elements += lines(found[at], frame)
+            elements += lines(_with_marker_first(found[at]), frame)
             at += 1
     return elements
 
@@ -54,6 +56,72 @@ def unruled_rows(cells: list[GridCell]) -> list[list[GridCell]]:
     return [[GridCell([cell.lines[at]]) for cell in cells] for at in range(len(cells[0].lines))]
 
 
+def has_labels(segments: list[Segment]) -> bool:
+    """Whether a narrow column of words stands before the rest, as the labels of rows do."""
+    words = [each for each in segments if not markers.is_marker(each.text)]
+    columns = _columns(words)
+    if len(columns) < 2 or columns[0][1] - columns[0][0] > 8 * segments[0].size:
+        return False
+    labels = [each for each in words if each.left <= columns[0][1]]
+    rest = [each for each in words if each.left > columns[0][1]]
+    # A short heading over an indented list is above its text, where a label is beside it.
+    beside = any(band[0].left <= columns[0][1] < band[-1].left for band in bands(words))
+    return beside or (
+        min(each.top for each in labels) > min(each.bottom for each in rest)
+        and not any(each.bold for each in labels)
+    )
+
+
+def _tall_rows(found: list[_Band]) -> list[_Band]:
+    """Joins the bands of a row that has a short label and cells of several paragraphs.
+
+    White space does not show where such a row ends, but it is drawn whole before the next.
+    """
+    joined: list[_Band] = []
+    label_edge = math.inf
+    for group in (found[start:end] for start, end in drawn_together(found)):
+        row = sorted((each for band in group for each in band), key=lambda each: each.left)
+        columns = _columns(_words(row))
+        labels = [each for each in _words(row) if each.left < columns[0][1]]
+        tall = len(columns) > 1 and len(group) > len(labels) and len(labels) <= 2
+        if row[0].left > label_edge and _gap(joined[-1], row) < 1.5 * row[0].size:
+            joined[-1] = sorted(joined[-1] + row, key=lambda each: each.left)
+        else:
+            joined += [row] if tall else group
+            label_edge = columns[0][1] if tall else math.inf
+    return joined
+
+
+def _with_marker_first(band: _Band) -> _Band:
+    """A clause's number in a cell of its own may be centred beside the clause's lines."""
+    if len(band) > 2 and markers.is_marker(band[0].text) and band[0].right < band[1].left:
+        band[0].baseline = min(each.baseline for each in band)
+    return band
+
+
+def _under_headers(columns: _Columns, found: list[_Band]) -> _Columns:
+    """A centred header may be clear of the short cells under it, and is still of their column."""
+
+    def holds(column: tuple[float, float], bands: list[_Band]) -> bool:
+        return any(column[0] <= each.left <= column[1] for band in bands for each in band)
+
+    columns = list(columns)
+    for header in [each for each in columns if not holds(each, found[1:])]:
+        at = bisect_right(columns, (header[0], math.inf)) - 1
+        near = [
+            n
+            for n in (at - 1, at + 1)
+            if 0 <= n < len(columns) and not holds(columns[n], found[:1])
+        ]
+        if near:
+            other = min(
+                near, key=lambda n: max(columns[n][0] - header[1], header[0] - columns[n][1])
+            )
+            first, second = sorted((at, other))
+            columns[first : second + 1] = [(columns[first][0], columns[second][1])]
+    return columns
+
+
 def _columns(segments: Iterable[Segment], known: Iterable[tuple[float, float]] = ()) -> _Columns:
     columns: _Columns = []
     for left, right in sorted([*known, *((each.left, each.right) for each in segments)]):
@@ -71,9 +139,10 @@ def _words(band: _Band) -> _Band:
 def _has_cells(band: _Band) -> bool:
     """Whether it has two cells. An item's marker and its text are not two."""
     cells = _words(band)
-    if len(cells) == 2 and markers.is_marker(cells[0].text) and cells[1].text[0] not in "☐☑☒":
+    count = len(_columns(cells))
+    if count == 2 and markers.is_marker(cells[0].text) and cells[1].text[0] not in "☐☑☒":
         return False
-    return len(_columns(cells)) > 1
+    return count > 1
 
 
 def _gap(above: _Band, below: _Band) -> float:
@@ -110,7 +179,7 @@ def _extent(found: list[_Band], start: int) -> int:
 
 def _table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid | None:
     segments = [each for band in found for each in band]
-    columns = _columns(_words(segments))
+    columns = _under_headers(_columns(_words(segments)), found)
     rights = [right for _, right in columns[:-1]]
 
     def column(segment: Segment) -> int:
@@ -119,7 +188,11 @@ def _table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid | None:
     full = [band for band in found if len({column(each) for each in _words(band)}) > 1]
     size = segments[0].size
     widest = max((b[0] - a[1] for a, b in pairwise(columns)), default=0)
-    if len(columns) < 2 or (len(full) < 2 and (len(found) < 2 or widest < 1.5 * size)):
+    if len(columns) < 2 or (
+        len(full) < 2
+        and (len(rows(segments)) < 2 or widest < 1.5 * size)
+        and len(rows(segments)) < 4
+    ):
         return None
     # The wide spaces of justified lines may fall under each other by chance.
     if widest < 1.5 * size:
@@ -127,7 +200,9 @@ def _table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid | None:
             [e for band in found for e in _words(band) if column(e) == at]
             for at in range(1, len(columns))
         ]
-        if not all(map(_aligned, cells)) or (len(full) < 3 and len(full[0]) != len(full[1])):
+        if not all(map(_aligned, cells)) or (
+            len(full) == 2 and len(rows(segments)) == 2 and len(full[0]) != len(full[1])
+        ):
             return None
     table, ruled = [], _ruled(found, columns, rules)
     for group in _rows(found, columns, ruled):
@@ -163,11 +238,25 @@ def _ruled(found: list[_Band], columns: _Columns, rules: list[Rect]) -> list[boo
     ]
 
 
+def _runs_on(above: _Band, band: _Band, columns: _Columns) -> bool:
+    """Whether a cell of prose fills its column and goes on in this band."""
+    return any(
+        abs(a.left - b.left) < 1
+        and b.text[0].islower()
+        and a.text[-1].isalpha()
+        and a.text.count(" ") > 4
+        and a.text.split()[0] != b.text.split()[0]
+        and any(0 <= right - a.right < 0.15 * (right - left) for left, right in columns)
+        for a in above[-len(columns) :]
+        for b in band
+    )
+
+
 def _rows(found: list[_Band], columns: _Columns, ruled: list[bool]) -> list[_Band]:
     """Joins the bands of a row whose cells wrap."""
     edge = columns[0][1]
     gaps = [_gap(above, below) for above, below in pairwise(found)]
-    tight = min(min(gaps), 0.6 * found[0][0].size)
+    tight = min([*gaps, 0.6 * found[0][0].size])
     parted = (
         ruled
         if sum(ruled) > 1
@@ -176,19 +265,26 @@ def _rows(found: list[_Band], columns: _Columns, ruled: list[bool]) -> list[_Ban
     # One wide gap or rule sets off the header, and says nothing of the other rows.
     trusted = any(parted[1:]) and not all(parted)
     groups = [list(found[0])]
-    for band, apart in zip(found[1:], parted, strict=True):
+    for band, apart, rule in zip(found[1:], parted, ruled, strict=True):
         opens = band[0].left < edge and any(each.left < edge for each in groups[-1])
         first = min(groups[-1], key=lambda each: (each.left >= edge, each.baseline))
         wrapped = band[0].text[0].islower() and not first.text[0].islower()
         complete = len(_columns(band)) == len(columns)
-        if trusted:
+        if band[0].left > edge and len(_columns(_words(band))) == 1 and len(groups) > 1:
+            # A cell's second paragraph.
+            new = rule
+        elif trusted:
             new = apart or (opens and complete and not any(e.text[0].islower() for e in band))
         elif all(parted):
             new = band[0].left < edge or not band[0].text[0].islower()
         else:
             fresh = complete and not any(each.text[0].islower() for each in band[1:])
+            wrapped = wrapped or (any(parted) and _runs_on(groups[-1], band, columns))
             new = apart or (opens and (not wrapped or fresh or first.bold != band[0].bold))
-        if new:
+        under_header = (
+            len(groups) == 1 and all(each.bold for each in groups[0]) and not band[-1].bold
+        )
+        if new or under_header or (opens and len(rows(band)) > 3):
             groups.append([])
         groups[-1] += band
     return groups

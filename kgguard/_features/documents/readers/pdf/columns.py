@@ -12,6 +12,7 @@ from kgguard._features.documents.readers.pdf.model import (
     Page,
     Segment,
     bands,
+    drawn_together,
     rows,
 )
 
@@ -73,6 +74,12 @@ def _widest_gutter(found: list[list[_Placed]]) -> tuple[int, int, float] | None:
     """The bands between which a gutter parts the most text, and where it is."""
     margin = min((band[0].left for band in found), default=0)
     lefts = Counter(int(e.left) for band in found for e in band if e.left > margin + 50)
+    # Blocks set side by side, each under its own heading, may have a table right beside them.
+    headed = [
+        (start, end)
+        for start, end in drawn_together(found)
+        if len(found[start]) > 1 and all(isinstance(e, Segment) and e.bold for e in found[start])
+    ]
     best, most = None, 0
     for gutter in sorted(x - 1.0 for x, _ in lefts.most_common(_MOST_GUTTERS)):
         crossed = [any(e.left < gutter < e.right for e in band) for band in found]
@@ -80,10 +87,12 @@ def _widest_gutter(found: list[list[_Placed]]) -> tuple[int, int, float] | None:
             indexes = list(group)
             if blocked:
                 continue
-            start, end = _trimmed(found, indexes[0], indexes[-1] + 1, gutter)
-            run = [each for band in found[start:end] for each in band]
-            if len(run) > most and _are_columns(run, gutter):
-                best, most = (start, end, gutter), len(run)
+            first, last = indexes[0], indexes[-1] + 1
+            within = [(start, end) for start, end in headed if first <= start and end <= last]
+            for start, end in (_trimmed(found, first, last, gutter), *within):
+                run = [each for band in found[start:end] for each in band]
+                if len(run) > most and _are_columns(run, gutter):
+                    best, most = (start, end, gutter), len(run)
     return best
 
 
@@ -115,6 +124,8 @@ def _are_columns(run: list[_Placed], gutter: float) -> bool:
     if len(left) < 2 or not right or all(markers.is_marker(row[-1].text) for row in left):
         return False
     if right[0][0].top > left[-1][0].bottom or left[0][0].top > right[-1][0].bottom + 30:
+        return False
+    if alignment.has_labels([each for row in left for each in row]):
         return False
     size = median(each.size for each in text)
     widths = [max(row[-1].right - row[0].left for row in side) / size for side in (left, right)]

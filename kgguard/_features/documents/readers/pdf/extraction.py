@@ -13,6 +13,7 @@ from kgguard._features.documents.readers.pdf.integrity import DAMAGED, TOO_COMPL
 from kgguard._features.documents.readers.pdf.model import Page
 
 PAGE_CHARACTERS = 100_000
+PAGE_SEGMENTS = 10_000
 CHARACTERS = 30_000_000
 # PDFium keeps what it has parsed until the document is closed.
 _PAGES_BETWEEN_OPENINGS = 50
@@ -63,4 +64,6 @@ def _read_page(page: pdfium.PdfPage, number: int) -> Page:
     seen = visibility.inspect(page, objects.texts, found, drawn)
     width, height = page.get_size()
     joined = segments.join(seen.words, drawn, tags.extract(page, objects.texts))
+    if len(joined) > PAGE_SEGMENTS:
+        raise Unreadable(TOO_COMPLEX)
     return Page(number, width, height, joined, drawn.rules, seen.unread)

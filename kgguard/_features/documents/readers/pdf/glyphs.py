@@ -69,7 +69,7 @@ class Glyphs:
 
 def _by_address(function: Any, result: Any, outputs: int = 0) -> Callable[..., Any]:
     # Plain addresses let `map` fill an array, which is several times as fast as a loop.
-    signature = ctypes.CFUNCTYPE(
+    signature = ctypes.PYFUNCTYPE(
         result, ctypes.c_void_p, ctypes.c_int, *[ctypes.c_void_p] * outputs
     )
     return signature(address(function))
@@ -82,6 +82,7 @@ def address(pointer: Any) -> int:
 
 _UNICODE = _by_address(raw.FPDFText_GetUnicode, ctypes.c_uint)
 _MAP_ERROR = _by_address(raw.FPDFText_HasUnicodeMapError, ctypes.c_int)
+_GENERATED = _by_address(raw.FPDFText_IsGenerated, ctypes.c_int)
 _OWNER = _by_address(raw.FPDFText_GetTextObject, ctypes.c_size_t)
 _BOX = _by_address(raw.FPDFText_GetLooseCharBox, ctypes.c_int, 1)
 _ORIGIN = _by_address(raw.FPDFText_GetCharOrigin, ctypes.c_int, 2)
@@ -151,8 +152,7 @@ def extract(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Glyphs:
     edges = np.nan_to_num(a * boxes[:, ::2] + c * boxes[:, 1::2] + e).astype(np.float64)
     spaced = [at > 0 and characters[at - 1] == " " for at in kept]
     typed = [
-        space and not raw.FPDFText_IsGenerated(text.raw, at - 1)
-        for at, space in zip(kept, spaced, strict=True)
+        space and not _GENERATED(handle, at - 1) for at, space in zip(kept, spaced, strict=True)
     ]
     return Glyphs(
         said,

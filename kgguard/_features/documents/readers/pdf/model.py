@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 from kgguard._features.documents.blocks import Place
@@ -47,7 +48,7 @@ class Segment:
     # Its position in the order of drawing.
     order: int
     bold: bool = False
-    # Italic or underlined.
+    # Italic, underlined or in another colour.
     stressed: bool = False
     monospace: bool = False
     shaded: bool = False
@@ -98,6 +99,8 @@ class Line:
     content: Segment
     frame: Frame
     tabbed: bool = False
+    # Its segments, if it has several. They are cells if a table turns out to adjoin it.
+    parts: Sequence[Segment] = ()
 
 
 @dataclass(slots=True)
@@ -149,6 +152,14 @@ def bands(placed: Iterable[_Placed]) -> list[list[_Placed]]:
     return [sorted(band, key=lambda each: each.left) for band in found]
 
 
+def drawn_together(found: Sequence[Sequence[_Placed]]) -> list[tuple[int, int]]:
+    """The ranges of bands that are each drawn whole before anything below them."""
+    earliest = list(accumulate((min(e.order for e in band) for band in reversed(found)), min))[::-1]
+    latest = list(accumulate((max(e.order for e in band) for band in found), max))
+    starts = [at for at in range(len(found)) if not at or earliest[at] > latest[at - 1]]
+    return list(pairwise([*starts, len(found)]))
+
+
 def rows(segments: Iterable[Segment]) -> list[list[Segment]]:
     """Groups that share a baseline, top first, each from the left."""
     found: list[list[Segment]] = []
@@ -186,7 +197,9 @@ def merged(row: Sequence[Segment]) -> Segment:
 def lines(segments: Iterable[Segment], frame: Frame) -> list[Line]:
     """The lines that these segments make in a frame."""
     return [
-        Line(merged(row), frame, tabbed=len(row) > 1 and " " not in row[0].text)
+        Line(merged(row), frame, " " not in row[0].text, row)
+        if len(row) > 1
+        else Line(row[0], frame)
         for row in rows(segments)
     ]
 

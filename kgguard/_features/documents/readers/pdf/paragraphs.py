@@ -126,6 +126,9 @@ class Grouper:
             return False
         step = below.left - line.frame.shift - (above.left - last.frame.shift)
         if last.frame is not line.frame:
+            if line.frame.page > last.frame.page + 1:
+                # The page between may be a scan that holds the middle of the sentence.
+                return False
             if above.monospace and below.monospace and not runs_on:
                 return not stopped
             hangs = (
@@ -140,6 +143,10 @@ class Grouper:
             return lower or (full and size < 1.1 * self._body_size and not below.bold)
         pitch = (below.baseline - above.baseline) / size
         usual = self._pitch.get(size, min(self._pitch.get(self._body_size, 1.35), 2.4))
+        if len(passage.lines) > 1 and passage.lines[-2].frame is last.frame:
+            usual = max(usual, (above.baseline - passage.lines[-2].content.baseline) / size)
+        if full and not stopped and above.text.count(" ") > 9 and above.text[-1].isalpha():
+            usual = max(usual, 2.1)
         if pitch > usual + 0.2 and not (runs_on and pitch < (2.8 if full else usual + 0.4)):
             return False
         if runs_on or (above.monospace and below.monospace and not stopped):

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from itertools import groupby
+from collections import Counter
+from itertools import groupby, pairwise
+from math import dist
 
 from kgguard._features.documents.blocks import lowered
 from kgguard._features.documents.readers.pdf.graphics import Graphics
@@ -20,7 +22,12 @@ def join(words: list[Word], drawn: Graphics, tags: dict[int, Tag]) -> list[Segme
     """The visible text, parted at each wide gap and each upright rule."""
     walls = sorted(rule for rule in drawn.rules if rule.bottom - rule.top > rule.right - rule.left)
     # Where a file has its own spaces, a gap without one is a tab or the edge of a cell.
-    has_spaces = sum(word.typed_space for word in words) > 0.3 * len(words)
+    spaces = [
+        b.typed_space
+        for a, b in pairwise(words)
+        if 0.2 < (b.left - a.right) / max(b.style.size, 1) < 0.5
+    ]
+    has_spaces = sum(spaces) > 0.95 * len(spaces)
     # A cross typed into a box is the box's tick.
     words = [w for w in words if len(w.text) != 1 or not _in_checkbox(w, drawn)]
     runs: list[list[Word]] = []
@@ -33,10 +40,12 @@ def join(words: list[Word], drawn: Graphics, tags: dict[int, Tag]) -> list[Segme
             runs[-1].append(word)
         else:
             runs.append([word])
+    colours = Counter(word.style.colour for word in words if word.text)
+    ink = max(colours, key=colours.__getitem__, default=())
     found = []
     for order, run in enumerate(_rejoined(runs)):
         if any(word.text for word in run):
-            found.append(_segment(run, order, tags))
+            found.append(_segment(run, order, tags, ink))
     return found + _drawn_markers(found, drawn)
 
 
@@ -59,6 +68,9 @@ def _follows(run: list[Word], word: Word, walls: list[Rect], has_spaces: bool) -
     if gap < 0 and _RIGHT_TO_LEFT.search(last.text + word.text):
         gap = min(abs(last.left - word.right), abs(min(each.left for each in run) - word.right))
     widest = 1.5 if word.typed_space else 0.2 if has_spaces else 0.85
+    if len(run) == 1 and last.style.size < 0.8 * size and last.baseline < word.baseline - 1:
+        # A footnote's mark may be set off from the note.
+        widest = 1.5
     if not (_level(last, word) and -0.6 * size < gap < widest * size):
         return False
     near = walls[bisect_left(walls, (last.right - 1.5,)) : bisect_right(walls, (word.left + 0.5,))]
@@ -83,7 +95,7 @@ def _rejoined(runs: list[list[Word]]) -> list[list[Word]]:
     return [run for run in runs if run]
 
 
-def _segment(run: list[Word], order: int, tags: dict[int, Tag]) -> Segment:
+def _segment(run: list[Word], order: int, tags: dict[int, Tag], ink: tuple[int, ...]) -> Segment:
     seen = [word for word in run if word.text]
     sizes = {word.style.size for word in seen}
     main = seen[len(seen) // 2]
@@ -118,7 +130,7 @@ def _segment(run: list[Word], order: int, tags: dict[int, Tag]) -> Segment:
         main.style.size,
         order,
         all(word.style.bold for word in plain),
-        all(word.style.italic or word.underlined for word in plain),
+        all(w.style.italic or w.underlined or dist(w.style.colour, ink) > 90 for w in plain),
         all(word.style.monospace for word in plain),
         main.shaded,
         tags.get(main.owner),

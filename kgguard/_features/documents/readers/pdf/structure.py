@@ -42,7 +42,7 @@ class Structure:
     """A document's elements, in reading order, with what is usual in them."""
 
     def __init__(self, elements: Sequence[Element], notes: Sequence[Sequence[Line]]) -> None:
-        self._elements = elements
+        self._elements = elements = tables.with_stray_rows(elements)
         text = [each.content for each in elements if isinstance(each, Line)]
         prose = [
             each.content for each in elements if isinstance(each, Line) and ends_sentence(each)

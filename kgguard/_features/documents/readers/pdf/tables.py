@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
-from kgguard._features.documents.readers.pdf.model import Grid, GridCell, Segment
+from kgguard._features.documents.readers.pdf.markers import is_marker
+from kgguard._features.documents.readers.pdf.model import Element, Grid, GridCell, Line, Segment
 from kgguard._features.documents.readers.pdf.paragraphs import Passage
 
 _Row = list[GridCell]
+# Enough rows to show how a table is set, however long it is.
+_SAMPLE = 50
 
 
 def joined(found: Sequence[Passage | Grid]) -> list[Passage | Grid]:
@@ -18,20 +21,66 @@ def joined(found: Sequence[Passage | Grid]) -> list[Passage | Grid]:
     return kept
 
 
+def with_stray_rows(elements: Sequence[Element]) -> list[Element]:
+    """A row that is alone on its page looks like a line, until it is seen beside its table."""
+    found = list(elements)
+    for at, line in enumerate(elements):
+        if not isinstance(line, Line) or not line.parts or is_marker(line.parts[0].text):
+            continue
+        for table in (*elements[max(0, at - 1) : at], *elements[at + 1 : at + 2]):
+            if isinstance(table, Grid) and abs(table.page - line.frame.page) == 1:
+                cells = [GridCell([Line(part, line.frame)]) for part in line.parts]
+                text = line.content
+                row = Grid(
+                    [cells], line.frame.page, text.left, text.top, text.right, text.bottom, 0
+                )
+                if _fit(row, table):
+                    found[at] = row
+    return found
+
+
+def _extents(table: Grid) -> list[tuple[float, float]]:
+    """How far the text of each column reaches. Empty if a column has none, or cells are merged."""
+    if any(cell.rows * cell.columns > 1 for row in table.rows[-_SAMPLE:] for cell in row):
+        return []
+    columns = [_content(list(cells)) for cells in zip(*table.rows[-_SAMPLE:], strict=False)]
+    if not all(columns):
+        return []
+    return [(min(e.left for e in column), max(e.right for e in column)) for column in columns]
+
+
+def _fit(part: Grid, table: Grid) -> bool:
+    """Gives a part the columns of its table, where some are empty on the part's page."""
+    columns, own = _extents(table), _extents(part)
+    if not columns or not own:
+        return False
+    places = []
+    for left, right in own:
+        overlaps = [min(right, end) - max(left, start) for start, end in columns]
+        if sum(overlap > 0 for overlap in overlaps) > 1 or max(overlaps) < -40:
+            return False
+        places.append(overlaps.index(max(overlaps)))
+    if len(set(places)) < len(places):
+        return False
+    for row in part.rows:
+        cells = dict(zip(places, row, strict=False))
+        row[:] = [cells.get(at, GridCell([])) for at in range(len(columns))]
+    return True
+
+
 def header_rows(table: Grid) -> int:
     """How many rows at the top name the columns."""
-    if len(table.rows) < 2:
+    rows = table.rows[:_SAMPLE]
+    if len(rows) < 2:
         return 0
-    first = table.rows[0]
-    tagged = [all(e.tag and e.tag.header for e in _content(row)) for row in table.rows[:4]]
+    first = rows[0]
+    tagged = [all(e.tag and e.tag.header for e in _content(row)) for row in rows[:4]]
     if tagged[0] and False in tagged and _content(first):
         return tagged.index(False)
     count = 0
-    while count < min(3, len(table.rows) - 1) and _stands_out(
-        table.rows[count], table.rows[count + 1 :]
-    ):
+    while count < min(3, len(rows) - 1) and _stands_out(rows[count], rows[count + 1 :]):
         count += 1
-        if all(cell.rows == cell.columns == 1 for cell in table.rows[count - 1]):
+        if all(cell.rows == cell.columns == 1 for cell in rows[count - 1]):
             break
     if count:
         return count
@@ -39,10 +88,10 @@ def header_rows(table: Grid) -> int:
     texts = _texts(first)
     if any(len(t) > 40 or t.endswith((":", ".")) or any(map(str.isdigit, t)) for t in texts):
         return 0
-    if has_row_headers(table.rows):
+    if has_row_headers(rows):
         return 0
-    figures = len(table.rows) > 2 and all(
-        any(map(str.isdigit, _texts(row)[-1])) for row in table.rows[1:] if row
+    figures = len(rows) > 2 and all(
+        any(map(str.isdigit, _texts(row)[-1])) for row in rows[1:] if row
     )
     return int(len(first) > 2 or figures or table.ruled_header)
 
@@ -76,7 +125,7 @@ def _append(table: Grid, part: Grid) -> bool:
     elsewhere = part.page == table.page + 1 or (
         part.page == table.page and part.shift > table.shift
     )
-    if not elsewhere or widths[0] != widths[1]:
+    if not elsewhere or (widths[0] != widths[1] and not _fit(part, table)):
         return False
     rows = part.rows
     repeated = 0

@@ -1,5 +1,6 @@
 """Makes tables of the text that a PDF's tags put in cells."""
 
+import math
 from collections import defaultdict
 
 from kgguard._features.documents.readers.pdf.model import Frame, Grid, GridCell, Segment, Tag, lines
@@ -20,12 +21,23 @@ def find(segments: list[Segment], page: int) -> tuple[list[Grid], list[Segment]]
         left, right = min(each.left for each in inside), max(each.right for each in inside)
         # A table of one column, or one with other text in it, only lays out the page.
         mixed = any(top < e.baseline < bottom and left < e.left < right for e in rest if e.tag)
-        if mixed or not any(tag.column for tag in cells):
+        if mixed or not any(tag.column for tag in cells) or not _in_order(cells):
             rest += inside
             continue
         order = min(each.order for each in inside)
         found.append(Grid(_rows(cells, page), page, left, top, right, bottom, order))
     return found, rest
+
+
+def _in_order(cells: dict[Tag, list[Segment]]) -> bool:
+    """Whether the tags' columns are the page's. Some writers leave out the tag of an empty cell."""
+    lefts: dict[int, float] = {}
+    rights: dict[int, float] = {}
+    for tag, held in cells.items():
+        last = tag.column + tag.columns - 1
+        lefts[tag.column] = min(lefts.get(tag.column, math.inf), *(each.left for each in held))
+        rights[last] = max(rights.get(last, -math.inf), *(each.right for each in held))
+    return all(rights[a] < lefts[b] + 1 for a in rights for b in lefts if a < b)
 
 
 def _rows(cells: dict[Tag, list[Segment]], page: int) -> list[list[GridCell]]:

@@ -70,9 +70,13 @@ class _Walk:
 
 
 def _children(element: Any) -> list[Any]:
-    """A child that has nothing on this page is null."""
+    """Its child elements. One that has nothing on this page is null."""
     count = raw.FPDF_StructElement_CountChildren(element)
-    return [raw.FPDF_StructElement_GetChildAtIndex(element, index) for index in range(count)]
+    return [
+        raw.FPDF_StructElement_GetChildAtIndex(element, index)
+        for index in range(count)
+        if raw.FPDF_StructElement_GetChildMarkedContentID(element, index) < 0
+    ]
 
 
 def _rows(table: Any) -> Iterator[list[Any]]:
