@@ -1101,7 +1101,14 @@ CLAIMS = (
 )
 RECORD = fields({"applied": number, "index": number, "salt": HASH, "body": text, "path": PATH})
 RECEIPT = fields(
-    {**COMMON, "record": RECORD, **dict.fromkeys(CLAIMS, anything), "uuid": text, "rule?": RULE}
+    {
+        **COMMON,
+        **dict.fromkeys(CLAIMS, anything),
+        "record": RECORD,
+        "uuid": text,
+        "rule?": RULE,
+        "source?": lambda value: isinstance(value, dict),
+    }
 )
 
 
@@ -1148,7 +1155,9 @@ def check_receipt(receipt: Json, root: Json) -> Json:
     }
     if len(applied.basis) == 1:
         proved["rule"] = applied.basis[0].statement["rule"]
-    for key in (*CLAIMS, "rule"):
+    if "source" in record:
+        proved["source"] = record["source"]
+    for key in (*CLAIMS, "rule", "source"):
         need(
             same(receipt.get(key), proved.get(key)),
             f"the receipt's `{key}` is not what its entries show",

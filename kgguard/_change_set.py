@@ -46,11 +46,21 @@ class Ending(BaseModel):
     successor: RecordId | None = None
     # Its entities and episodes, whose text may state it.
     nodes: tuple[RecordId, ...] = ()
+    # Its document no longer states it. Nobody called it false, so its words may come back.
+    by_version: bool = Field(default=False, exclude_if=lambda value: not value)
 
     @classmethod
-    def of(cls, fact: Fact, at: datetime | None = None, successor: str | None = None) -> "Ending":
-        nodes = dict.fromkeys((fact.source_node_uuid, fact.target_node_uuid, *fact.episodes))
-        return cls(uuid=fact.uuid, invalid_at=at, successor=successor, nodes=tuple(nodes))
+    def of(
+        cls,
+        fact: Fact,
+        at: datetime | None = None,
+        successor: str | None = None,
+        by_version: bool = False,
+    ) -> "Ending":
+        nodes = tuple(dict.fromkeys((fact.source_node_uuid, fact.target_node_uuid, *fact.episodes)))
+        return cls(
+            uuid=fact.uuid, invalid_at=at, successor=successor, nodes=nodes, by_version=by_version
+        )
 
 
 class Source(Exact):
@@ -75,6 +85,10 @@ class Erasure(Exact):
     # What `exposure` still needs afterwards: when it was first applied, and a fact's episodes.
     since: Count | None = None
     episodes: tuple[str, ...] = ()
+    # For a document's fact: a keyed digest of its sentence, so that no ingest brings that back.
+    words: str | None = None
+    # A document's fact that goes only because its context or its quote holds the erased text.
+    dependent: bool | None = None
 
     @property
     def uuid(self) -> str:

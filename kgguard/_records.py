@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
+from kgguard._citation import Citation, innermost
 from kgguard._limits import ID_PATTERN
 
 UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -62,6 +63,21 @@ class Fact(_Record):
     expired_at: Moment | None = None
     reference_time: Moment | None = None
     attributes: dict[str, JsonValue] = Field(default_factory=dict)
+    # kgguard's one addition to Graphiti's record. The graph has no column for it.
+    source: Citation | None = Field(default=None, exclude_if=lambda value: value is None)
+
+    @property
+    def quote(self) -> str | None:
+        """A document's own words, if the fact is those words with their context."""
+        return self.source.quote if self.source and not self.source.drafted else None
+
+    @property
+    def context_length(self) -> int:
+        """How many characters of headings, lead-ins and earlier sentences the fact begins with."""
+        start = self.fact.rfind(self.quote) if self.quote else -1
+        if start < 0 or (self.source and self.source.row):
+            return len(self.fact) - len(innermost(self.fact))
+        return start
 
     @property
     def ends_at(self) -> datetime | None:

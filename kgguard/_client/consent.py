@@ -31,6 +31,9 @@ _KINDS = {
 }
 _DETAILS = ("provenance", "source", "link", "said", "supersedes", "supersedes_rejection")
 
+# Each fact's text, and the quote that it cites.
+_Stated = set[tuple[str, str | None]]
+
 
 @dataclass
 class Consent:
@@ -42,7 +45,7 @@ class Consent:
     decided: list[str] = field(default_factory=list)
     # Whether every fact of the last import proposed was found in the caller's own files.
     approves: bool = True
-    _imported: tuple[set[str], set[str]] | None = None
+    _imported: tuple[_Stated, set[str]] | None = None
     _imports: dict[str | None, Statement] = field(default_factory=dict)
 
     def read_import(self) -> None:
@@ -107,7 +110,8 @@ class Consent:
         require(said.kind in kinds, "it is another kind of proposal")
         groups = listed(arguments.get("group") or arguments.get("groups"))
         require(not groups or said.group in groups, "it is for another group")
-        facts = {json.loads(item.body)["fact"] for item in items if item.kind == "entity_edge"}
+        records = [json.loads(item.body) for item in items if item.kind == "entity_edge"]
+        facts = {(each["fact"], each.get("source", {}).get("quote")) for each in records}
         if operation in _IMPORTS:
             require(arguments.get("apply"), "this is a dry run")
             # A fact may end only if the caller's file holds it, or one of its facts replaces it.
@@ -121,9 +125,12 @@ class Consent:
         elif operation in ("propose", "bundle", "retire"):
             stated = listed(arguments.get("fact") or arguments.get("facts"))
             stated = [] if said.kind == "invalidate" else stated
-            require({each.strip() for each in facts} == set(stated), "it states other facts")
+            require({text.strip() for text, _ in facts} == set(stated), "it states other facts")
             details = json.loads(items[0].body)
             same = all(details[name].strip() == self._text(name) for name in _DETAILS)
+            cited = {"system": self._text("source"), "link": self._text("link")}
+            cited = {name: value for name, value in cited.items() if value}
+            same &= all(each.get("source", {}) == cited for each in records)
             require(same, "it gives another source")
             typed = operation == "retire" or details["fact_type"] == (
                 arguments.get("fact_type") or "belief"
@@ -140,8 +147,8 @@ class Consent:
         require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
 
 
-def _facts_in(operation: str, arguments: Mapping[str, Any]) -> tuple[set[str], set[str]] | None:
-    """Their texts, and any UUIDs that the file gives them."""
+def _facts_in(operation: str, arguments: Mapping[str, Any]) -> tuple[_Stated, set[str]] | None:
+    """Their texts and quotes, and any UUIDs that the file gives them."""
     path = Path(arguments["file"])
     # A pipe cannot be read a second time.
     if str(path) == "-" or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
@@ -154,12 +161,11 @@ def _facts_in(operation: str, arguments: Mapping[str, Any]) -> tuple[set[str], s
 
         records = parse_snapshot(read_bytes(path, SNAPSHOT_BYTES, "the snapshot")).records
         facts = [each for each in records if isinstance(each, Fact)]
-        return {each.fact for each in facts}, {each.uuid for each in facts}
-    from kgguard._documents.readers import read_input
-    from kgguard._documents.source import Source
-    from kgguard._documents.splitting import pieces
+        stated = {(each.fact, each.source.quote if each.source else None) for each in facts}
+        return stated, {each.uuid for each in facts}
+    from kgguard._features.documents.inputs import read_input, read_record
 
-    most = int(arguments.get("max_chars", 12_000))
-    rows = read_input(path, arguments.get("input_format", "auto"), True)
-    split = (piece for row in rows if isinstance(row, Source) for piece in pieces(row, most))
-    return {text for piece in split for text in piece.statements}, set()
+    found = read_input(path, arguments.get("input_format", "auto"), True)
+    readings = [*(each.reading for each in found.documents), *map(read_record, found.records)]
+    passages = (each for reading in readings for each in reading.passages if each.states)
+    return {(each.fact, each.quote) for each in passages}, set()

@@ -89,9 +89,14 @@ class Files:
 
             names = list(read_modules(path, tests=self._operation == "policy_test"))
         elif carried.folder and os.path.isdir(path):  # noqa: PTH112 (it raises on no path)
-            from kgguard._documents.readers import _files_in
+            from kgguard._features.documents.inputs import files_in
 
-            names = [each.relative_to(path).as_posix() for each in _files_in(path)]
+            # One that is not to be read goes empty, so that it is listed and not taken for deleted.
+            found = (
+                (f"/{f.relative_to(path).as_posix()}", None if why else f)
+                for f, why in files_in(path)
+            )
+            return [("/", None), *found]
         else:
             files = {ending: Path(f"{path}{ending}") for ending in carried.reads}
             return [

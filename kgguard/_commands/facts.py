@@ -49,6 +49,10 @@ class Facts(Commands):
     def episodes(self, groups: Names = (), **options: Any) -> Json:
         return self.call("episodes", {"groups": groups, **options})
 
+    def documents(self, groups: Names = (), **options: Any) -> Json:
+        """The ingested documents. With `document`, that one's versions and current facts."""
+        return self.call("documents", {"groups": groups, **options})
+
     def edge(self, uuid: str, **options: Any) -> Json:
         return self.call("edge", {"uuid": uuid, **options})
 

@@ -90,6 +90,9 @@ def listed(call: Call, proposal: Proposal) -> Json:
     if proposal.kind == "import":
         change_set = ChangeSet(call.queue.details(entry), ())
         text = f"an import of {entry.content.size - 1 if entry.content else 0} records"
+        if "documents" in (data := entry.data or {}):
+            counts = ", ".join(f"{data[name]} {name}" for name in ("added", "changed", "removed"))
+            text = f"new versions of {data['documents']} document(s); facts: {counts}"
     else:
         change_set = call.queue.change_set(entry)
         text = " | ".join(fact.fact for fact in change_set.facts) or change_set.details.reason

@@ -1,9 +1,11 @@
 """Step 3, detect: run the secret, atomicity and similarity checks over a change set."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from kgguard._change_set import ChangeSet, Details, Ending, Part
+from kgguard._citation import innermost
 from kgguard._gate.findings import NOTHING, Findings, Resemblance
 from kgguard._gate.screening import secrets_in
 from kgguard._graph.embedder import builtin_embedder
@@ -14,6 +16,13 @@ from kgguard._store.queue import Queue
 from kgguard._store.schema import place
 from kgguard._store.view import View
 
+Scan = Callable[[str], Findings]
+
+
+def cached_scan() -> Scan:
+    """For one job. An episode's body is often a fact's text, and names recur."""
+    return lru_cache(maxsize=1 << 17)(secrets_in)
+
 
 class Detector:
     """For one group, within one reading of the ledger.
@@ -22,15 +31,18 @@ class Detector:
     not block the copy that was approved.
     """
 
-    def __init__(self, view: View, group: str, proposed: int | None = None) -> None:
+    def __init__(
+        self, view: View, group: str, proposed: int | None = None, scan: Scan | None = None
+    ) -> None:
         self._queue = Queue(view)
         self._group = group
         self._threshold = float(view.roster.settings.reject_similarity)
         self._newer = place(view.head.size if proposed is None else proposed)
-        # An episode's body is often a fact's text, and names recur.
-        self._scan = lru_cache(maxsize=1 << 17)(secrets_in)
+        self._scan = scan or cached_scan()
+        fingerprints = self._queue.fingerprints(group)
+        self.has_rejections = bool(fingerprints)
         self._rejections = Rejections(
-            self._queue.fingerprints(group),
+            fingerprints,
             lambda key: self._queue.rejected_fact(key, group)[1],
             builtin_embedder().embed,
         )
@@ -53,16 +65,28 @@ class Detector:
             is not NOTHING
         ]
         if isinstance(part, Fact):
-            found.append(self._wording(part.fact, acknowledged))
+            worded = self.wording(part.fact, part.context_length, acknowledged)
+            found.append(replace(worded, sentences=_sentence_count(part)))
         return Findings.merge(found) if len(found) > 1 else found[0] if found else NOTHING
 
-    def _wording(self, text: str, acknowledged: str) -> Findings:
-        compared = self._rejections.compare(text, self._threshold)
+    def secrets(self, text: str) -> Findings:
+        return self._scan(text)
+
+    def wording(self, text: str, context: int = 0, acknowledged: str = "") -> Findings:
+        """The rejections that a fact resembles. A heading above the same words hides none."""
+        inner = innermost(text)
+        found = self._compared(text, context, acknowledged)
+        if inner == text:
+            return found
+        context -= len(text) - len(inner)
+        return Findings.merge([found, self._compared(inner, max(context, 0), acknowledged)])
+
+    def _compared(self, text: str, context: int, acknowledged: str) -> Findings:
+        compared = self._rejections.compare(text, self._threshold, context)
         matches = {match: self._resemblance(match) for match in compared.matches}
         waived = any(each.proposal == acknowledged for each in matches.values())
         binding = [match for match in matches if not waived and match.key < self._newer]
         return Findings(
-            sentences=len(sentences(text)),
             rejections=tuple(matches[match] for match in binding if not match.correction),
             corrections=tuple(matches[match] for match in binding if match.correction),
             near=(
@@ -75,6 +99,16 @@ class Detector:
         rejection, text = self._queue.rejected_fact(match.key, self._group)
         reason = self._queue.rejection_reason(rejection)
         return Resemblance(rejection.said.proposal or "", match.score, text, reason)
+
+
+def _sentence_count(fact: Fact) -> int:
+    """A document's fact is one with its context, and a table's row is one whatever it holds."""
+    if fact.source is None or fact.source.quote is None:
+        return len(sentences(fact.fact))
+    if fact.quote and fact.source.row:
+        return 1
+    quoted = fact.quote and fact.quote in fact.fact
+    return len(sentences(fact.source.quote if quoted else innermost(fact.fact)))
 
 
 def _texts(part: Part) -> Iterator[object]:
@@ -92,5 +126,8 @@ def _texts(part: Part) -> Iterator[object]:
         ids += [part.source_node_uuid, part.target_node_uuid]
     if isinstance(part, Fact):
         yield from (part.name, part.fact, part.attributes)
+        if part.source:
+            cited = (each for each in vars(part.source).values() if isinstance(each, str))
+            yield from (each for each in cited if each not in part.fact)
         ids += part.episodes
     yield from (each for each in ids if not UUID.fullmatch(each))

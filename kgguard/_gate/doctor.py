@@ -66,6 +66,7 @@ def _checks(site: Site, offline: bool) -> Iterable[Check]:
         "policy": lambda site: ledger.policy(site, offline),
         "activation": ledger.activation,
         "local-access": ledger.local_access,
+        "citations": ledger.citations,
         "graph-sync": lambda site: services.graph_sync(site, files, offline),
     }
     for name, check in on_the_ledger.items():

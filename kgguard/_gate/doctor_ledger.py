@@ -18,6 +18,8 @@ from kgguard._gate.token_config import enrolment
 from kgguard._policy.modules import read_modules
 from kgguard._policy.opa import OpaEngine
 from kgguard._policy.rego import BROKEN, TOO_SLOW, decide_apart
+from kgguard._store.documents import Documents
+from kgguard._store.records import Records
 from kgguard.audit._roster import Roster
 from kgguard.errors import InvalidInput
 
@@ -136,6 +138,22 @@ def local_access(site: Site) -> Verdict:
             "program run by this user can be `local`; narrow it with `kg principal revoke local`"
         )
     return "ok", "`local` can read nothing that an agent may not"
+
+
+def citations(site: Site) -> Verdict:
+    uncited: set[str] = set()
+    with site.ledger.view() as view:
+        for group in site.config.graph.groups:
+            documents = Documents(view, Records(view), group)
+            uuids = (uuid for each in documents.unversioned() for uuid in each.entity_edges)
+            facts = (fact for fact, _ in documents.facts(uuids))
+            uncited |= {f.uuid for f in facts if not f.source and f.is_current(site.sources.now())}
+    if uncited:
+        return "warn", (
+            f"{len(uncited):,} fact(s) that an earlier release ingested from files have no context "
+            "or citation; ingest those files again with `kg ingest`, and approve the difference"
+        )
+    return "ok", "every current fact that was ingested from a file has its citation"
 
 
 def _roster(site: Site) -> Roster:

@@ -10,6 +10,7 @@ from kgguard._gate.requests import Id, Request
 from kgguard._gate.reviewing import open_proposal
 from kgguard._gate.scrubbing import scrub
 from kgguard._gate.site import Site
+from kgguard._gate.versions import check_versions
 from kgguard._records import Entity, Fact
 from kgguard._store.queue import Proposal
 from kgguard.audit import _rules
@@ -141,6 +142,7 @@ def _recheck(call: Call, proposal: Proposal, approvals: list[Entry]) -> ChangeSe
     approvers = [each.principal for each in approvals]
     about = describing.for_policy(proposal.kind, change_set, entry.principal, approvers)
     call.require(proposal.group, findings, about)
+    check_versions(call, proposal, change_set)
     _check_fit(call, proposal, change_set)
     return change_set
 

@@ -12,7 +12,7 @@ from kgguard._gate.requests import InGroups, Request
 from kgguard._gate.screening import secrets_in
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._limits import ID_PATTERN, RESULTS
-from kgguard._records import Entity, Episode, Fact, Record
+from kgguard._records import Entity, Fact, Record
 from kgguard._store.records import Records
 from kgguard._store.repair import wrong_tables
 from kgguard.audit._entry import INVALID_NAME, Entry
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from kgguard._graph.ladybug_graph import LadybugGraph
 
 # Graphiti's schema has no column for these.
-_NOT_IN_GRAPH = {"labels": (), "episode_metadata": None}
+_NOT_IN_GRAPH: dict[str, Json] = {
+    "episodic_node": {"labels": (), "episode_metadata": None},
+    "entity_edge": {"source": None},
+}
 
 
 class Rebuild(Request):
@@ -53,9 +56,7 @@ def _graph_drift(
                 yield _finding("graph", "unaccounted", row.uuid, group, row.kind)
             continue
         seen.add(row.uuid)
-        if row != (
-            wanted.model_copy(update=_NOT_IN_GRAPH) if isinstance(wanted, Episode) else wanted
-        ):
+        if row != wanted.model_copy(update=_NOT_IN_GRAPH.get(wanted.kind)):
             yield _finding("graph", "altered", wanted.uuid, wanted.group_id, wanted.kind)
     for uuid, record in held.items():
         if uuid not in seen:

@@ -1,5 +1,6 @@
 """Erasure: proposed, approved and drained like a fact."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
@@ -40,18 +41,18 @@ def _nothing(what: str, group: str) -> InvalidInput:
 
 
 def _of_facts(call: Call, group: str, uuids: tuple[str, ...]) -> ErasurePlan:
-    texts = []
+    facts = []
     for uuid in uuids:
         held = call.records.get(uuid, [group])
         if held is None or not isinstance(held.record, Fact):
             raise _nothing(f"the fact {uuid}", group)
-        texts.append(held.record.fact)
-    return ErasurePlan(call, group, texts)
+        facts.append(held.record)
+    return ErasurePlan(call, group, facts)
 
 
 def _of_entry(call: Call, group: str, entry: Entry) -> ErasurePlan:
     facts = call.queue.change_set(entry).facts if entry.meaning == "proposed" else []
-    plan = ErasurePlan(call, group, [fact.fact for fact in facts])
+    plan = ErasurePlan(call, group, facts)
     items = call.view.items(entry) if entry.content else []
     for index, item in enumerate(items):
         if item.kind in ("details", "reason"):
@@ -118,25 +119,31 @@ def _facts(erasures: tuple[Erasure, ...]) -> list[Erasure]:
 def summary(change_set: ChangeSet) -> Json:
     return {
         "edges": change_set.erased_facts,
+        "dependents": [each.record for each in _facts(change_set.erasures) if each.dependent],
         "items": len(change_set.erasures),
         "rewritten": [part.uuid for part in change_set.parts],
     }
 
 
 def texts_to_erase(call: Call, change_set: ChangeSet) -> list[str]:
-    """The facts among them, for the approver to see and for the drain to search by."""
+    """The facts among them, for the approver to see."""
+    return list(dict.fromkeys(fact.fact for fact in _stored_facts(call, change_set.erasures)))
+
+
+def _stored_facts(call: Call, erasures: Iterable[Erasure]) -> list[Fact]:
     items = (
         call.view.item(call.view.entry(each.seq), each.item)
-        for each in change_set.erasures
+        for each in erasures
         if each.of == "entity_edge"
     )
-    return list(dict.fromkeys(Fact.model_validate_json(i.body).fact for i in items if not i.erased))
+    return [Fact.model_validate_json(item.body) for item in items if not item.erased]
 
 
 def sweep(call: Call, proposal: Proposal, change_set: ChangeSet) -> list[Erasure]:
     """Copies made since the erasure was proposed, such as the approver's own search for it."""
     refuse_if_held(call, proposal.group, change_set.erasures)
-    plan = ErasurePlan(call, proposal.group, texts_to_erase(call, change_set))
+    named = _stored_facts(call, (each for each in change_set.erasures if not each.dependent))
+    plan = ErasurePlan(call, proposal.group, named)
     removed = {each for each in change_set.erasures if each.whole}
     if removed != {e for e in plan.erasures if e.whole} or set(map(repr, change_set.parts)) != set(
         map(repr, plan.replacements)

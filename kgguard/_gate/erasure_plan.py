@@ -8,8 +8,11 @@ from typing import TypeVar
 import orjson
 
 from kgguard._change_set import Erasure
+from kgguard._document_part import version_metadata
 from kgguard._english import FUNCTION_WORDS
 from kgguard._gate.call import Call
+from kgguard._gate.content_ids import ContentIds
+from kgguard._gate.erased_text import ErasedText
 from kgguard._gate.quotes import Quotes, words_of
 from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Mention, Record
 from kgguard._store import erasing
@@ -26,25 +29,30 @@ def _value(item: Item) -> object:
     return item.body.decode(errors="replace")
 
 
-def _field(item: Item, name: str) -> object:
-    value = _value(item)
-    return value.get(name) if isinstance(value, dict) else None
+def _fact_in(item: Item) -> Fact | None:
+    with suppress(ValueError):
+        return Fact.model_validate_json(item.body) if item.kind == "entity_edge" else None
+    return None
 
 
 class ErasurePlan:
-    """Facts with the same words go too. A longer fact that quotes them is only reported."""
+    """Facts with the same words go too, and so do documents' facts that hold a copy of them.
 
-    def __init__(self, call: Call, group: str, texts: Iterable[str]) -> None:
+    Any other longer fact that quotes them is only reported.
+    """
+
+    def __init__(self, call: Call, group: str, facts: Iterable[Fact]) -> None:
         self._call, self._group = call, group
-        texts = list(texts)
-        self._wordings = {words_of(text) or (text,) for text in texts}
-        self.quotes = Quotes(texts)
-        self._held = {e.record.uuid: e for e in call.records.changed_since(group)} if texts else {}
+        named = list(facts)
+        self._held = {e.record.uuid: e for e in call.records.changed_since(group)} if named else {}
+        self._text = self._with_twins(named)
+        self.quotes = self._text.quotes
+        self._ids = ContentIds(call, group)
         self._found: dict[Place, Erasure] = {}
         self._gone: set[str] = set()
         self.replacements: list[Record] = []
         self.still_quoted: list[str] = []
-        if texts:
+        if named:
             self._served_records()
             self._change_sets()
             self._queries()
@@ -62,12 +70,23 @@ class ErasurePlan:
             extra = {"whole": True, "since": held.first}
             if isinstance(held.record, Fact):
                 extra["episodes"] = self._call.records.episodes_of(held.record)
+        if (fact := _fact_in(item)) and fact.source and fact.source.quote:
+            stated = self._text.is_stated_by(fact)
+            extra |= (
+                {"words": self._ids.of_words(fact.source.quote)} if stated else {"dependent": True}
+            )
         self._found[seq, index] = Erasure.model_validate(
             {"seq": seq, "item": index, "of": item.kind, "record": item.id, **extra}
         )
 
-    def _is_same(self, text: object) -> bool:
-        return isinstance(text, str) and (words_of(text) or (text,)) in self._wordings
+    def _with_twins(self, named: list[Fact]) -> ErasedText:
+        """A twin may have the same words under another heading, and those go too."""
+        text, facts = ErasedText(named), self._of_kind(Fact)
+        while (wider := ErasedText([*named, *filter(text.is_stated_by, facts)])).wordings > (
+            text.wordings
+        ):
+            text = wider
+        return wider
 
     def _of_kind(self, kind: type[R]) -> list[R]:
         return [each.record for each in self._held.values() if isinstance(each.record, kind)]
@@ -76,7 +95,7 @@ class ErasurePlan:
         facts: list[Fact] = self._of_kind(Fact)
         episodes: list[Episode] = self._of_kind(Episode)
         mentions: list[Mention] = self._of_kind(Mention)
-        gone = self._gone = {fact.uuid for fact in facts if self._is_same(fact.fact)}
+        gone = self._gone = {fact.uuid for fact in facts if self._text.held_by(fact)}
         kept = [fact for fact in facts if fact.uuid not in gone]
         self.still_quoted = [f.uuid for f in kept if self.quotes.within(f.fact, f.attributes)]
         # For each node, the facts that it is tied to.
@@ -122,6 +141,8 @@ class ErasurePlan:
             if self.quotes.within(getattr(node, name))
             or (touched and name in ("content", "episode_metadata"))
         }
+        if "episode_metadata" in changes and not self.quotes.within(version_metadata(node)):
+            changes["episode_metadata"] = version_metadata(node)
         edges = tuple(uuid for uuid in node.entity_edges if uuid not in self._gone)
         return node.model_copy(update={**changes, "entity_edges": edges})
 
@@ -173,17 +194,22 @@ class ErasurePlan:
 
     def _unapplied(self, seq: int, items: list[tuple[int, Item]], rejection: int | None) -> None:
         """A waiting proposal that loses anything is closed, so a longer fact in one is spared."""
-        matches = self._is_same if rejection is None else self.quotes.within
-        stated = {item.id: _field(item, "fact") for _, item in items if item.kind == "entity_edge"}
-        facts = {uuid for uuid, text in stated.items() if matches(text)}
-        spared = Quotes(str(text) for uuid, text in stated.items() if uuid not in facts)
+        stated = [fact for _, item in items if (fact := _fact_in(item))]
+        longer = {fact.uuid: fact.fact for fact in stated if self.quotes.within(fact.fact)}
+        facts = {fact.uuid for fact in stated if self._text.held_by(fact)}
+        facts |= set() if rejection is None else set(longer)
+        spared = Quotes(text for uuid, text in longer.items() if uuid not in facts)
         ends_it = any(item.kind == "ending" and item.id in self._gone for _, item in items)
+        listed = facts | self._gone
         for index, item in items:
             value = _value(item)
             if (
                 item.id in facts
                 or (self.quotes.within(value) and not spared.within(value))
                 or ((facts or ends_it) and item.kind in ("details", "entity_node"))
+                or (
+                    isinstance(value, dict) and not listed.isdisjoint(value.get("entity_edges", ()))
+                )
             ):
                 self.take(seq, index, item)
         if rejection is not None:
@@ -197,7 +223,9 @@ class ErasurePlan:
         """Those that quote the text, or hold a word of it that no other fact of the group has."""
         kept = (f.fact for f in self._of_kind(Fact) if f.uuid not in self._gone)
         common = FUNCTION_WORDS.union(word for text in kept for word in words_of(text))
-        telling = {word for words in self._wordings for word in words if len(word) > 2} - common
+        telling = {
+            word for words in self._text.wordings for word in words if len(word) > 2
+        } - common
         self.take_queries(
             (seq, item)
             for seq, item in self._call.view.stored_of_kind("query")

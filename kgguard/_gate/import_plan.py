@@ -6,6 +6,7 @@ from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
 from kgguard._change_set import Ending, Part
+from kgguard._document_part import is_superseded, part_of
 from kgguard._gate.call import Call
 from kgguard._gate.quotes import Quotes
 from kgguard._gate.targets import retired_wordings, wording
@@ -56,11 +57,32 @@ class Plan:
                 if fitted.uuid != record.uuid:
                     renamed[record.uuid] = fitted.uuid
                 self.records[key] = fitted
+            elif held and isinstance(held.record, Episode) and is_superseded(held.record):
+                # An older snapshot must not make an old version of a document the newest again.
+                self.records[key] = held.record
             if held:
                 self._held[key] = held.record
         if renamed:
             self._rename(lambda uuid, kind: renamed.get(uuid, uuid))
+        self._follow_versions()
         self._leave_out_erased()
+
+    def _follow_versions(self) -> None:
+        """Mark the endings of facts that a later version of their document dropped."""
+        episodes = [each for each in self.records.values() if isinstance(each, Episode)]
+        stated: dict[bool, set[str]] = {False: set(), True: set()}
+        successors: dict[str, str] = {}
+        for episode in episodes:
+            stated[is_superseded(episode)].update(episode.entity_edges)
+            successors |= part.successors if (part := part_of(episode)) else {}
+        dropped = stated[True] - stated[False]
+        for key, ending in self.endings.items():
+            if ending.uuid in dropped:
+                after = self.records.get(successors.get(key, ""))
+                successor = ending.successor or (after and after.uuid)
+                self.endings[key] = ending.model_copy(
+                    update={"by_version": True, "successor": successor}
+                )
 
     def _leave_out_erased(self) -> None:
         """An erased entity comes back only if some fact that was not erased needs it."""

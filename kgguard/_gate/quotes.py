@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 # Scripts that are written without spaces are matched a character at a time.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
 
+Words = tuple[str, ...]
+
 
 class Quotes:
     """Case, spacing and punctuation do not count. The cost grows with the text searched."""
@@ -20,15 +22,20 @@ class Quotes:
 
     def within(self, *values: object) -> bool:
         """Whether any string in these JSON values quotes one of the texts."""
-        return bool(self._phrases) and any(
-            words[start : start + length] in self._phrases
-            for words in map(words_of, _strings(values))
+        return any(self.found(values))
+
+    def found(self, value: object) -> Iterator[Words]:
+        """The words of a text, each time that a string in this JSON value quotes it."""
+        return (
+            phrase
+            for words in map(words_of, _strings(value) if self._phrases else ())
             for start, word in enumerate(words)
             for length in self._lengths.get(word, ())
+            if (phrase := words[start : start + length]) in self._phrases
         )
 
 
-def words_of(text: str) -> tuple[str, ...]:
+def words_of(text: str) -> Words:
     return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 

@@ -11,7 +11,7 @@ from kgguard._gate.issuing import Issuing, hexes
 from kgguard._gate.outputs import check_output, write_output
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import ByUuid
-from kgguard._gate.serving import find_fact
+from kgguard._gate.serving import citation, find_fact
 from kgguard.audit._application import Application
 from kgguard.audit._entry import Entry
 from kgguard.audit._receipt import RECEIPT_TYPE
@@ -31,13 +31,14 @@ def _with_reasons(call: Call, by: Application) -> Json:
 
 @operation("who", "read", ("reader", "auditor"), ByUuid, scope="lookup")
 def who(call: Call, request: ByUuid) -> Outcome:
-    fact, evidence = find_fact(call, request.uuid)
+    fact, evidence = held = find_fact(call, request.uuid)
     here = _with_reasons(call, evidence.by)
     result = {
         "fact": fact.fact,
         "uuid": fact.uuid,
         "group": fact.group_id,
         "status": "current" if fact.is_current(call.now) else "ended",
+        "source": citation(call, held),
         **here,
         "proof": {"log": call.roster.log, **call.view.head.tree.plain()},
     }
@@ -77,6 +78,7 @@ def receipt(call: Call, request: ForFact) -> Outcome:
                 "fact": fact.fact,
                 "uuid": fact.uuid,
                 "group": fact.group_id,
+                **({"source": fact.source.plain()} if fact.source else {}),
                 "status": status,
                 "as_of": {"size": view.head.size, "time": entries[0].time},
                 **by.signatures(view.head.authority.before).plain(),

@@ -70,7 +70,7 @@ _FAMILIES = (
     "restoring",
     "adopting",
     "migrating",
-    "ingesting",
+    "kgguard._features.documents.operations",
     "auditing",
     "receipts",
     "log_export",
@@ -112,6 +112,10 @@ def operation(
     return declare
 
 
+def _load(family: str) -> None:
+    import_module(family if "." in family else f"kgguard._gate.{family}")
+
+
 class _Registry(Mapping[str, Operation]):
     """Imports families only until it finds the one asked for, so the busiest come first."""
 
@@ -119,12 +123,12 @@ class _Registry(Mapping[str, Operation]):
         for family in (_LOOK_FIRST.get(name, _FAMILIES[0]), *_FAMILIES):
             if name in _DECLARED:
                 break
-            import_module(f"kgguard._gate.{family}")
+            _load(family)
         return _DECLARED[name]
 
     def __iter__(self) -> Iterator[str]:
         for family in _FAMILIES:
-            import_module(f"kgguard._gate.{family}")
+            _load(family)
         return iter(_DECLARED)
 
     def __len__(self) -> int:

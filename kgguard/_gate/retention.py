@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 from kgguard._change_set import Details
 from kgguard._gate.call import Call
+from kgguard._gate.erased_text import ErasedText, wordings_of
 from kgguard._gate.erasure import propose_erasure
 from kgguard._gate.erasure_plan import ErasurePlan
-from kgguard._gate.quotes import words_of
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups
 from kgguard._records import Fact
@@ -42,15 +42,24 @@ def _waiting(call: Call, group: str) -> str | None:
     return None
 
 
+def _alone(due: list[Fact], every: list[Fact]) -> list[Fact]:
+    """An erasure takes each fact that holds its words, so one that must stay keeps those."""
+    while due:
+        text, uuids = ErasedText(due), {fact.uuid for fact in due}
+        kept = {words for fact in every if fact.uuid not in uuids for words in text.held_by(fact)}
+        if not kept:
+            break
+        due = [fact for fact in due if kept.isdisjoint(wordings_of(fact))]
+    return due
+
+
 def _review(call: Call, group: str, rule: Retention, apply: bool) -> tuple[Json, list[Draft]]:
     facts = [(e.record, e) for e in call.records.changed_since(group) if isinstance(e.record, Fact)]
     due = [fact for fact, held in facts if _is_due(call, rule, fact, held)]
     free = {fact.uuid for fact in due if not erasing.held(call.roster, group, fact.uuid)}
-    # An erasure takes every fact with the same words, so one that must stay keeps its twins.
-    staying = {words_of(fact.fact) for fact, _ in facts if fact.uuid not in free}
-    going = [fact for fact in due if words_of(fact.fact) not in staying]
+    going = _alone([fact for fact in due if fact.uuid in free], [fact for fact, _ in facts])
     on_hold = erasing.held(call.roster, group)
-    plan = ErasurePlan(call, group, [fact.fact for fact in going])
+    plan = ErasurePlan(call, group, going)
     if rule.query_days is not None and not on_hold:
         for seq, item in call.view.stored_of_kind("query"):
             entry = call.view.read(seq)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import orjson
 
+from kgguard._document_part import version_metadata
 from kgguard._files import decode_text, json_lines, read_bytes, shown
-from kgguard._gate.quotes import Quotes
+from kgguard._gate.erased_text import ErasedText
 from kgguard._gate.registry import Json
 from kgguard._gate.screening import refuse_secrets
 from kgguard._limits import SNAPSHOT_BYTES
@@ -42,7 +43,11 @@ def template(records: Sequence[Record], digest: str, now: datetime) -> Iterator[
     for fact in records:
         if isinstance(fact, Fact):
             row = {"kind": "decision", "record_kind": fact.kind, "uuid": fact.uuid}
-            yield _line({**row, "fact": fact.fact, "decision": "review", "reason": ""})
+            cited = {"source": fact.source.plain()} if fact.source else {}
+            ending = {"ends": True} if fact.source and fact.expired_at else {}
+            yield _line(
+                {**row, "fact": fact.fact, **cited, **ending, "decision": "review", "reason": ""}
+            )
 
 
 def _line(fields: Json) -> bytes:
@@ -66,6 +71,13 @@ def promote(staged: bytes, decisions: Path, now: datetime) -> Promotion:
     data, file = read_bytes(decisions, SNAPSHOT_BYTES, "the decisions"), shown(decisions)
     facts = {each.uuid: each for each in snapshot.records if isinstance(each, Fact)}
     refused = _refused(json_lines(decode_text(data, file), file), file, digest, facts)
+    text, gone = ErasedText(refused), {fact.uuid for fact in refused}
+    # A fact whose context repeats a refused one would still state it.
+    refused += [
+        fact
+        for fact in facts.values()
+        if fact.uuid not in gone and text.held_by(fact) and not text.is_stated_by(fact)
+    ]
     kept = _without(snapshot, refused)
     header, lines = snapshot_lines(
         kept, groups=snapshot.groups, provider=snapshot.provider, created_at=now
@@ -136,7 +148,7 @@ def _without(snapshot: Snapshot, refused: Sequence[Fact]) -> list[Record]:
     """A model's fact need not quote its source, so a source is cut down to its accepted facts."""
     gone = {fact.uuid for fact in refused}
     facts = {r.uuid: r for r in snapshot.records if isinstance(r, Fact) and r.uuid not in gone}
-    quoted = Quotes(fact.fact for fact in refused)
+    quoted = ErasedText(refused).quotes
     unneeded = _ends(refused) - _ends(facts.values())
     sources = {uuid for fact in refused for uuid in fact.episodes} | {
         each.uuid
@@ -163,7 +175,11 @@ def _without(snapshot: Snapshot, refused: Sequence[Fact]) -> list[Record]:
         if isinstance(record, Episode) and record.uuid in sources:
             edges = tuple(uuid for uuid in record.entity_edges if uuid not in gone)
             content = "\n".join(facts[uuid].fact for uuid in edges if uuid in facts)
-            changes = {"entity_edges": edges, "content": content, "episode_metadata": None}
+            changes = {
+                "entity_edges": edges,
+                "content": record.content and content,
+                "episode_metadata": version_metadata(record),
+            }
             labels = ("name", "source_description")
             changes |= {key: "reviewed" for key in labels if quoted.within(getattr(record, key))}
         elif isinstance(record, Entity) and (

@@ -10,7 +10,7 @@ from kgguard._gate.call import Call
 from kgguard._gate.registry import Json
 from kgguard._graph import deadline
 from kgguard._graph.embedder import builtin_embedder
-from kgguard._policy.similarity import change_between, read
+from kgguard._policy.similarity import change_between, comparable, read
 from kgguard._records import Fact
 from kgguard.errors import KgguardError, Tampered
 
@@ -75,8 +75,7 @@ class ReviewHelp:
         self._left -= 1
         try:
             related = list(islice(self._related(fact, own), _COMPARED))
-            reading, embed = self._reading(fact.fact), builtin_embedder().embed
-            changes = [change_between(self._reading(each.fact), reading, embed) for each in related]
+            changes = [self._change(each, fact) for each in related]
         except KgguardError as error:
             self._failures[fact.group_id] = f"the search failed ({error.code}); run `kg doctor`"
             return self._failures[fact.group_id]
@@ -88,6 +87,11 @@ class ReviewHelp:
         result["duplicates"] += [row for row in rows if row["differs_in"] == "wording"][:_SHOWN]
         result["contradictions"] += [row for row in rows if row["differs_in"] != "wording"][:_SHOWN]
         return None
+
+    def _change(self, current: Fact, proposed: Fact) -> str | None:
+        context = max(current.context_length, proposed.context_length)
+        old, new = comparable(current.fact, proposed.fact, context)
+        return change_between(self._reading(old), self._reading(new), builtin_embedder().embed)
 
     def _related(self, fact: Fact, own: set[str]) -> Iterator[Fact]:
         call, group = self._call, fact.group_id

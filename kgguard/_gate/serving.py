@@ -5,20 +5,24 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
+from kgguard._document_part import is_superseded
 from kgguard._gate import budget
 from kgguard._gate.auto_approval import rule_name
 from kgguard._gate.call import Call
 from kgguard._gate.clocks import Clocks
 from kgguard._gate.describing import iso
 from kgguard._gate.registry import Json, Outcome
+from kgguard._gate.structure import cited_by
 from kgguard._gate.targets import wording
 from kgguard._records import Entity, Episode, Fact, Record
+from kgguard._store.documents import Documents
 from kgguard._store.history import History
 from kgguard._store.records import Accounted
 from kgguard.audit._application import Application
 from kgguard.errors import NotFound, Tampered
 
 R = TypeVar("R", Entity, Episode, Fact)
+_UNSEEN = object()
 
 
 class Held(NamedTuple):
@@ -36,6 +40,16 @@ def approval(by: Application) -> Json:
     }
 
 
+def citation(call: Call, held: Held) -> Json:
+    """Empty if nobody gave a source. A proposal's own details are signed with its facts too."""
+    source, proposal = held.fact.source, held.evidence.by.proposal
+    if source is None and proposal.said.kind in ("assert", "revise"):
+        proved, key = call.view.head.proved, ("cited", call.view.head.marks, proposal.seq)
+        if (source := proved.get(key, _UNSEEN)) is _UNSEEN:
+            proved.keep(key, source := cited_by(call.queue.details(proposal)))
+    return source.plain() if source else {}
+
+
 class Serving:
     """Gathers what one call returns, so that its entries list exactly that."""
 
@@ -48,6 +62,7 @@ class Serving:
         self._ids: dict[str, dict[str, None]] = {group: {} for group in call.groups}
         self._withheld = 0
         self._bodiless: set[str] = set()
+        self._ending: dict[str, set[str]] = {}
 
     def find(self, uuid: str, groups: Sequence[str] | None = None) -> Accounted | None:
         """A record whose evidence fails is left out, and the answer says so."""
@@ -115,9 +130,28 @@ class Serving:
             "expired_at": iso(fact.expired_at),
             **({"superseded_by": ended.ending.successor} if ended else {}),
             **self._approval(held.evidence),
+            **self._standing(held),
             "stated": ["fact"],
             "derived": ["name", "entities"],
         }
+
+    def _standing(self, held: Held) -> Json:
+        try:
+            return {"source": citation(self.call, held), "stale": self._is_stale(held)}
+        except Tampered:
+            self._withheld += 1
+            return {"source": held.fact.source.plain() if held.fact.source else {}, "stale": False}
+
+    def _is_stale(self, held: Held) -> bool:
+        """Whether a newer version of its document, which would end it, is waiting."""
+        call, group = self.call, held.fact.group_id
+        # The queue is that of today, which an earlier ledger did not know.
+        if held.evidence.ended or self.clocks.known_at:
+            return False
+        if group not in self._ending:
+            waiting = Documents(call.view, call.records, group).waiting
+            self._ending[group] = {uuid for each in waiting for uuid in each.endings}
+        return held.fact.uuid in self._ending[group]
 
     def _approval(self, evidence: Accounted) -> Json:
         here = approval(evidence.by)
@@ -187,6 +221,9 @@ class Serving:
             "source_description": episode.source_description,
             "group_id": episode.group_id,
         }
+        if is_superseded(episode):
+            self._bodiless.add(episode.uuid)
+            return {**shown, "withheld": ["content"]}
         uuids = self.edges_of(episode)
         withheld_before = self._withheld
         facts = filter(None, (self.get(Fact, uuid, [episode.group_id]) for uuid in uuids))

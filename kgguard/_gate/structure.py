@@ -5,6 +5,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from kgguard._change_set import Details
+from kgguard._citation import Citation
 from kgguard._gate.call import Call
 from kgguard._graph.derive import Triple, derive, relation_name
 from kgguard._records import Entity, Episode, Fact, Mention, Record
@@ -36,6 +37,7 @@ class Structure:
             target_node_uuid=target,
             episodes=(episode := call.new_uuid(),),
             valid_at=valid_at,
+            source=cited_by(self._details),
         )
         self.records += [
             Episode(
@@ -79,6 +81,13 @@ class Structure:
                     )
                 )
         return self._entities[name.lower()]
+
+
+def cited_by(details: Details) -> Citation | None:
+    """The source that a proposer gave."""
+    if not (details.source or details.link):
+        return None
+    return Citation(system=details.source or None, link=details.link or None)
 
 
 def _triple(text: str, subject: str, predicate: str, thing: str) -> Triple:

@@ -57,13 +57,21 @@ def superseded(call: Call, group: str, reference: str) -> list[Fact]:
         return []
     hits = call.site.projections.search(call.view, group, "entity_edge", reference, 50, True)
     found = _open_facts(call, group, (uuid for _, uuid in hits))
-    return [fact for fact in found if wording(fact.fact) == wording(reference)]
+    exact = [fact for fact in found if wording(fact.fact) == wording(reference)]
+    quoting = [fact for fact in found if fact.quote and wording(fact.quote) == wording(reference)]
+    # Under two headings, one sentence is two facts, and the words do not say which is meant.
+    return exact or (quoting if len(quoting) == 1 else [])
 
 
 def retired_wordings(call: Call, group: str) -> dict[str, Fact]:
-    """Not those that came in already ended, which their source may since have reversed."""
+    """Those that people ended.
+
+    Not those that came in already ended, or that a document dropped: a source may reverse that.
+    """
     ended = (call.records.get(uuid, [group]) for uuid in call.records.ended_facts(group, call.now))
-    facts = [each.record for each in ended if each and each.ended]
+    facts = [
+        each.record for each in ended if each and each.ended and not each.ended.ending.by_version
+    ]
     return {wording(fact.fact): fact for fact in facts if isinstance(fact, Fact)}
 
 

@@ -121,6 +121,11 @@ def get_episode_entities(call: Call, request: GetEpisodeEntities) -> Outcome:
             record = found.record if found else None
             if found and isinstance(record, Fact) and record.is_current(call.now):
                 facts[uuid] = Held(record, found)
+                if record.source and record.source.version:
+                    # Only the version that first stated the fact has mentions of its entities.
+                    ends = (record.source_node_uuid, record.target_node_uuid)
+                    named = filter(None, (serving.get(Entity, end, group) for end in ends))
+                    entities |= {entity.uuid: entity for entity in named}
             elif isinstance(record, Mention) and record.source_node_uuid == episode.uuid:
                 entity = serving.get(Entity, record.target_node_uuid, group)
                 if entity and not serving.is_gone(entity):

@@ -134,7 +134,7 @@ class Visit(Gate):
         if method == "call":
             return self.call(self._name, arguments)
         if method == "ingest":
-            from kgguard._gate.ingest_run import Watch, ingest
+            from kgguard._features.documents.run import Watch, ingest
 
             return ingest(self, arguments, Watch(self._talk.stop, self._progress))
         if method == "login":

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import islice
 
 from kgguard._change_set import Ending, Erased, Erasure, Part
+from kgguard._document_part import history_node, is_superseded, part_of, parts_node
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 from kgguard._store.marks import Mark, Marks, key
 from kgguard._store.schema import place
@@ -183,6 +184,11 @@ def _links(part: object) -> Iterator[tuple[str, str]]:
         for fact in part.entity_edges:
             yield part.uuid, fact
             yield fact, part.uuid
+        if document := part_of(part):
+            yield parts_node(part.group_id, old=False), part.uuid
+            yield history_node(part.group_id, document.name), part.uuid
+        if is_superseded(part):
+            yield parts_node(part.group_id, old=True), part.uuid
     elif isinstance(part, Mention):
         yield part.source_node_uuid, part.uuid
 

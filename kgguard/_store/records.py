@@ -182,6 +182,20 @@ class Records(Lookups):
     def was_erased(self, uuid: str) -> bool:
         return self._view.marks.get("erased", uuid) is not None
 
+    def erased_words(self, group: str) -> set[str]:
+        """The keyed digest of each sentence of a document that was erased from the group."""
+        query = (
+            "SELECT closed FROM proposals WHERE kind = 'erase' AND status = 'applied' AND grp = ?"
+        )
+        digests = set()
+        for (seq,) in self._db.execute(query, (group,)).fetchall():
+            by = self.application(seq)
+            for entry in (by.proposal, by.applied):
+                items = self._view.items(entry) if entry.content else []
+                with blaming(entry.seq):
+                    digests |= {parse_erasure(i).words for i in items if i.kind == "erasure"}
+        return set(filter(None, digests))
+
     def source(self, held: Accounted) -> Source | None:
         """For a fact imported from a trusted log, who had signed for it there."""
         proposal = held.by.proposal

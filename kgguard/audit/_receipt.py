@@ -7,6 +7,7 @@ from kgguard.audit._application import Signatures
 from kgguard.audit._base import Count, Exact, GroupName, Id, Time
 from kgguard.audit._content import Item
 from kgguard.audit._documents import parse, strict_json
+from kgguard.audit._encoding import canonical
 from kgguard.audit._evidence import (
     Evidence,
     Opened,
@@ -40,6 +41,7 @@ class _Claim(Exact):
     fact: str
     uuid: Id
     group: GroupName
+    source: dict[str, str | bool | Count] | None = None
     status: Literal["current", "ended"]
     as_of: AsOf
 
@@ -65,6 +67,9 @@ def check_receipt(text: str, trust: TrustRoot) -> dict[str, Any]:
         committed = tuple(fields.get(key) for key in ("kind", "uuid", "group_id", "fact"))
         if committed != (item.kind, item.id, proposal.group, receipt.fact):
             raise ValueError("its text, UUID or group differs")
+        # As bytes, since Python takes true for 1.
+        if canonical(fields.get("source")) != canonical(receipt.source):
+            raise ValueError("its source differs")
     # 2. All else that the receipt says follows from the entries.
     data = issued.data or {}
     signatures = application.signatures(opened.authority.before).plain()
@@ -72,6 +77,7 @@ def check_receipt(text: str, trust: TrustRoot) -> dict[str, Any]:
         "fact": receipt.fact,
         "uuid": receipt.uuid,
         "group": proposal.group,
+        **({} if receipt.source is None else {"source": receipt.source}),
         "status": data.get("status"),
         "as_of": {"size": opened.checkpoint.size, "time": issued.time},
         **signatures,

@@ -26,6 +26,7 @@ _MODULES = {
     "_reading": ("ask", "nodes", "episodes", "edge", "status"),
     "_exploring": ("timeline", "trace", "subgraph", "brief", "agents-md"),
     "_snapshots": ("export", "ingest"),
+    "_documents": ("documents",),
     "_migrate": ("migrate",),
     "_adopt": ("adopt",),
     "_audit": ("audit",),

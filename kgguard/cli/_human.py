@@ -27,12 +27,16 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
 
 
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
 def table(rows: Sequence[Json], columns: Sequence[str]) -> list[str]:
     """The last column is never padded, so long text belongs there."""
     grid = [[name.upper() for name in columns], *([cell(r.get(c)) for c in columns] for r in rows)]
     widths = [max(_width(row[i]) for row in grid) for i in range(len(columns) - 1)]
     return [
-        "".join(t + " " * (w - _width(t) + 2) for t, w in zip(row, widths, strict=False)) + row[-1]
+        "".join(padded(t, w + 2) for t, w in zip(row, widths, strict=False)) + row[-1]
         for row in grid
     ]
 
@@ -78,6 +82,29 @@ def approved(fact: Json) -> str:
     return visible(f"approved by {by}{origin}, entry {fact['entry']}")
 
 
+def place(source: Json) -> str:
+    """A table's row is counted only where nothing else says where it is."""
+    names = ("sheet", "row") if "sheet" in source else ("page", "line", "paragraph")
+    return ", ".join(f"{name} {source[name]}" for name in names if name in source)
+
+
+def citation(source: Json) -> str:
+    version = f"version {source['version']}" if "version" in source else None
+    parts = (source.get("document"), version, place(source), source.get("system"))
+    return ", ".join(filter(None, (*parts, source.get("link"))))
+
+
+def cited(fact: Json) -> list[str]:
+    """The lines that follow a fact. Its section and its quote are in the fact itself."""
+    source = fact.get("source") or {}
+    lines = [
+        source and f"from {citation(source)}",
+        source.get("drafted") and f"worded by a model, from: {source['quote']}",
+        fact.get("stale") and "STALE: a newer version of its document, which ends it, is waiting",
+    ]
+    return [f"    {visible(line)}" for line in lines if line]
+
+
 def answer(result: Json) -> list[str]:
     weak = result["facts"] and result["answer"] == "unknown"
     lines = ["Unknown: no fact is a good match. The nearest are:"] if weak else []
@@ -85,7 +112,7 @@ def answer(result: Json) -> list[str]:
         ended = f"  ended {fact['invalid_at'][:10]}" if fact["invalid_at"] else ""
         since = f"  since {fact['valid_at'][:10]}" if fact["valid_at"] else ""
         lines += [visible(fact["fact"]), f"    {fact['group_id']}  {fact['uuid']}{since}{ended}"]
-        lines.append(f"    {approved(fact)}")
+        lines += [*cited(fact), f"    {approved(fact)}"]
     notes = [
         result["suppressed_invalidated"]
         and f"{result['suppressed_invalidated']} ended fact(s) left out; --history shows them.",
@@ -110,6 +137,7 @@ def who(result: Json) -> list[str]:
     lines = [
         visible(result["fact"]),
         f"    {result['group']}  {result['uuid']}",
+        *cited(result),
         "",
         *steps(result),
     ]
@@ -149,7 +177,21 @@ def to_be_signed(proposal: Json) -> list[str]:
             yield f"    current   {exact(each['fact'])}"
             yield f"    proposed  {exact(each['proposed'])}"
 
-    records, cut = proposal["records"], proposal.get("comparison_cut")
+    def adds(fact: Json) -> Iterator[str]:
+        for uuid in before.get(fact["uuid"], ()):
+            yield f"  ENDS  {exact(ends[uuid])}"
+        yield f"  ADDS  {exact(fact['fact'])}"
+        if source := fact.get("source"):
+            yield f"        from {exact(citation(source))}"
+
+    records, cut, ends = proposal["records"], proposal.get("comparison_cut"), proposal["ends"]
+    added = {each["uuid"] for each in records if "fact" in each}
+    # Each old wording stands directly above its new one.
+    before: dict[str, list[str]] = {}
+    for each in records:
+        if each.get("successor") in added and each["uuid"] in ends:
+            before.setdefault(each["successor"], []).append(each["uuid"])
+    replaced = {uuid for uuids in before.values() for uuid in uuids}
     return [
         f"{proposal['id']}: {proposal['operation']} in {proposal['domain']}, "
         f"proposed by {proposal['proposer']}",
@@ -161,8 +203,8 @@ def to_be_signed(proposal: Json) -> list[str]:
         f"  log:        {proposal['log']}",
         f"  approvals:  {len(proposal['approvals'])} of {proposal['quorum']} so far",
         "",
-        *(f"  ADDS  {exact(each['fact'])}" for each in records if "fact" in each),
-        *(f"  ENDS  {exact(text)}" for text in proposal["ends"].values()),
+        *(line for each in records if "fact" in each for line in adds(each)),
+        *(f"  ENDS  {exact(text)}" for uuid, text in ends.items() if uuid not in replaced),
         *(f"  ERASES FOR GOOD  {exact(text)}" for text in proposal["erases"]),
         *(f"  FLAG  {visible(flag)}" for flag in proposal["flags"]),
         *(

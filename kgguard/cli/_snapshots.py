@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kgguard._visible import visible
-from kgguard.cli import _human
+from kgguard.cli._documents import ingested
 from kgguard.cli._session import Groups, Session, command, given
 from kgguard.cli._terminal import progress
 from kgguard.cli._watch import Watch
@@ -40,7 +39,19 @@ def ingest(
     apply: Annotated[bool, _flag("--apply", "Without it, only a dry run.")] = False,
     domain: Annotated[str | None, typer.Option(help="The group of records that name none.")] = None,
     input_format: Annotated[
-        str | None, typer.Option(help="auto (by the file's ending), jsonl, json, text or csv.")
+        str | None,
+        typer.Option(
+            help="docx, pdf, xlsx, html, markdown, text, csv, json, jsonl, or by ending: auto."
+        ),
+    ] = None,
+    collection: Annotated[
+        str | None, typer.Option(help="The documents' collection. By default, their folder's name.")
+    ] = None,
+    confirm_removals: Annotated[
+        bool, _flag("--confirm-removals", "Go on though most of the folder's documents are gone.")
+    ] = False,
+    link: Annotated[
+        str | None, typer.Option(help="Where readers can open the file or folder.")
     ] = None,
     max_chars: Annotated[
         int | None, typer.Option(help="Split longer bodies: 12000 by default, 0 for never.")
@@ -70,16 +81,22 @@ def ingest(
     for_snapshots = given(
         group=group, review_decisions=review_decisions, approved_output=approved_output
     )
-    for_documents = given(domain=domain, review_output=review_output)
+    for_documents = given(
+        domain=domain,
+        review_output=review_output,
+        collection=collection,
+        link=link,
+        confirm_removals=confirm_removals or None,
+    )
     if misplaced := for_documents if restore else for_snapshots:
         flag = f"--{next(iter(misplaced)).replace('_', '-')}"
         why = f"{flag} {'does not go with' if restore else 'needs'} --restore"
         words = [file, *for_snapshots.values(), *for_documents.values()]
         advice = "documents take --domain, and snapshots --group"
         session.guard.refuse("restore" if restore else "ingest", words, f"{why}; {advice}")
-    progress(f"Checking {file.name} ...")
     common = {"apply": apply, "skip_invalid": skip_invalid}
     if restore:
+        progress(f"Checking {file.name} ...")
         _restore(session, file, {**common, **for_snapshots})
     else:
         reading = given(input_format=input_format, max_chars=max_chars, resume=not no_resume)
@@ -97,17 +114,9 @@ def _restore(session: Session, file: Path, options: Mapping[str, Any]) -> None:
 
 def _ingest(session: Session, file: Path, options: Mapping[str, Any]) -> None:
     with Watch() as watch:
-        result = session.guard.ingest(file, stop=watch.stop, progress=watch.progress, **options)
-    session.emit(result, _for_people)
+        result = session.guard.ingest(
+            file, stop=watch.stop, progress=watch.progress, status=watch.status, **options
+        )
+    session.emit(result, ingested)
     if exits := {each["exit"] for each in result["failed"]}:
         session.exit_code = 3 if exits == {3} else 1
-
-
-def _for_people(result: Mapping[str, Any]) -> list[str]:
-    lines = _human.fields({k: v for k, v in result.items() if k not in ("receipts", "failed")})
-    lines += [visible(f"FAILED {each['place']}: {each['error']}") for each in result["failed"]]
-    if result["interrupted"]:
-        lines.append("Stopped on a signal; run it again to go on.")
-    elif result.get("planned"):
-        lines.append("This was a dry run; add --apply to ingest.")
-    return lines

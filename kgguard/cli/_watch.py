@@ -1,10 +1,12 @@
 """Watching a long run: a progress bar at a terminal, and a clean stop on a signal."""
 
+import shutil
 import signal
 import sys
 from threading import Event, current_thread, main_thread
 from typing import Any, Self
 
+from kgguard._visible import visible
 from kgguard.cli._terminal import is_terminal
 
 _WIDTH = 30
@@ -14,7 +16,8 @@ class Watch:
     def __init__(self) -> None:
         self.stop = Event()
         self._handlers: dict[int, Any] = {}
-        self._drawn = False
+        # The length of the line that is showing.
+        self._drawn = 0
 
     def __enter__(self) -> Self:
         return self
@@ -33,8 +36,15 @@ class Watch:
         due = total and (done == total or done % (total // 200 + 1) == 0)
         if due and is_terminal(sys.stderr):
             bar = "#" * (_WIDTH * done // total)
-            print(f"\r[{bar:<{_WIDTH}}] {done}/{total}", end="", file=sys.stderr, flush=True)
-            self._drawn = True
+            self._draw(f"[{bar:<{_WIDTH}}] {done}/{total}")
+
+    def status(self, text: str) -> None:
+        if is_terminal(sys.stderr):
+            self._draw(visible(text)[1 - shutil.get_terminal_size().columns :])
+
+    def _draw(self, line: str) -> None:
+        print(f"\r{line:<{self._drawn}}", end="", file=sys.stderr, flush=True)
+        self._drawn = len(line)
 
     def _on_signal(self, *_: object) -> None:
         # A second handler that interrupted `set` would wait for ever on the event's lock.

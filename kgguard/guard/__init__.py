@@ -100,15 +100,20 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         *,
         stop: Event | None = None,
         progress: Callable[[int, int], None] = lambda done, total: None,
+        status: Callable[[str], None] = lambda text: None,
         **options: Any,
     ) -> Json:
-        """Read documents. Setting `stop` ends the run after the record in hand."""
+        """Read documents. Setting `stop` ends the run after the record or document in hand.
+
+        `progress` is told how many episodes are done, and `status` what else is under way.
+        """
         arguments, stop = {"file": Path(file), **options}, stop or Event()
         if self._client:
-            return self._client.ingest(arguments, stop, progress)
-        from kgguard._gate.ingest_run import Watch, ingest
+            location = str(Path(file).resolve()).encode(errors="replace").decode()
+            return self._client.ingest({**arguments, "location": location}, stop, progress)
+        from kgguard._features.documents.run import Watch, ingest
 
-        return ingest(self._gate, arguments, Watch(stop, progress))
+        return ingest(self._gate, arguments, Watch(stop, progress, status))
 
     def heartbeats(self) -> AbstractContextManager[None]:
         """While this is entered, record and publish a heartbeat every `audit.heartbeat_seconds`."""

@@ -77,6 +77,7 @@ def samples(it):
         "ask": {"query": "invoices"},
         "nodes": {"query": "billing"},
         "episodes": {},
+        "documents": {},
         "edge": {"uuid": it.fact},
         "status": {},
         "timeline": {"subject": it.fact},

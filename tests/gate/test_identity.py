@@ -25,7 +25,7 @@ MAY = {
     "policy_activate trust_add trust_remove trust_list log_key_rotate log_key_passphrase "
     "token_create token_list token_revoke go_back_check",
 }
-MAY["reader"] += " timeline trace subgraph brief"
+MAY["reader"] += " timeline trace subgraph brief documents"
 MAY["proposer"] += " erase retention"
 MAY["operator"] += " hold_list adopt adopt_discard"
 MAY["auditor"] += " exposure usage denials unused_grants signed hold_list"

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from kgguard._documents.readers import read_input
-from kgguard._documents.source import Invalid, Source
 from kgguard._documents.splitting import pieces
+
+from kgguard._features.documents.records import Invalid, Source
 from kgguard.errors import InvalidInput
 
 BODY = 'Billing, in Zürich, is "up".\nIt has two nodes; both work.'

@@ -14,7 +14,7 @@ from shared_data import ROOT
 
 from kgguard import Guard
 from kgguard._client.carried import CARRIED, is_host_only
-from kgguard._gate.ingest_run import _Writing
+from kgguard._features.documents.run import _Writing
 from kgguard._gate.registry import operations
 from kgguard.errors import InvalidInput, KgguardError
 

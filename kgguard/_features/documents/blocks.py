@@ -26,6 +26,10 @@ class Place:
     # A Word file has no lines or fixed pages, so its body's paragraphs and tables are counted.
     paragraph: int | None = None
 
+    def plain(self) -> dict[str, int | str]:
+        given = ((name, getattr(self, name)) for name in self.__slots__)
+        return {name: value for name, value in given if value is not None}
+
 
 @dataclass(frozen=True, slots=True)
 class Heading:

@@ -49,10 +49,14 @@ class Row:
 def row_of(record: Record, log: str) -> Row:
     """What the server should hold. Its times are `datetime`s."""
     fields = {k: v for k, v in vars(record).items() if k not in _NO_PROPERTY and v is not None}
+    if isinstance(record, Fact):
+        fields.pop("source", None)
     if not isinstance(record, Mention):
         fields["name"] = record.name[:_NAME_CHARS]
     if isinstance(record, Entity | Fact):
-        taken = _NO_ATTRIBUTE | (type(record).model_fields.keys() - {"kind", "attributes"})
+        taken = _NO_ATTRIBUTE | (
+            type(record).model_fields.keys() - {"kind", "attributes", "source"}
+        )
         for key, value in record.attributes.items():
             if value is not None and key not in taken and _is_key(key):
                 fields[key] = value if _is_flat(value) else json.dumps(value, ensure_ascii=False)
@@ -131,7 +135,8 @@ def snapshot_fields(row: Row) -> dict[str, Any] | None:
     model = RECORD_TYPES.get(row.kind)
     if model is None:
         return None
-    named = model.model_fields.keys() - _NO_PROPERTY
+    # A fact's citation is only in the ledger, so a property of that name is one of Graphiti's.
+    named = model.model_fields.keys() - _NO_PROPERTY - ({"source"} if model is Fact else set())
     fields = {key: value for key, value in row.properties.items() if key in named}
     if "attributes" in model.model_fields:
         others = row.properties.keys() - named - _NO_ATTRIBUTE

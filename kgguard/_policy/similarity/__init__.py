@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
+from kgguard._policy.similarity.context import comparable, shared_context
 from kgguard._policy.similarity.judge import Verdict, judge
 from kgguard._policy.similarity.overlap import OverlapIndex, row_of
 from kgguard._policy.similarity.pairing import Embed
@@ -22,6 +23,7 @@ __all__ = [
     "Match",
     "Rejections",
     "change_between",
+    "comparable",
     "fingerprint",
     "read",
 ]
@@ -77,11 +79,15 @@ class Rejections:
             terms.append(term_row)
         self._by_words = OverlapIndex(words)
         self._by_terms = OverlapIndex(terms)
-        self._reading = lru_cache(maxsize=1 << 14)(lambda key: read(text_of(key)))
+        self._text_of = lru_cache(maxsize=1 << 14)(text_of)
+        self._read = lru_cache(maxsize=1 << 14)(read)
         self._embed = embed
 
-    def compare(self, text: str, threshold: float) -> Comparison:
-        """Compare a text with every rejection. From a threshold of 1 up, only the floor matches."""
+    def compare(self, text: str, threshold: float, context: int = 0) -> Comparison:
+        """Compare a text with every rejection. From a threshold of 1 up, only the floor matches.
+
+        The first `context` characters do not count towards a rejection that begins with them too.
+        """
         if not self._keys:
             return Comparison((), ())
         words = _words(text)
@@ -90,12 +96,16 @@ class Rejections:
         positions = dict.fromkeys([*floor, *shortlist])
         if not positions:
             return Comparison((), ())
-        reading = read(text)
         matches, near = [], []
         for position in positions:
             key = self._keys[position]
-            overlap = self._by_words.overlap(words, position)
-            verdict, score = judge(self._reading(key), reading, self._embed)
+            rejected = self._text_of(key)
+            if cut := shared_context(text, rejected, context):
+                ours, theirs = _words(text[cut:]), _words(rejected[cut:])
+                overlap = len(ours & theirs) / (len(ours | theirs) or 1)
+            else:
+                overlap = self._by_words.overlap(words, position)
+            verdict, score = judge(self._read(rejected[cut:]), self._read(text[cut:]), self._embed)
             correction = verdict is Verdict.CORRECTION
             if overlap >= threshold:
                 matches.append(Match(key, overlap, correction))

@@ -11,7 +11,9 @@ from kgguard._features.documents.readers.html.source import Source
 _TAG = re.compile(r"<([A-Za-z][^\s<>/]*+)([^<>]*+)>")
 _END_TAG = re.compile(r"</([A-Za-z][\w:-]*)")
 # These are markup even with no end tag.
-_NEED_NO_END = re.compile(r"[bhtw]r|wbr|p|li|d[dt]|t[dh]|t(?:head|body|foot)|[uo]l|img|col")
+_NEED_NO_END = re.compile(
+    r"[bhtw]r|wbr|p|li|d[dt]|t[dh]|t(?:head|body|foot)|[uo]l|img|col|[biu]|em|strong|span|kbd"
+)
 # In a sentence, <table> is more likely a placeholder.
 _CONTAINERS = re.compile(r"div|details|blockquote|center|section|table|pre|h[1-6]")
 # These hide text, so they are markup whenever there is doubt.

@@ -10,15 +10,19 @@ from threading import Event
 from typing import Any
 
 from kgguard._change_set import ChangeSet
+from kgguard._features.documents.batch import DETAILS, Work
+from kgguard._features.documents.claims import ByModel, Claim, Stopped, by_rule
+from kgguard._features.documents.difference import Revision
+from kgguard._features.documents.filing import file_batch
+from kgguard._features.documents.inputs import Status
+from kgguard._features.documents.jobs import Job
+from kgguard._features.documents.operations import Ingest
+from kgguard._features.documents.report import failure
+from kgguard._features.documents.staging import check_staging, stage
+from kgguard._features.documents.survey import Survey
 from kgguard._gate import describing
 from kgguard._gate.call import Call
 from kgguard._gate.draining import project
-from kgguard._gate.ingest_claims import ByModel, Claim, Stopped, by_rules
-from kgguard._gate.ingest_filing import file_batch
-from kgguard._gate.ingest_report import Job, failure
-from kgguard._gate.ingest_staging import check_staging, stage
-from kgguard._gate.ingest_survey import DETAILS, Survey
-from kgguard._gate.ingesting import Ingest
 from kgguard._gate.pipeline import Gate
 from kgguard._gate.registry import Json, Outcome, operations
 from kgguard._gate.requests import Request
@@ -52,10 +56,11 @@ class _Step(Request):
 
 @dataclass(frozen=True)
 class Watch:
-    """`progress` is told how many records are done, and of how many."""
+    """`progress` is told how many episodes are done, and of how many."""
 
     stop: Event
     progress: Callable[[int, int], None]
+    status: Status = lambda text: None
 
 
 def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
@@ -65,7 +70,7 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
         output = request.review_output
         if output and request.apply:
             raise InvalidInput("--review-output writes no graph, so it does not go with --apply")
-        survey = Survey(call, request, everything=output is not None)
+        survey = Survey(call, request, output is not None, watch.status)
         if output:
             check_staging(call, request.file, output)
         elif request.apply:
@@ -88,80 +93,116 @@ class _Run:
         self._report = survey.report
         self._watch = watch
         self._has_model = bool(gate.site.config.llm.api_url)
-        self._waiting: dict[str, list[tuple[Job, Sequence[Claim]]]] = defaultdict(list)
+        self._admission = survey.admission
+        self._models = ExitStack()
+        self._model: ByModel | None = None
+        self._done = self._total = 0
+        self._waiting: dict[str, Work] = defaultdict(Work)
         self._landed: dict[str, str] = {}
 
     def finish(self) -> Json:
         request, report = self._request, self._report
         sizes: dict[str, int] = defaultdict(int)
-        for job, claims in self._drafts():
-            self._waiting[job.group].append((job, claims))
-            sizes[job.group] += len(claims) + 1
+        for group, size in self._read():
+            sizes[group] += size
             # What a model drafted was costly, so it lands at once. What needs another person's
             # signature is gathered, so that they have one proposal to read.
-            due = self._has_model or sizes[job.group] >= _CLAIMS_PER_BATCH
-            if due and request.apply and self._survey.signs_alone[job.group]:
-                sizes[job.group] = 0
-                self._file(job.group)
+            due = self._has_model or sizes[group] >= _CLAIMS_PER_BATCH
+            if due and request.apply and self._admission.signs_alone[group]:
+                sizes[group] = 0
+                self._file(group)
         if output := request.review_output:
             (group,) = self._survey.groups
-            drafts, to = self._waiting[group], output.absolute()
-            return self._step(group, lambda c: stage(c, drafts, request.fail_fast, report, to))
+            work, scan, to = self._waiting[group], self._admission.scan, output.absolute()
+            return self._step(group, lambda c: stage(c, work, request.fail_fast, scan, report, to))
         for group in list(self._waiting):
             self._file(group)
         if any(each["status"] == "applied" for each in report.receipts):
+            self._watch.status("Updating the graph and the search index")
             report.warnings += project(self._site).get("warnings", [])
         return report.result(apply=True)
 
-    def _drafts(self) -> Iterator[tuple[Job, Sequence[Claim]]]:
-        jobs, report, watch = self._survey.jobs, self._report, self._watch
+    def _read(self) -> Iterator[tuple[str, int]]:
+        """Adds each record and document to those waiting, and yields its group and its size."""
+        survey, report = self._survey, self._report
+        units: list[Job | Revision] = [*survey.jobs, *survey.revisions]
+        self._total = len(survey.jobs) + sum(len(each.jobs) for each in survey.revisions)
         failed_before = len(report.failed)
-        with ExitStack() as stack:
-            model = None
-            for done, job in enumerate(jobs):
-                watch.progress(done, len(jobs))
-                report.interrupted = watch.stop.is_set()
-                if report.interrupted:
-                    return
+        with self._models:
+            for unit in units:
                 if self._request.fail_fast and len(report.failed) > failed_before:
                     return
-                if not self._has_model:
-                    yield job, by_rules(job)
-                    continue
                 try:
-                    self._step(job.group, partial(self._sending, job))
-                    model = model or self._open_model(stack)
-                    claims = model.claims(job, self._site.sources.now())
+                    size = self._record(unit) if isinstance(unit, Job) else self._document(unit)
                 except Stopped:
                     report.interrupted = True
                     return
-                except _ISOLATED as error:
-                    self._fail([job], error)
-                else:
-                    yield job, claims
-            watch.progress(len(jobs), len(jobs))
+                if size:
+                    yield unit.group, size
+            self._watch.progress(self._total, self._total)
 
-    def _open_model(self, stack: ExitStack) -> ByModel:
-        config = self._site.config
-        extractor = stack.enter_context(Extractor(config, builtin_embedder()))
-        return ByModel(config, extractor, self._watch.stop)
+    def _record(self, job: Job) -> int:
+        self._begin(job)
+        claims = self._drafts(job) if self._has_model else list(map(by_rule, job.passages))
+        if claims is None:
+            return 0
+        self._waiting[job.group].records.append((job, claims))
+        return len(claims) + 1
+
+    def _document(self, revision: Revision) -> int:
+        """If a model fails on any part, the whole version waits for the next run."""
+        revision.drafted = {} if self._has_model else None
+        for job in revision.jobs:
+            self._begin(job)
+            if revision.drafted is None or revision.approved.issuperset(job.passages):
+                continue
+            if (claims := self._drafts(job)) is None:
+                return 0
+            for claim in claims:
+                if claim.passage:
+                    revision.drafted.setdefault(claim.passage, []).append(claim)
+        self._waiting[revision.group].revisions.append(revision)
+        return len(revision.passages) + 1
+
+    def _begin(self, job: Job) -> None:
+        self._watch.progress(self._done, self._total)
+        if self._watch.stop.is_set():
+            raise Stopped
+        self._done += 1
+        job.attempts = int(not self._has_model)
+
+    def _drafts(self, job: Job) -> list[Claim] | None:
+        """None if that failed, which is then on the record."""
+        try:
+            self._step(job.group, partial(self._sending, job))
+            if self._model is None:
+                config = self._site.config
+                extractor = self._models.enter_context(Extractor(config, builtin_embedder()))
+                self._model = ByModel(config, extractor, self._watch.stop)
+            return self._model.claims(job, self._site.sources.now())
+        except _ISOLATED as error:
+            self._fail([job], error)
+            return None
 
     def _sending(self, job: Job, call: Call) -> Outcome:
         """Asked afresh for each record, so a revocation stops a run that is under way."""
         about = describing.for_policy("import", ChangeSet(DETAILS, ()), call.caller.name)
-        call.require(job.group, self._survey.found[job.uuid], about, quote=False)
+        call.require(job.group, self._admission.found[job.uuid], about, quote=False)
         return Outcome({}, [call.draft(job.group, ids=[job.uuid], data={"to_model": True})])
 
     def _file(self, group: str) -> None:
-        drafts, fail_fast = self._waiting.pop(group), self._request.fail_fast
+        work, fail_fast = self._waiting.pop(group), self._request.fail_fast
+        scan, size = self._admission.scan, sum(len(job.passages) for job in work.jobs)
+        if size >= _CLAIMS_PER_BATCH:
+            self._watch.status(f"Signing {size:,} facts")
         try:
             self._step(
                 group,
-                lambda call: file_batch(call, drafts, fail_fast, self._report, self._landed),
+                lambda call: file_batch(call, work, fail_fast, scan, self._report, self._landed),
                 exclusive=True,
             )
         except _ISOLATED as error:
-            self._fail([job for job, _ in drafts], error)
+            self._fail(work.jobs, error)
 
     def _fail(self, jobs: Sequence[Job], error: KgguardError) -> None:
         if error.audit_seq is None:

@@ -1,14 +1,18 @@
 """What a piece of text claims, as rules or a model read it. None of it is trusted yet."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from threading import Event
 from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
-from kgguard._gate.ingest_report import Job
+from kgguard._citation import SEPARATOR
+from kgguard._features.documents.jobs import Job
+from kgguard._features.documents.passages import Passage
+from kgguard._gate.quotes import words_of
 from kgguard._gate.structure import DERIVED
 from kgguard._graph.derive import derive
 from kgguard._graph.extraction import Document, TransientModelError
@@ -42,12 +46,34 @@ class Claim:
     invalid_at: datetime | None = None
     draft: str = ""
     contradicts: tuple[str, ...] = ()
+    # What it cites.
+    passage: Passage | None = None
 
 
-def by_rules(job: Job) -> list[Claim]:
-    job.attempts = 1
-    triples = ((text, derive(text)) for text in job.text.statements)
-    return [Claim(text, t.predicate, Thing(t.subject), Thing(t.object)) for text, t in triples]
+def by_rule(passage: Passage) -> Claim:
+    """Its entities are named from its own words, so that a heading joins no two facts."""
+    triple = derive(passage.quote)
+    subject, thing = Thing(triple.subject), Thing(triple.object)
+    return Claim(passage.fact, triple.predicate, subject, thing, passage=passage)
+
+
+def drafted_context(passage: Passage) -> str:
+    """What stands before a model's wording of the passage, in case the model left it out."""
+    return passage.context.text.removesuffix(SEPARATOR).rstrip(":： ")
+
+
+def _cited(claims: Sequence[Claim], passages: Sequence[Passage]) -> list[Claim]:
+    """A model does not say where it read a fact, so each cites the passage most like it."""
+    worded = {each: (set(words_of(each.quote)), set(words_of(each.fact))) for each in passages}
+    cited = []
+    for claim in claims if passages else ():
+        words = set(words_of(claim.text))
+        nearest = max(
+            passages, key=lambda p: sum(len(words & w) / len(words | w or {0}) for w in worded[p])
+        )
+        text = SEPARATOR.join(filter(None, (drafted_context(nearest), claim.text)))
+        cited.append(replace(claim, text=text, passage=nearest))
+    return cited
 
 
 class Stopped(Exception):
@@ -62,14 +88,14 @@ class ByModel:
         self._known: dict[str, Thing] = {}
 
     def claims(self, job: Job, now: datetime) -> list[Claim]:
-        piece, source = job.text, job.text.source
+        piece, origin = job.text, job.origin
         document = Document(
-            job.uuid, job.group, piece.name, piece.body, source.provenance, source.valid_at or now
+            job.uuid, job.group, piece.name, piece.body, origin.provenance, origin.valid_at or now
         )
         while True:
             job.attempts += 1
             try:
-                return self._read(self._extractor.extract(document))
+                return _cited(self._read(self._extractor.extract(document)), piece.passages)
             except TransientModelError as error:
                 if job.attempts >= self._graph.ingest_max_attempts:
                     raise

@@ -7,12 +7,12 @@ from pathlib import Path
 import orjson
 
 from kgguard._change_set import ChangeSet
+from kgguard._features.documents.batch import DETAILS, Batch, Work
+from kgguard._features.documents.filing import contradictions, count_facts, drafts_filed
+from kgguard._features.documents.report import Report
 from kgguard._gate import describing
 from kgguard._gate.call import Call
-from kgguard._gate.ingest_filing import contradictions, drafts_filed
-from kgguard._gate.ingest_records import Batch, Drafts
-from kgguard._gate.ingest_report import Report
-from kgguard._gate.ingest_survey import DETAILS
+from kgguard._gate.detect import Scan
 from kgguard._gate.outputs import check_output, write_output
 from kgguard._gate.outside import proof_path
 from kgguard._gate.registry import Json, Outcome
@@ -34,9 +34,11 @@ def check_staging(call: Call, source: Path, output: Path) -> None:
         raise InvalidInput("--review-output names a signed snapshot; name another file")
 
 
-def stage(call: Call, drafts: Drafts, fail_fast: bool, report: Report, output: Path) -> Outcome:
+def stage(
+    call: Call, work: Work, fail_fast: bool, scan: Scan, report: Report, output: Path
+) -> Outcome:
     (group,) = call.groups
-    batch = Batch(call, group, drafts, fail_fast)
+    batch = Batch(call, group, work, fail_fast, scan)
     records = _whole(call, batch)
     about = describing.for_policy("import", ChangeSet(DETAILS, tuple(records)), call.caller.name)
     call.require(group, batch.findings, about)
@@ -51,8 +53,10 @@ def stage(call: Call, drafts: Drafts, fail_fast: bool, report: Report, output: P
         write_output(output, [header, *lines])
         write_output(decisions, template(records, digest, call.now))
         report.add(failed=batch.refusals_at(entries))
+        count_facts(batch, report)
         return {
             "staged": True,
+            **report.of_facts(),
             "production_graph_changed": False,
             "domain": group,
             "extracted": len(batch.taken),
@@ -87,7 +91,7 @@ def stage(call: Call, drafts: Drafts, fail_fast: bool, report: Report, output: P
 
 
 def _whole(call: Call, batch: Batch) -> list[Record]:
-    """The new records, and as they stand those that the ledger holds and the pieces need."""
+    """The new records, the facts that would end, and as they stand those that the others need."""
     records = dict(batch.records)
 
     def include(*uuids: str) -> None:
@@ -95,8 +99,14 @@ def _whole(call: Call, batch: Batch) -> list[Record]:
             if uuid not in records and (held := call.records.get(uuid, call.groups)):
                 records[uuid] = held.record
 
-    for built in batch.taken:
+    # A document's unchanged facts are not for review again.
+    of_documents = {job for each in batch.differences for job in each.revision.jobs}
+    for built in (each for each in batch.taken if each.job not in of_documents):
         include(built.job.uuid, *(each for each in built.facts if each not in built.kept_retired))
+    for ending in batch.endings:
+        include(ending.uuid)
+        times = {"invalid_at": ending.invalid_at or call.now, "expired_at": call.now}
+        records[ending.uuid] = records[ending.uuid].model_copy(update=times)
     for edge in list(records.values()):
         if isinstance(edge, Fact | Mention):
             include(edge.source_node_uuid, edge.target_node_uuid)

@@ -1,15 +1,18 @@
-"""One record of the input, whichever kind of file it came from."""
+"""One record of a JSON or CSV file."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from kgguard._documents.times import DateOrder, date_order, parse_time
+from kgguard._features.documents.blocks import Place
+from kgguard._features.documents.times import DateOrder, date_order, parse_time
 from kgguard._files import BadLine
 from kgguard._limits import FIELD_CHARS
 
-FIELDS = ("name", "body", "domain", "valid_at", "provenance")
+FIELDS = ("name", "body", "domain", "valid_at", "provenance", "document", "link")
+# What people and other tools call a record's domain.
+GROUP_FIELDS = ("group", "groups", "group_id", "groupid", "group_name")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,16 @@ class Source:
     domain: str = ""
     valid_at: datetime | None = None
     provenance: str = ""
-    markdown: bool = False
+    # If it names a document, it is a section of that, and a later version can replace it.
+    document: str = ""
+    link: str = ""
+    file: str = ""
+    line: int | None = None
+    format: str = "text"
+
+    @property
+    def cited_place(self) -> Place:
+        return Place(line=self.line)
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,13 @@ class Invalid:
     problem: str
 
 
-Row = tuple[str, Mapping[str, Any]] | Invalid
+class Fields(NamedTuple):
+    place: str
+    line: int | None
+    values: Mapping[str, Any]
+
+
+Row = Fields | Invalid
 
 
 def field_name(label: str) -> str:
@@ -47,14 +65,14 @@ def with_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def sources(rows: Iterable[Row]) -> Iterator[Source | Invalid]:
+def sources(rows: Iterable[Row], file: str) -> Iterator[Source | Invalid]:
     """The rows of one file, whose dates are read alike."""
     listed = list(rows)
     order = date_order(
         value
         for row in listed
         if not isinstance(row, Invalid)
-        for label, value in row[1].items()
+        for label, value in row.values.items()
         if isinstance(value, str) and field_name(label) == "valid_at"
     )
     for row in listed:
@@ -62,15 +80,17 @@ def sources(rows: Iterable[Row]) -> Iterator[Source | Invalid]:
             yield row
             continue
         try:
-            yield _source(*row, order)
+            yield _source(row, file, order)
         except BadLine as problem:
-            yield Invalid(row[0], str(problem))
+            yield Invalid(row.place, str(problem))
 
 
-def _source(place: str, fields: Mapping[str, Any], order: DateOrder) -> Source:
+def _source(row: Fields, file: str, order: DateOrder) -> Source:
     texts: dict[str, str] = {}
-    for label, value in fields.items():
-        if (name := field_name(label)) not in FIELDS or value is None:
+    for label, value in row.values.items():
+        if (name := field_name(label)) not in (*FIELDS, *GROUP_FIELDS) or value is None:
+            continue
+        if name in ("document", "link") and isinstance(value, dict | list | bool):
             continue
         if name in texts:
             raise BadLine(f"{name} is given twice; keep one")
@@ -84,12 +104,19 @@ def _source(place: str, fields: Mapping[str, Any], order: DateOrder) -> Source:
     for name in ("name", "body"):
         if not texts.get(name):
             raise BadLine(f"{name} is missing or blank; every record needs a name and a body")
+    domains = {texts[name] for name in ("domain", *GROUP_FIELDS) if texts.get(name)}
+    if len(domains) > 1:
+        raise BadLine("its domain and its group differ; keep one, or rename the other field")
     return Source(
-        place,
-        fields,
+        row.place,
+        row.values,
         texts["name"],
         texts["body"],
-        texts.get("domain", ""),
+        next(iter(domains), ""),
         parse_time(texts.get("valid_at", ""), order),
         texts.get("provenance", ""),
+        texts.get("document", ""),
+        texts.get("link", ""),
+        file,
+        row.line,
     )

@@ -1,6 +1,7 @@
 """What became of each record, for the caller and for the two files in the workspace."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,43 +9,33 @@ from pathlib import Path
 
 import orjson
 
-from kgguard._documents.splitting import Piece
+from kgguard._features.documents.blocks import Place
+from kgguard._features.documents.difference import COUNTS, Difference, Revision
+from kgguard._features.documents.jobs import Job
+from kgguard._files import shown
 from kgguard._gate.call import Call
 from kgguard._gate.registry import Json
+from kgguard._gate.screening import secrets_in
 from kgguard._store.append import Draft
 from kgguard.errors import KgguardError, TimedOut
 
 RECEIPTS = "ingest-receipts.jsonl"
 FAILURES = "ingest-failures.jsonl"
 # Erasure does not reach those files, so they hold nothing that a user or a model wrote.
-_TEXT = ("name", "error", "place")
+_TEXT = ("name", "error", "place", "sheet")
+ERASED = "this sentence was erased, so it stays out; delete it from the file too"
 
 
-@dataclass
-class Job:
-    """One episode on its way in. A record that holds a secret has neither piece nor UUID."""
+def spelt(file: str, place: Place) -> str:
+    """As in "plans.xlsx, row 4". A sheet's name is the document's text, so it is left out."""
+    numbers = {k: v for k, v in place.plain().items() if k != "sheet"}
+    return ", ".join([file, *(f"{name} {value}" for name, value in numbers.items())])
 
-    number: int
-    place: str
-    group: str
-    piece: Piece | None = None
-    uuid: str = ""
-    attempts: int = 0
 
-    @property
-    def text(self) -> Piece:
-        assert self.piece is not None
-        return self.piece
-
-    def named(self) -> Json:
-        return {
-            "key": self.uuid.replace("-", "") or None,
-            "episode_uuid": self.uuid or None,
-            "record": self.number,
-            "name": self.piece.name if self.piece else "<withheld>",
-            "domain": self.group,
-            "attempts": self.attempts,
-        }
+def printable(place: Place) -> Json:
+    """Of what was not read, which the gate has not screened."""
+    hidden = place.sheet and secrets_in(place.sheet).secrets
+    return {**place.plain(), **({"sheet": "<withheld>"} if hidden else {})}
 
 
 def failure(job: Job, error: KgguardError, now: datetime, retryable: bool = False) -> Json:
@@ -91,6 +82,56 @@ class Report:
     contradictions: list[Json] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    documents: list[Json] = field(default_factory=list)
+    difference: list[Json] = field(default_factory=list)
+    not_read: list[Json] = field(default_factory=list)
+    kept_retired: list[str] = field(default_factory=list)
+    # The proposals of earlier runs that hold what this one would have queued.
+    waiting: list[str] = field(default_factory=list)
+    _files: dict[str, str] = field(default_factory=dict)
+
+    def leave_out(self, file: str, place: Place, why: str) -> None:
+        if file not in self._files:
+            self._files[file] = shown(Path(file))
+        self.not_read.append({"file": self._files[file], **printable(place), "why": why})
+
+    def add_difference(self, difference: Difference, in_full: bool) -> None:
+        revision = difference.revision
+        status = (
+            "removed" if revision.about.removed else "changed" if difference.replaces else "new"
+        )
+        self._add_document(revision, revision.about.version, status, difference.counts())
+        self.difference += difference.rows() if in_full else ()
+
+    def add_unchanged(self, revision: Revision, facts: int) -> None:
+        if version := revision.about.version - 1:
+            self._add_document(revision, version, "unchanged", {"unchanged": facts})
+
+    def add_queued(self, difference: Difference, proposal: str) -> None:
+        revision = difference.revision
+        self.skipped += len(revision.jobs)
+        self.waiting.append(proposal)
+        self._add_document(revision, revision.about.version, "waiting", {})
+
+    def _add_document(
+        self, revision: Revision, version: int, status: str, counts: dict[str, int]
+    ) -> None:
+        self.counts.update(counts)
+        about, every = revision.about, {name: counts.get(name, 0) for name in COUNTS}
+        named = {"document": about.path, "collection": about.collection, "domain": revision.group}
+        self.documents.append({**named, "version": version, "status": status, **every})
+
+    def of_facts(self) -> Json:
+        """What an ingest and a staging both report."""
+        places = ("page", "row", "line", "paragraph")
+        unique = {tuple(each.items()): each for each in self.not_read}.values()
+        return {
+            **{name: self.counts[name] for name in COUNTS},
+            "documents": sorted(self.documents, key=lambda each: each["document"]),
+            "not_read": sorted(unique, key=lambda e: (e["file"], *(e.get(p, 0) for p in places))),
+            "kept_retired": list(dict.fromkeys(self.kept_retired)),
+        }
 
     def add(self, *, receipts: Sequence[Json] = (), failed: Sequence[Json] = ()) -> None:
         self.receipts += receipts
@@ -105,10 +146,13 @@ class Report:
     def result(self, apply: bool) -> Json:
         queued = [each for each in self.receipts if each["status"] == "pending"]
         proposals = dict.fromkeys(each["proposal"] for each in self.receipts if each["proposal"])
+        waiting = [*(each["proposal"] for each in queued), *self.waiting]
         return {
-            "applied": apply and not queued,
-            **({"proposed": queued[0]["proposal"]} if queued else {}),
+            "applied": apply and not waiting,
+            **({"proposed": waiting[0]} if waiting else {}),
             "proposals": list(proposals),
+            **self.of_facts(),
+            **({} if apply else {"difference": self.difference}),
             "total": self.total,
             "planned": self.planned,
             "ingested": len(self.receipts) - len(queued),
@@ -121,7 +165,7 @@ class Report:
             "no_facts": [
                 {key: each[key] for key in ("name", "domain", "episode_uuid")}
                 for each in self.receipts
-                if not each["edges"]
+                if not each["edges"] and not each.get("removed")
             ],
             "contradictions": self.contradictions,
             "flags": sorted(self.flags),

@@ -1,17 +1,17 @@
 """Filing a batch as one import, and a model's contradictions as proposals of their own."""
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 
 from kgguard._change_set import ChangeSet, Details, Ending
+from kgguard._features.documents.admission import queued_episodes
+from kgguard._features.documents.batch import DETAILS, Batch, Work
+from kgguard._features.documents.report import Report
 from kgguard._gate import describing
 from kgguard._gate.call import Call
+from kgguard._gate.detect import Scan
 from kgguard._gate.findings import NOTHING
 from kgguard._gate.import_signing import own_approval
-from kgguard._gate.ingest_ids import queued_episodes
-from kgguard._gate.ingest_records import Batch, Drafts
-from kgguard._gate.ingest_report import Report
-from kgguard._gate.ingest_survey import DETAILS
 from kgguard._gate.proposing import Drafted, new_proposal_id, proposed
 from kgguard._gate.registry import Json, Outcome
 from kgguard._gate.targets import open_fact
@@ -21,31 +21,32 @@ from kgguard.audit._entry import Entry
 
 
 def file_batch(
-    call: Call, drafts: Drafts, fail_fast: bool, report: Report, landed: dict[str, str]
+    call: Call, work: Work, fail_fast: bool, scan: Scan, report: Report, landed: dict[str, str]
 ) -> Outcome:
     """`landed` gives the UUID under which each of the model's earlier drafts was filed."""
     (group,) = call.groups
     # Another run may have queued some of them since the survey.
-    queued = queued_episodes(call, group)
-    fresh = [(job, claims) for job, claims in drafts if job.uuid not in queued]
-    batch = Batch(call, group, fresh, fail_fast)
-    change_set, findings = ChangeSet(DETAILS, tuple(batch.records.values())), batch.findings
+    queued = queued_episodes(call, group) if work.records else set()
+    fresh = [(job, claims) for job, claims in work.records if job.uuid not in queued]
+    batch = Batch(call, group, Work(fresh, work.revisions), fail_fast, scan)
+    change_set, findings = ChangeSet(DETAILS, batch.parts), batch.findings
     call.require(group, findings, describing.for_policy("import", change_set, call.caller.name))
     steps, proposal, status = [], None, "applied"
     if change_set.parts:
         drafted = Drafted(proposal := new_proposal_id(call), group, "import", change_set)
-        first = proposed(call, drafted, findings)
+        first = proposed(call, drafted, findings, **_of_versions(batch))
         steps = [first, *own_approval(call, drafted, first, findings)]
         status = "applied" if len(steps) > 1 else "pending"
     elif batch.taken or not batch.refusals:
-        steps = [call.draft(group, data={"unchanged": len(drafts) - len(batch.refusals)})]
+        steps = [call.draft(group, data={"unchanged": len(work.records) - len(batch.refusals)})]
     filed = drafts_filed(batch)
     noticed = contradictions(batch, ChainMap(filed, landed))
     endings = [_propose_ending(call, batch, row) for row in noticed]
 
     def recorded(entries: Sequence[Entry]) -> Json:
         landed.update(filed)
-        report.skipped += len(drafts) - len(fresh)
+        report.skipped += len(work.records) - len(fresh)
+        count_facts(batch, report)
         report.flags.update(findings.for_approver())
         report.contradictions += noticed
         shared = {
@@ -54,7 +55,11 @@ def file_batch(
             "ingested_at": call.now.isoformat(),
             "audit_seq": entries[len(batch.refusals)].seq if steps else None,
         }
-        receipts = [{**built.receipt(), **shared} for built in batch.taken]
+        gone = {e.revision.jobs[0] for e in batch.differences if e.revision.about.removed}
+        receipts = [
+            {**built.receipt(), **shared, **({"removed": True} if built.job in gone else {})}
+            for built in batch.taken
+        ]
         report.add(receipts=receipts, failed=batch.refusals_at(entries))
         return {}
 
@@ -62,13 +67,25 @@ def file_batch(
     return Outcome({}, [*refusals, *steps, *filter(None, endings)], recorded)
 
 
+def _of_versions(batch: Batch) -> dict[str, int]:
+    """What the entry says of a proposal that holds new versions of documents."""
+    totals: Counter[str] = Counter()
+    for each in batch.differences:
+        totals.update(each.counts(), documents=1)
+    return dict(totals)
+
+
+def count_facts(batch: Batch, report: Report) -> None:
+    of_documents = {job for each in batch.differences for job in each.revision.jobs}
+    for built in (each for each in batch.taken if each.job not in of_documents):
+        report.counts["added"] += built.new_facts
+        report.kept_retired += built.kept_retired
+    for difference in batch.differences:
+        report.add_difference(difference, in_full=False)
+
+
 def drafts_filed(batch: Batch) -> dict[str, str]:
-    return {
-        claim.draft: uuid
-        for built in batch.taken
-        for claim, uuid in zip(built.claims, built.facts, strict=True)
-        if claim.draft
-    }
+    return {draft: uuid for built in batch.taken for draft, uuid in built.drafts.items()}
 
 
 def contradictions(batch: Batch, filed: Mapping[str, str]) -> list[Json]:
@@ -76,9 +93,10 @@ def contradictions(batch: Batch, filed: Mapping[str, str]) -> list[Json]:
     newer = {
         filed[old]: uuid
         for built in batch.taken
-        for claim, uuid in zip(built.claims, built.facts, strict=True)
+        for claim in built.claims
         for old in claim.contradicts
-        if uuid in built.records and filed.get(old, uuid) != uuid
+        if (uuid := built.drafts.get(claim.draft, "")) in built.records
+        and filed.get(old, uuid) != uuid
     }
     return [{"fact": new, "contradicts": old, "proposed": None} for old, new in newer.items()]
 

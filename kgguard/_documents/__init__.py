@@ -1,1 +1,0 @@
-"""Reading documents and cutting them into episodes. Nothing here touches the ledger."""

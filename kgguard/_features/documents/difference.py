@@ -1,0 +1,226 @@
+"""What new versions of documents add, change and remove."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kgguard._citation import SEPARATOR, Citation
+from kgguard._document_part import DocumentName, DocumentPart, part_of
+from kgguard._features.documents import pairing
+from kgguard._features.documents.claims import Claim, drafted_context
+from kgguard._features.documents.ended import Ended
+from kgguard._features.documents.jobs import Job
+from kgguard._features.documents.passages import Passage
+from kgguard._gate.call import Call
+from kgguard._gate.content_ids import ContentIds
+from kgguard._gate.registry import Json
+from kgguard._gate.targets import open_fact
+from kgguard._records import Episode, Fact
+from kgguard._store.documents import Documents
+
+COUNTS = ("added", "changed", "removed", "unchanged")
+_PART_NUMBER = re.compile(r" \[part \d+/\d+\]$")
+
+
+@dataclass(eq=False)
+class Revision:
+    """A document's next version, once it has been screened. Each job is one of its episodes."""
+
+    group: str
+    about: DocumentPart
+    jobs: list[Job] = field(default_factory=list)
+    # What a model drafted from each passage, if a model reads.
+    drafted: dict[Passage, list[Claim]] | None = None
+    kept_retired: list[str] = field(default_factory=list)
+    # The passages that already have their facts.
+    approved: frozenset[Passage] = frozenset()
+
+    @property
+    def passages(self) -> list[Passage]:
+        return [passage for job in self.jobs for passage in job.passages]
+
+
+@dataclass
+class Difference:
+    revision: Revision
+    # The episodes that it supersedes, and their current facts.
+    replaces: Sequence[Episode]
+    old: dict[str, Fact]
+    # The UUIDs of the facts that each passage gives.
+    stated: dict[Passage, list[str]] = field(default_factory=dict)
+    # The facts that the group does not hold yet.
+    new: dict[str, tuple[Passage, Claim | None]] = field(default_factory=dict)
+    # The old facts that end, each with its successor if it has one. Known once all are compared.
+    ended: dict[str, str | None] = field(default_factory=dict)
+
+    @cached_property
+    def uuids(self) -> dict[str, Passage]:
+        """Each fact that the version states, and where it first does."""
+        found: dict[str, Passage] = {}
+        for passage, uuids in self.stated.items():
+            for uuid in uuids:
+                found.setdefault(uuid, passage)
+        return found
+
+    def counts(self) -> dict[str, int]:
+        changed = sum(map(bool, self.ended.values()))
+        added, removed = len(self.new) - changed, len(self.ended) - changed
+        return dict(
+            zip(COUNTS, (added, changed, removed, len(self.uuids) - len(self.new)), strict=True)
+        )
+
+    def rows(self) -> Iterator[Json]:
+        """Old and new side by side, in the new version's order, and then what is removed."""
+        replaced = {new: old for old, new in self.ended.items() if new}
+        for uuid, (passage, claim) in self.new.items():
+            old = self.old[replaced[uuid]] if uuid in replaced else None
+            new = claim.text if claim else passage.fact
+            yield self._row("changed" if old else "added", old, new) | passage.place.plain()
+        for uuid in (uuid for uuid, successor in self.ended.items() if not successor):
+            yield self._row("removed", self.old[uuid], None)
+
+    def _row(self, change: str, old: Fact | None, new: str | None) -> Json:
+        row = {"change": change, "document": self.revision.about.path}
+        return {**row, "uuid": old and old.uuid, "old": old and old.fact, "new": new}
+
+
+class Comparison:
+    """Some revisions of one group's documents, against one reading of the ledger.
+
+    A fact belongs to every document that states it, and ends only when the last of them drops it.
+    """
+
+    def __init__(self, call: Call, group: str, ids: ContentIds) -> None:
+        self._call, self._group = call, group
+        self.documents = Documents(call.view, call.records, group)
+        self.ended = Ended(call, group, ids)
+        self.accepted: list[Difference] = []
+        self._new: set[str] = set()
+        self._taken_over: set[str] = set()
+
+    def current_facts(self, name: DocumentName) -> list[Fact]:
+        newest = self.documents.newest.get(name)
+        found = self.documents.facts(newest.fact_uuids if newest else ())
+        return [fact for fact, held in found if not held.ended and fact.is_current(self._call.now)]
+
+    def compare(self, revision: Revision) -> Difference:
+        """It counts towards other documents only once it is passed to `accept`."""
+        newest = self.documents.newest.get(name := revision.about.name)
+        old = self.current_facts(name)
+        anchored = Anchors(old)
+        unversioned = self._unversioned(revision)
+        old += [fact for episode in unversioned for fact in self._facts_of(episode)]
+        replaces = [*(newest.episodes if newest else ()), *unversioned]
+        difference = Difference(revision, replaces, {fact.uuid: fact for fact in old})
+        for passage in revision.passages:
+            if uuids := anchored.of(passage):
+                difference.stated[passage] = uuids
+                continue
+            claims: Sequence[Claim | None] = [None]
+            if revision.drafted is not None:
+                claims = revision.drafted.get(passage, ())
+            for claim in claims:
+                uuid = self.ended.uuid_for(claim.text if claim else passage.fact)
+                if claim and (
+                    self.ended.retired_twin(claim.text) or self._call.records.was_erased(uuid)
+                ):
+                    continue
+                difference.stated.setdefault(passage, []).append(uuid)
+                if uuid not in self._new and self._call.records.owner(uuid) is None:
+                    difference.new.setdefault(uuid, (passage, claim))
+        return difference
+
+    def accept(self, difference: Difference) -> None:
+        self.accepted.append(difference)
+        self._new.update(difference.new)
+        self._taken_over.update(each.uuid for each in difference.replaces)
+
+    def settle(self) -> dict[str, Citation]:
+        """Works out what ends. Returns a new citation for each fact that only others now state."""
+        revised = {each.revision.about.name: each for each in self.accepted}
+        dropped = {u for each in self.accepted for u in each.old if u not in each.uuids}
+        elsewhere: dict[str, dict[DocumentName, Citation]] = defaultdict(dict)
+        for name, each in revised.items():
+            for uuid in dropped.intersection(each.uuids):
+                place = Citation.model_validate(each.uuids[uuid].place.plain())
+                elsewhere[uuid][name] = _of_version(each.revision.about, place)
+        for name, newest in self.documents.newest.items() if dropped else ():
+            for episode in () if name in revised else newest.episodes:
+                for uuid in dropped.intersection(episode.entity_edges):
+                    places = part.places if (part := part_of(episode)) else {}
+                    elsewhere[uuid][name] = _of_version(newest.about, places.get(uuid, Citation()))
+        cited: dict[str, Citation] = {}
+        for each in self.accepted:
+            leaving = [fact for uuid, fact in each.old.items() if uuid in dropped]
+            dropped -= each.old.keys()
+            ending = [f for f in leaving if f.uuid not in elsewhere and not self._is_kept(f)]
+            new = list(each.new)
+            paired = pairing.pairs(ending, [passage for passage, _ in each.new.values()])
+            each.ended = {
+                f.uuid: new[paired[n]] if n in paired else None for n, f in enumerate(ending)
+            }
+            for fact in (f for f in leaving if f.uuid in elsewhere):
+                source, others = fact.source or Citation(), elsewhere[fact.uuid]
+                if (source.collection, source.document) not in others:
+                    words = source.model_dump(include={"section", "quote", "drafted"})
+                    cited[fact.uuid] = others[min(others)].model_copy(update=words)
+        return cited
+
+    def _is_kept(self, fact: Fact) -> bool:
+        """An earlier release stored a sentence once, however many files and records held it."""
+        episodes = () if fact.source else self._call.records.episodes_of(fact)
+        return any(
+            uuid not in self._taken_over and not self.documents.is_superseded(uuid)
+            for uuid in episodes
+        )
+
+    @cached_property
+    def _by_file_name(self) -> Mapping[str, list[Episode]]:
+        found = defaultdict(list)
+        for episode in self.documents.unversioned():
+            found[_PART_NUMBER.sub("", episode.name).rpartition("/")[2]].append(episode)
+        return found
+
+    def _unversioned(self, revision: Revision) -> list[Episode]:
+        """This file's episodes from before versions. They name no folder, so words must agree."""
+        path, passages = f"/{revision.about.collection}/{revision.about.path}", revision.passages
+        if revision.about.removed or revision.about.version > 1:
+            return []
+        found = []
+        for episode in self._by_file_name.get(path.rpartition("/")[2], ()):
+            name = f"/{_PART_NUMBER.sub('', episode.name)}"
+            named = path.endswith(name) or name.endswith(f"/{revision.about.path}")
+            if named and episode.uuid not in self._taken_over:
+                facts = self._facts_of(episode)
+                if 2 * pairing.count_alike(facts, passages) >= min(len(facts), len(passages) or 1):
+                    found.append(episode)
+        return found
+
+    def _facts_of(self, episode: Episode) -> list[Fact]:
+        facts = (open_fact(self._call, self._group, uuid) for uuid in episode.entity_edges)
+        return list(filter(None, facts))
+
+
+class Anchors:
+    """A document's facts, by the passage that each rests on."""
+
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self._by_text: dict[str, list[str]] = defaultdict(list)
+        self._drafted: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for fact in facts:
+            if fact.source and fact.source.drafted:
+                context = fact.fact.rpartition(SEPARATOR)[0]
+                self._drafted[context, fact.source.quote].append(fact.uuid)
+            else:
+                self._by_text[fact.fact].append(fact.uuid)
+
+    def of(self, passage: Passage) -> list[str]:
+        drafted = self._drafted and self._drafted.get((drafted_context(passage), passage.quote))
+        return self._by_text.get(passage.fact) or drafted or []
+
+
+def _of_version(about: DocumentPart, place: Citation) -> Citation:
+    named = {"document": about.path, "collection": about.collection, "version": about.version}
+    return place.model_copy(update=named)

@@ -1,0 +1,91 @@
+"""A paragraph's sentences, each with its own place and footnotes."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from kgguard import _english as english
+from kgguard._features.documents.blocks import Paragraph, Place
+from kgguard._features.documents.passages import COLONS
+from kgguard._policy.atomicity import sentences
+
+_CLOSED = re.compile(r"[.!?…。！？؟।][\"'”’»)\]]*$")
+_LINE = re.compile(r"[^\n]*\S[^\n]*")
+_LABELLED = re.compile(r"\s*[^\s:]+(?: [^\s:]+){0,2}[:：] ")
+# Chinese and Japanese are wrapped between any two characters, with no space.
+_UNSPACED_WRAP = re.compile(r"(?<=[\u3000-\u9fff\uff00-\uffef])\s*\n\s*(?=[\u3000-\u9fff])")
+_BLANK = re.compile(r"\s")
+_WRAPPED_LINE = 60
+
+
+class Sentence(NamedTuple):
+    quote: str
+    # With its footnotes, which may qualify it.
+    text: str
+    place: Place
+    begins_line: bool
+
+
+def is_closed(text: str) -> bool:
+    """Whether it ends as a sentence does."""
+    return bool(_CLOSED.search(text[-8:]))
+
+
+def is_clause(text: str) -> bool:
+    """Whether it seems to have an English subject, verb and object."""
+    words = text.split()[:12]
+    verb = english.main_verb(words)
+    return verb is not None and verb < len(words) - 1
+
+
+def one_line(text: str) -> str:
+    return " ".join(_UNSPACED_WRAP.sub("", text).split())
+
+
+def sentences_of(paragraph: Paragraph) -> list[Sentence]:
+    text = paragraph.text
+    spans = [span for start, end in _runs(text) for span in _spans(text, start, end)]
+    starts, later = [start for start, _ in spans], [offset for offset, _ in paragraph.later]
+    notes = [""] * len(spans)
+    for offset, note in paragraph.notes if spans else ():
+        notes[max(bisect_right(starts, offset - 1) - 1, 0)] += f" [Note: {one_line(note)}]"
+    return [
+        Sentence(
+            quote := one_line(text[start:end]),
+            quote + note,
+            paragraph.later[at - 1][1] if (at := bisect_right(later, start)) else paragraph.place,
+            "\n" in text[spans[index - 1][1] : start] if index else True,
+        )
+        for index, ((start, end), note) in enumerate(zip(spans, notes, strict=True))
+    ]
+
+
+def _runs(text: str) -> Iterator[tuple[int, int]]:
+    """Stretches that no sentence crosses. In doubt, a line goes on into the next."""
+    lines = list(_LINE.finditer(text))
+    listed = len(lines) > 1 and all(_stands_alone(line[0].strip()) for line in lines)
+    start = 0
+    for line, following in pairwise(lines):
+        labels = _LABELLED.match(line[0]) and _LABELLED.match(following[0])
+        if listed or labels or line[0].rstrip().endswith(COLONS):
+            yield start, following.start()
+            start = following.start()
+    yield start, len(text)
+
+
+def _stands_alone(line: str) -> bool:
+    """As in notes that have one statement on each line, and no full stops."""
+    last = line.split()[-1]
+    unfinished = last in english.FUNCTION_WORDS or last.endswith((",", "-")) or is_closed(line)
+    return len(line) < _WRAPPED_LINE and line[0].isupper() and not unfinished and is_clause(line)
+
+
+def _spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    flat, at = _BLANK.sub(" ", text[start:end]), 0
+    for found in sentences(flat):
+        # The gate judges each by itself, and must find it to be one.
+        for sentence in sentences(one_line(found)) if "  " not in found else [found]:
+            at = flat.index(sentence, at)
+            yield start + at, start + (at := at + len(sentence))

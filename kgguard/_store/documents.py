@@ -1,0 +1,180 @@
+"""A group's documents as the log accounts for them, and the changes to them that are waiting."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from kgguard._document_part import (
+    DocumentName,
+    DocumentPart,
+    history_node,
+    is_superseded,
+    part_of,
+    parts_node,
+)
+from kgguard._records import Episode, Fact
+from kgguard._store.records import Accounted, Records
+from kgguard._store.schema import PLACE_BITS, place
+from kgguard._store.sql import stream
+from kgguard._store.view import View
+
+# How every release has described the episodes of a file.
+FILE_PROVENANCE = "local document: "
+_OF_A_FILE = f'"source_description":"{FILE_PROVENANCE}'.encode()
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of a document: its episodes, in order, and what the last says of it."""
+
+    about: DocumentPart
+    episodes: tuple[Episode, ...]
+
+    @property
+    def fact_uuids(self) -> list[str]:
+        return list(dict.fromkeys(uuid for each in self.episodes for uuid in each.entity_edges))
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A proposal of new versions that can still be applied. It is read from unchecked rows."""
+
+    proposal: str
+    seq: int
+    episodes: frozenset[str]
+    endings: frozenset[str]
+
+
+def versions_in(episodes: Iterable[Episode]) -> dict[DocumentName, Version]:
+    """The versions that these episodes make, less those that are superseded."""
+    found = defaultdict(list)
+    for episode in episodes:
+        if (part := part_of(episode)) and not is_superseded(episode):
+            found[part.name].append((part, episode))
+    return {name: _version(parts) for name, parts in sorted(found.items())}
+
+
+def _version(parts: list[tuple[DocumentPart, Episode]]) -> Version:
+    parts.sort(key=lambda each: (each[0].version, each[0].part))
+    return Version(parts[-1][0], tuple(episode for _, episode in parts))
+
+
+class Documents:
+    """For one group, within one reading of the ledger."""
+
+    def __init__(self, view: View, records: Records, group: str) -> None:
+        self._view, self._records, self._group = view, records, group
+        self._ended_by: dict[datetime, set[str]] = {}
+
+    @cached_property
+    def newest(self) -> dict[DocumentName, Version]:
+        """With those that were removed, so that their versions go on being counted."""
+        uuids = self._listed(parts_node(self._group, old=False)) - self._superseded
+        return versions_in(self._episodes(uuids))
+
+    def history(self, name: DocumentName) -> list[Version]:
+        """Oldest first."""
+        found = defaultdict(list)
+        for episode in self._episodes(self._listed(history_node(self._group, name))):
+            if (part := part_of(episode)) and part.name == name:
+                found[part.version].append((part, episode))
+        return [_version(parts) for _, parts in sorted(found.items())]
+
+    def facts(self, uuids: Iterable[str]) -> Iterator[tuple[Fact, Accounted]]:
+        """A fact that a merge of entities restated under another UUID is given as restated."""
+        uuids = list(uuids)
+        self._records.look_up(uuids)
+        for uuid in uuids:
+            found, seen = self._fact(uuid), {uuid}
+            while found and (ended := found[1].ended) and ended.ending.successor not in seen:
+                seen.add(successor := ended.ending.successor or uuid)
+                after = self._fact(successor)
+                if not after or (after[0].fact, after[0].source) != (
+                    found[0].fact,
+                    found[0].source,
+                ):
+                    break
+                found = after
+            if found:
+                yield found
+
+    def count_current(self, version: Version, now: datetime) -> int:
+        """Unchecked, since to prove each fact would make a listing as slow as an export."""
+        uuids, ended = version.fact_uuids, self._ended(now)
+        restated = self.facts(uuid for uuid in uuids if uuid in ended)
+        return sum(uuid not in ended for uuid in uuids) + sum(
+            f.is_current(now) for f, _ in restated
+        )
+
+    def _ended(self, now: datetime) -> set[str]:
+        if now not in self._ended_by:
+            self._ended_by[now] = set(self._records.ended_facts(self._group, now))
+        return self._ended_by[now]
+
+    def is_superseded(self, episode: str) -> bool:
+        return episode in self._superseded
+
+    def unversioned(self) -> list[Episode]:
+        """The episodes of files that were ingested before documents had versions."""
+        rows = stream(
+            self._view.db,
+            "SELECT r.id, coalesce(CAST(c.body AS BLOB), x'') FROM proposals AS p "
+            "JOIN records AS r ON r.grp = p.grp AND r.applied = p.closed "
+            f"JOIN content AS c ON c.place = (p.seq << {PLACE_BITS}) + r.item "
+            "WHERE p.grp = ? AND p.status = 'applied' AND p.kind IN ('import', 'erase') "
+            "AND r.kind = 'episodic_node'",
+            (self._group,),
+        )
+        uuids = {uuid for uuid, body in rows if _OF_A_FILE in body}
+        found = self._episodes(uuids - self._listed(parts_node(self._group, old=False)))
+        return [each for each in found if not is_superseded(each)]
+
+    @cached_property
+    def waiting(self) -> list[Waiting]:
+        """Oldest first. One that was made from a version since superseded is left out."""
+        rows = self._view.db.execute(
+            "SELECT id, seq FROM proposals WHERE grp = ? AND status IN ('pending', 'approved') "
+            "AND kind = 'import'",
+            (self._group,),
+        ).fetchall()
+        found = (self._waiting(proposal, seq) for proposal, seq in sorted(rows, key=lambda r: r[1]))
+        return [each for each in found if each and each.episodes.isdisjoint(self._superseded)]
+
+    def _waiting(self, proposal: str, seq: int) -> Waiting | None:
+        view = self._view
+        if not (view.entry(seq).data or {}).get("documents"):
+            return None
+        known: Waiting | None = view.head.proved.get(("waiting", seq))
+        if known is None:
+            rows = view.db.execute(
+                "SELECT kind, id FROM content WHERE place > ? AND place < ? "
+                "AND kind IN ('episodic_node', 'ending')",
+                (place(seq), place(seq + 1)),
+            ).fetchall()
+            episodes = frozenset(uuid for kind, uuid in rows if kind != "ending")
+            endings = frozenset(uuid for kind, uuid in rows if kind == "ending")
+            view.head.proved.keep(
+                ("waiting", seq), known := Waiting(proposal, seq, episodes, endings)
+            )
+        return known
+
+    @cached_property
+    def _superseded(self) -> set[str]:
+        return self._listed(parts_node(self._group, old=True))
+
+    def _listed(self, node: str) -> set[str]:
+        rows = self._view.db.execute("SELECT edge FROM links WHERE node = ?", (node,))
+        return {uuid for (uuid,) in rows}
+
+    def _episodes(self, uuids: set[str]) -> Iterator[Episode]:
+        self._records.look_up(uuids)
+        for uuid in sorted(uuids):
+            held = self._records.get(uuid, [self._group])
+            if held and isinstance(held.record, Episode):
+                yield held.record
+
+    def _fact(self, uuid: str) -> tuple[Fact, Accounted] | None:
+        held = self._records.get(uuid, [self._group])
+        return (held.record, held) if held and isinstance(held.record, Fact) else None
