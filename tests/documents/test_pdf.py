@@ -675,3 +675,16 @@ def test_a_sentence_is_not_joined_across_a_page_that_was_not_read():
         lambda canvas: write(canvas, "Staff may"), scan, lambda canvas: write(canvas, "share keys.")
     )
     assert outline(read(file)) == ["Staff may", "share keys."]
+
+
+def test_a_tab_in_one_line_does_not_make_columns():
+    def draw(canvas):
+        write(canvas, ["Notice is in writing.", "", "Term of the agreement:"])
+        write(canvas, "one year from the date on which both parties", 200, 675)
+        write(canvas, "have signed it, unless one of them ends it sooner by notice.", y=662.5)
+
+    assert outline(read(drawn(draw))) == [
+        "Notice is in writing.",
+        "Term of the agreement: one year from the date on which both parties "
+        "have signed it, unless one of them ends it sooner by notice.",
+    ]

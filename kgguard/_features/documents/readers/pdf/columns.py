@@ -128,6 +128,10 @@ def _are_columns(run: list[_Placed], gutter: float) -> bool:
     if alignment.has_labels([each for row in left for each in row]):
         return False
     size = median(each.size for each in text)
+    space = min(row[0].left for row in right) - max(row[-1].right for row in left)
+    # A tab or a wide space in one line is not a gutter.
+    if space < 0.5 * size or (len(right) == 1 and right[0][0].top > left[0][0].bottom):
+        return False
     widths = [max(row[-1].right - row[0].left for row in side) / size for side in (left, right)]
     drawing = [each.left < gutter for each in sorted(run, key=lambda each: each.order)]
     if sum(a != b for a, b in pairwise(drawing)) == 1:
