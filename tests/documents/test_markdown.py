@@ -2,9 +2,9 @@ import re
 from contextlib import suppress
 
 import pytest
+from documents.outlines import every, outline, unread, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
-from outlines import every, outline, unread, words_by_line
 from shared_data import shared
 
 from kgguard._features.documents import limits

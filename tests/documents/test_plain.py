@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 import pytest
+from documents.outlines import outline, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
-from outlines import outline, words_by_line
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Paragraph, Place, Unreadable

@@ -22,7 +22,8 @@ from shared_data import shared
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Box, Heading, Place, Table, Unread, Unreadable
-from kgguard._features.documents.readers import number_formats, sheet, xlsx
+from kgguard._features.documents.readers import sheet, xlsx
+from kgguard._features.documents.readers.xlsx import number_formats
 
 SHEET = "xl/worksheets/sheet1.xml"
 SERVICES = [["Service", "Owner"], ["Search", "Ops"], ["Billing", "Finance"]]

@@ -1,62 +1,40 @@
-"""Reads an Excel workbook: what each visible sheet shows, and a list of what it does not.
+"""Reads one sheet: the cells that it shows, and the reason for each that it does not."""
 
-Sheets are streamed from their XML. openpyxl's streaming mode gives neither merged cells nor hidden
-rows, and its full mode makes an object for every cell that a merged range covers.
-"""
-
-import colorsys
 import math
-import posixpath
 import re
-import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
-from xml.etree.ElementTree import Element, ParseError, iterparse
+from xml.etree.ElementTree import Element
 
-from openpyxl.styles.colors import COLOR_INDEX
-from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601, to_excel
 
-from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import (
     Block,
-    Box,
     Place,
-    Progress,
     Unread,
     Unreadable,
     lowered,
     raised,
 )
-from kgguard._features.documents.readers import number_formats, ooxml, sheet
+from kgguard._features.documents.readers import ooxml, sheet
+from kgguard._features.documents.readers.xlsx import number_formats
+from kgguard._features.documents.readers.xlsx.book import (
+    Book,
+    Fault,
+    Font,
+    Runs,
+    Style,
+    Value,
+    blends,
+)
+from kgguard._features.documents.readers.xlsx.package import is_on, setting, unescaped
 
 _LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
-# Of the elements inside one that is read whole, such as a cell or the list of fonts.
-_DESCENDANTS = 500_000
 # Of one sheet's tables, and of its rules that may hide a cell.
 _AREAS = 1_000
-# About the bytes that a run of rich text takes in XML.
-_RUN_COST = 64
-_WHITE, _BLACK = "FFFFFF", "000000"
-_FORMATS = {
-    **BUILTIN_FORMATS,
-    # openpyxl's codes for these two are malformed.
-    44: '_("$"* #,##0.00_);_("$"* (#,##0.00);_("$"* "-"??_);_(@_)',
-    47: "mm:ss.0",
-    # East Asian dates and times, whose codes depend on the locale.
-    **dict.fromkeys((*range(27, 32), 36, *range(50, 55), 57, 58), "yyyy-mm-dd"),
-    32: "h:mm",
-    33: "h:mm:ss",
-}
-_FORMAT_COLOURS = ("black", "white", "red", "green", "blue", "yellow", "magenta", "cyan")
-# Styles number a theme's colours in this order, which is not the theme's own.
-_THEME = ("lt1", "dk1", "lt2", "dk2", *(f"accent{n}" for n in range(1, 7)), "hlink", "folHlink")
 _OPERATORS = {
     "equal": "=",
     "notEqual": "<>",
@@ -73,331 +51,17 @@ _STRUCK = "struck-out text"
 _INVISIBLE = "text in the colour of its background"
 
 
-def read(data: bytes, progress: Progress) -> list[Block]:
-    """A `Box` for each visible sheet that holds anything, and an `Unread` for each other one."""
-    with ooxml.open_package(data, "xlsx") as archive:
-        try:
-            return _workbook(_Package(archive), progress)
-        # A missing part, an index past the end of a list, or a number that is not one.
-        except (ParseError, LookupError, ValueError, ArithmeticError):
-            raise ooxml.damaged("xlsx") from None
-
-
-class _Package:
-    """The XML parts of a workbook. Tags lose their namespaces, which differ in Strict files."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._parts = {
-            name.lower().replace("\\", "/"): name
-            for name in archive.namelist()
-            if name.lower().endswith(ooxml.XML_SUFFIXES)
-        }
-        self._linked: set[str] = set()
-
-    def elements(
-        self, part: str, whole: Collection[str], opening: Collection[str] = ()
-    ) -> Iterator[Element]:
-        """Each element named in `whole` once it has ended, and in `opening` as it starts."""
-        parents: list[Element] = []
-        names: dict[str, str] = {}
-        held, size = None, 0
-        with self._archive.open(self._parts[part]) as stream:
-            for event, element in iterparse(stream, ("start", "end")):
-                if event == "start":
-                    tag = element.tag
-                    name = names.get(tag) or names.setdefault(tag, tag.rpartition("}")[2])
-                    element.tag = name
-                    if held is not None:
-                        if (size := size + 1) > _DESCENDANTS:
-                            raise ooxml.damaged("xlsx")
-                        continue
-                    if name in whole:
-                        held, size = element, 0
-                    elif name in opening:
-                        yield element
-                    parents.append(element)
-                    if len(parents) > limits.DEPTH:
-                        raise ooxml.damaged("xlsx")
-                elif held is None or held is element:
-                    if held is not None:
-                        yield element
-                    held = None
-                    parents.pop()
-                    if parents:
-                        del parents[-1][:]
-
-    def links(self, part: str) -> dict[str, tuple[str, str]]:
-        """The kind and the part of each relationship, by its id."""
-        folder, name = posixpath.split(part)
-        if (rels := posixpath.join(folder, "_rels", f"{name}.rels")) not in self._parts:
-            return {}
-        links = {}
-        for link in self.elements(rels, ("Relationship",)):
-            target = unquote(link.attrib["Target"]).replace("\\", "/").lower()
-            path = posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
-            links[link.attrib["Id"]] = link.attrib["Type"].rpartition("/")[2], path
-        return links
-
-    def claim(self, part: str) -> str:
-        """A part that belongs to one sheet. Were it shared, a small file could be endless work."""
-        if part in self._linked:
-            raise ooxml.damaged("xlsx")
-        self._linked.add(part)
-        return part
-
-    def values(self, part: str) -> int:
-        """About how many cells have a value, and never more, counted without parsing."""
-        count = 0
-        with self._archive.open(self._parts[part]) as stream:
-            while chunk := stream.read(1 << 20):
-                count += chunk.count(b"</v>") - chunk.count(b"<v></v>") + chunk.count(b"</is>")
-        return count
-
-
-def _on(value: str | None) -> bool:
-    return value in ("1", "true")
-
-
-def _flag(parent: Element, name: str) -> bool:
-    child = parent.find(name)
-    return child is not None and _on(child.get("val", "1"))
-
-
-def _setting(parent: Element, name: str, attribute: str = "val") -> str:
-    child = parent.find(name)
-    return "" if child is None else child.get(attribute, "")
-
-
-def _unescaped(text: str) -> str:
-    """ECMA-376 part 1, 22.9.2.19: `_x000D_` stands for a character that XML cannot hold."""
-    if "_x" in text:
-        text = re.sub(r"_x([0-9A-Fa-f]{4})_", lambda found: chr(int(found[1], 16)), text)
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-# Styles.
-
-
-class _Font(NamedTuple):
-    bold: bool = False
-    struck: bool = False
-    # Empty for the automatic colour.
-    colour: str = ""
-    script: str = ""
-    size: float = 0
-
-
-class _Style(NamedTuple):
-    font: _Font = _Font()
-    look: sheet.Look = sheet.Look()
-    # Empty where the number format is not known.
-    code: str = "General"
-    centred_across: bool = False
-
-
-# A run with no font of its own has its cell's.
-_Runs = tuple[tuple[str, _Font | None], ...]
-
-
-class _Fault(NamedTuple):
-    why: str
-
-
-_Value = str | float | bool | _Runs | _Fault
-
-
-@dataclass
-class _Book:
-    """What the sheets of a workbook share."""
-
-    package: _Package
-    date1904: bool = False
-    recalculates: bool = False
-    theme: list[str] = field(default_factory=lambda: [_WHITE, _BLACK])
-    palette: list[str] = field(default_factory=lambda: [rgb[-6:] for rgb in COLOR_INDEX[:64]])
-    styles: list[_Style] = field(default_factory=lambda: [_Style()])
-    # What each conditional format changes.
-    changes: list[_Style] = field(default_factory=list)
-    strings: list[str | _Runs] = field(default_factory=list)
-    budget: sheet.Budget = field(default_factory=sheet.Budget)
-    characters: int = 0
-
-    def load_theme(self, part: str) -> None:
-        for scheme in self.package.elements(part, ("clrScheme",)):
-            self.theme = [
-                _setting(scheme, f"{name}/srgbClr") or _setting(scheme, f"{name}/sysClr", "lastClr")
-                for name in _THEME
-            ]
-            return
-
-    def load_styles(self, part: str) -> None:
-        root = Element("styles")
-        lists = ("numFmts", "fonts", "fills", "cellXfs", "dxfs", "indexedColors")
-        for element in self.package.elements(part, lists):
-            if root.find(element.tag) is None:
-                root.append(element)
-        custom = [each.get("rgb", "")[-6:] for each in root.iterfind("indexedColors/rgbColor")]
-        self.palette[: len(custom)] = custom
-        codes = _FORMATS | {
-            int(each.attrib["numFmtId"]): each.get("formatCode") or "General"
-            for each in root.iterfind("numFmts/numFmt")
-        }
-        fonts = [self.font(each) for each in root.iterfind("fonts/*")] or [_Font()]
-        fills = [self._fill(each) for each in root.iterfind("fills/*")] or [""]
-        styles = []
-        for each in root.iterfind("cellXfs/*"):
-            font, fill = fonts[int(each.get("fontId", 0))], fills[int(each.get("fillId", 0))]
-            look = sheet.Look(font.bold, "" if fill == _WHITE else fill, font.size)
-            number = int(each.get("numFmtId", 0))
-            # The other built-in formats are local dates or digits, which a bare number would belie.
-            code = codes.get(number, "" if 22 < number < 82 else "General")
-            across = _setting(each, "alignment", "horizontal") == "centerContinuous"
-            styles.append(_Style(font, look, code, across))
-        self.styles = styles or self.styles
-        for each in root.iterfind("dxfs/dxf"):
-            changed = each.find("font")
-            fill = self._colour(each.find("fill/patternFill/bgColor"))
-            font = _Font() if changed is None else self.font(changed)
-            code = _setting(each, "numFmt", "formatCode")
-            self.changes.append(_Style(font, sheet.Look(fill=fill), code))
-
-    def font(self, element: Element) -> _Font:
-        return _Font(
-            _flag(element, "b"),
-            _flag(element, "strike"),
-            self._colour(element.find("color")),
-            _setting(element, "vertAlign"),
-            float(_setting(element, "sz") or 0),
-        )
-
-    def text(self, element: Element) -> str | _Runs:
-        """A string's own text, without its phonetic guide."""
-        plain = _unescaped(element.findtext("t") or "")
-        runs: list[tuple[str, _Font | None]] = []
-        for run in element.findall("r"):
-            own = run.find("rPr")
-            font = None if own is None else self.font(own)
-            runs.append((_unescaped(run.findtext("t") or ""), font))
-        return ((plain, None), *runs) if runs else plain
-
-    def shared(self, index: int) -> str | _Runs:
-        """A shared string. Each use counts, since a small file can repeat a long one endlessly."""
-        string = self.strings[index]
-        if isinstance(string, str):
-            self.characters += len(string)
-        else:
-            self.characters += sum(len(text) + _RUN_COST for text, _ in string)
-        if self.characters > limits.UNPACKED_BYTES:
-            megabytes = limits.UNPACKED_BYTES >> 20
-            raise Unreadable(f"has more than {megabytes} MB of text; split it into smaller files")
-        return string
-
-    def named_colour(self, name: str) -> str:
-        """A colour as a number format names it."""
-        index = _FORMAT_COLOURS.index(name) if name in _FORMAT_COLOURS else int(name[5:]) - 1
-        return "".join(self.palette[index + 8 : index + 9])
-
-    def _fill(self, element: Element) -> str:
-        if element.find("gradientFill") is not None:
-            return "gradient"
-        pattern = _setting(element, "patternFill", "patternType")
-        if pattern == "solid":
-            return self._colour(element.find("patternFill/fgColor")) or _BLACK
-        return "" if pattern == "none" else pattern
-
-    def _colour(self, element: Element | None) -> str:
-        if element is None:
-            return ""
-        if (index := element.get("theme")) is not None:
-            rgb = "".join(self.theme[int(index) :][:1])
-        elif (index := element.get("indexed")) is not None:
-            rgb = "".join([*self.palette[:64], "", _WHITE][int(index) :][:1])
-        else:
-            rgb = element.get("rgb", "")[-6:]
-        if not re.fullmatch("[0-9A-F]{6}", rgb := rgb.upper()):
-            return ""
-        if not (tint := max(-1.0, min(1.0, float(element.get("tint", 0))))):
-            return rgb
-        hue, light, saturation = colorsys.rgb_to_hls(*(byte / 255 for byte in bytes.fromhex(rgb)))
-        light = light * (1 + tint) if tint < 0 else light * (1 - tint) + tint
-        channels = colorsys.hls_to_rgb(hue, light, saturation)
-        return bytes(round(channel * 255) for channel in channels).hex().upper()
-
-
-@lru_cache(maxsize=256)
-def _blends(colour: str, fill: str) -> bool:
-    """Text of this colour cannot be seen on this fill, which may be the name of a pattern."""
-    if not (colour or fill) or not re.fullmatch("[0-9A-F]{6}", fill := fill or _WHITE):
-        return False
-    pairs = zip(bytes.fromhex(colour or _BLACK), bytes.fromhex(fill), strict=False)
-    return all(abs(one - other) <= 16 for one, other in pairs)
-
-
-def _workbook(package: _Package, progress: Progress) -> list[Block]:
-    main = dict(package.links("").values()).get("officeDocument", "xl/workbook.xml")
-    links = package.links(main)
-    book = _Book(package)
-    listed = []
-    for element in package.elements(main, ("sheet", "workbookPr", "calcPr")):
-        if element.tag == "sheet":
-            listed.append(element)
-            if len(listed) > limits.PAGES:
-                raise Unreadable(
-                    f"has more than {limits.PAGES:,} sheets; split it into smaller files"
-                )
-        book.date1904 |= _on(element.get("date1904"))
-        book.recalculates |= _on(element.get("fullCalcOnLoad"))
-    if not listed:
-        raise ooxml.damaged("xlsx")
-    visible = {}
-    for element in listed:
-        if element.get("state", "visible") == "visible":
-            ids = [value for name, value in element.items() if name.endswith("}id")]
-            kind, part = links[ids[0]]
-            visible[element] = kind, package.claim(part)
-    sheet.Budget().spend(sum(package.values(part) for _, part in visible.values()))
-    parts = dict(links.values())
-    if "theme" in parts:
-        book.load_theme(parts["theme"])
-    if "styles" in parts:
-        book.load_styles(parts["styles"])
-    if "sharedStrings" in parts:
-        strings = sheet.Budget()
-        for element in package.elements(parts["sharedStrings"], ("si",)):
-            strings.spend(1 + len(element) // 2)
-            book.strings.append(book.text(element))
-    found: list[Block] = []
-    for done, element in enumerate(listed, 1):
-        if element not in visible:
-            found.append(Unread("a hidden sheet", Place()))
-        else:
-            name = _unescaped(element.attrib["name"])
-            kind, part = visible[element]
-            if kind != "worksheet":
-                why = "a chart" if kind == "chartsheet" else "a sheet of macros or dialogs"
-                found.append(Unread(why, Place(sheet=name)))
-            elif inside := _Worksheet(book, name).read(part):
-                found.append(Box(name, tuple(inside), Place(sheet=name)))
-        progress(done, len(listed))
-    return found
-
-
-# One sheet.
-
-
 class _Stored(NamedTuple):
     column: int
-    value: _Value
-    style: _Style
+    value: Value
+    style: Style
 
 
 class _Rule(NamedTuple):
     """A conditional format that may hide a cell or strike it out."""
 
     areas: list[sheet.Area]
-    change: _Style
+    change: Style
     # None where the condition is more than a comparison with a constant.
     test: re.Match[str] | None
 
@@ -418,8 +82,8 @@ def _shown(hidden: list[int], first: int, last: int) -> tuple[int, int]:
 
 
 @dataclass
-class _Worksheet:
-    book: _Book
+class Worksheet:
+    book: Book
     name: str
     cells: dict[int, list[_Stored]] = field(default_factory=dict)
     hidden_rows: set[int] = field(default_factory=set)
@@ -473,14 +137,14 @@ class _Worksheet:
             elif element.tag == "row":
                 row, column = int(element.get("r", row + 1)), 0
                 flat = float(element.get("ht") or 1) < 1
-                if (flat or _on(element.get("hidden"))) and row <= _LAST_ROW:
+                if (flat or is_on(element.get("hidden"))) and row <= _LAST_ROW:
                     self.hidden_rows.add(row)
             else:
                 self._layout(element)
 
     def _layout(self, element: Element) -> None:
         if element.tag == "col":
-            if _on(element.get("hidden")) or float(element.get("width", 1)) < 0.2:
+            if is_on(element.get("hidden")) or float(element.get("width", 1)) < 0.2:
                 first, last = int(element.attrib["min"]), int(element.attrib["max"])
                 span = range(max(first, 1), min(last, _LAST_COLUMN) + 1)
                 self.book.budget.spend(len(self.hidden_columns.intersection(span)))
@@ -493,9 +157,9 @@ class _Worksheet:
             # A filter's range is often stale, so only its first row is trusted.
             self.areas.append(sheet.Area(area.top, area.left, area.top, area.right))
         elif element.tag == "sheetView":
-            self.shows_zeros = _on(element.get("showZeros", "1"))
-            if _setting(element, "pane", "state").startswith("frozen"):
-                split = int(float(_setting(element, "pane", "ySplit") or 0))
+            self.shows_zeros = is_on(element.get("showZeros", "1"))
+            if setting(element, "pane", "state").startswith("frozen"):
+                split = int(float(setting(element, "pane", "ySplit") or 0))
                 self.frozen = split and split + _area(element.get("topLeftCell", "A1")).top - 1
         elif element.tag == "headerFooter" and any(each.text for each in element):
             self._skip(0, "a page header or footer")
@@ -505,7 +169,7 @@ class _Worksheet:
 
     def _add_rule(self, rule: Element, ranges: str) -> None:
         change = self.book.changes[int(rule.attrib["dxfId"])]
-        hides = change.font.colour and _blends(change.font.colour, change.look.fill)
+        hides = change.font.colour and blends(change.font.colour, change.look.fill)
         kind = rule.get("type")
         # An error or a blank gives no text anyway.
         if kind in ("containsErrors", "containsBlanks") or len(self.rules) > _AREAS:
@@ -532,7 +196,7 @@ class _Worksheet:
             elif cells[-1].column == column - 1 and cells[-1].style.centred_across:
                 self.merged.append(sheet.Area(row, column - 1, row, column))
 
-    def _value(self, element: Element) -> _Value:
+    def _value(self, element: Element) -> Value:
         kind, stored = element.get("t", "n"), element.findtext("v")
         if (inline := element.find("is")) is not None:
             return self.book.text(inline)
@@ -540,7 +204,7 @@ class _Worksheet:
             # Libraries that cannot calculate store a zero, and ask Excel to replace it.
             stand_in = self.book.recalculates and stored == "0" and kind == "n"
             if stand_in or stored is None or (not stored and kind != "str"):
-                return _Fault("a formula with no stored value; open the file in Excel and save it")
+                return Fault("a formula with no stored value; open the file in Excel and save it")
         if not stored or stored.isspace():
             return ""
         if kind == "s":
@@ -548,9 +212,9 @@ class _Worksheet:
                 raise ooxml.damaged("xlsx")
             return self.book.shared(int(stored))
         if kind == "b":
-            return _on(stored.strip())
+            return is_on(stored.strip())
         if kind == "e":
-            return _Fault("a picture" if element.get("vm") else "a cell that shows an error")
+            return Fault("a picture" if element.get("vm") else "a cell that shows an error")
         if kind == "d":
             moment = from_ISO8601(stored)
             if isinstance(moment, datetime):
@@ -558,8 +222,8 @@ class _Worksheet:
             epoch = MAC_EPOCH if self.book.date1904 else WINDOWS_EPOCH
             return float(to_excel(moment, epoch))  # type: ignore[no-untyped-call]
         if kind != "n":
-            return _unescaped(stored)
-        return number if math.isfinite(number := float(stored)) else _Fault("an invalid number")
+            return unescaped(stored)
+        return number if math.isfinite(number := float(stored)) else Fault("an invalid number")
 
     def _attachments(self, part: str) -> None:
         package = self.book.package
@@ -646,7 +310,7 @@ class _Worksheet:
     def _text(self, row: int, cell: _Stored) -> str | None:
         """What a cell shows. None if it looks empty, and empty if it cannot be read."""
         value, style = cell.value, cell.style
-        if isinstance(value, _Fault):
+        if isinstance(value, Fault):
             self._skip(row, value.why)
             return ""
         if why := self._ruled_out(row, cell):
@@ -670,7 +334,7 @@ class _Worksheet:
         except number_formats.Unshowable:
             self._skip(row, "a value that its number format cannot show")
             return ""
-        font = _Font() if isinstance(value, tuple) else style.font
+        font = Font() if isinstance(value, tuple) else style.font
         if not shown.text:
             self._skip(row, "a value that its number format hides")
             return None
@@ -678,16 +342,16 @@ class _Worksheet:
             font = font._replace(colour=self.book.named_colour(shown.colour))
         elif isinstance(value, tuple):
             return shown.text
-        if not (font.struck or font.script or _blends(font.colour, style.look.fill)):
+        if not (font.struck or font.script or blends(font.colour, style.look.fill)):
             return shown.text
         return self._visible(row, cell, ((shown.text, font),)) or ("" if font.struck else None)
 
-    def _visible(self, row: int, cell: _Stored, runs: _Runs) -> str:
+    def _visible(self, row: int, cell: _Stored, runs: Runs) -> str:
         parts: list[tuple[str, str]] = []
         fill = cell.style.look.fill
         for text, own in runs:
             font = own or cell.style.font
-            why = _STRUCK if font.struck else _INVISIBLE if _blends(font.colour, fill) else ""
+            why = _STRUCK if font.struck else _INVISIBLE if blends(font.colour, fill) else ""
             if why == _INVISIBLE and not fill and self._is_painted(row, cell.column):
                 why = ""
             if why and text.strip():
@@ -713,7 +377,7 @@ class _Worksheet:
                 continue
             change = rule.change
             fill = change.look.fill or cell.style.look.fill
-            if change.font.struck or change.code or _blends(change.font.colour, fill):
+            if change.font.struck or change.code or blends(change.font.colour, fill):
                 holds = self._holds(rule, row, cell.column)
                 if holds is not False:
                     does = "hides or strikes out" if holds else "may hide or strike out"
