@@ -2,6 +2,7 @@
 
 import re
 
+from kgguard._features.documents import meaning
 from kgguard._features.documents.blocks import Box, Heading, Item, Paragraph, Table, Unread
 
 _WORD = re.compile(r"Word\d+")
@@ -29,6 +30,11 @@ def _outline(block):
 def _cell(cell):
     inner = outline(cell.blocks) or [""]
     return inner[0] if len(inner) == 1 and isinstance(inner[0], str) else inner
+
+
+def facts(blocks):
+    """What would be signed."""
+    return [each.fact for each in meaning.read(blocks).passages if each.states]
 
 
 def every(blocks):

@@ -4,6 +4,7 @@ import struct
 from contextlib import suppress
 
 import pytest
+from documents.outlines import facts
 from documents.word_files import (
     BOLD,
     MAIN,
@@ -336,7 +337,8 @@ def test_a_first_row_is_a_header_when_it_is_marked_bold_or_shaded():
         assert headers(first, *body) == ["HH", "..", ".."]
     look = setting(tblLook="04A0")
     assert headers(row("Name", "Role", "Site"), row("a", "b", "c"), properties=look)[0] == "HHH"
-    assert headers(row("Logs", "30 days", "EU"), row("a", "b", "c"), properties=look)[0] == "..."
+    data = row("Logs", "30 days", "EU"), row("Mail", "7 years", "US")
+    assert headers(*data, properties=look)[0] == "..."
 
 
 def test_grouped_headers_take_two_rows():
@@ -458,7 +460,6 @@ def test_a_field_gives_its_result_and_comments_and_placeholders_are_only_listed(
     )
     assert texts(found) == ["See 4.2", "Agreed", "Keep […] days", "Leeds"]
     assert unread(found) == [
-        "a field's instructions",
         "a comment",
         *["the placeholder text of an unfilled form field"] * 2,
     ]
@@ -681,3 +682,37 @@ def test_damaged_bytes_only_ever_raise_unreadable(data):
     for each in (damage(zipped(files)), zipped(files | {path: damage(files[path].encode())})):
         with suppress(Unreadable):
             read(each)
+
+
+def test_a_first_row_with_no_style_is_still_the_header():
+    found = blocks(table(row("Allowed", "Forbidden"), row("Laptop", "USB stick")))
+    assert facts(found) == ["Allowed: Laptop; Forbidden: USB stick"]
+
+
+def test_typed_clause_numbers_nest_and_a_quantity_or_a_date_is_not_one():
+    lines = (
+        "1. Access",
+        "1.1 Staff must not:",
+        "(a) sell;",
+        "2. Fees",
+        "2.1 Pay.",
+        "1.5 GB is free.",
+    )
+    found = blocks(*map(paragraph, (*lines, "3. Mai ist frei.")))
+    assert outline(found) == [
+        *("1. Access", "  1.1 Staff must not:", "    (a) sell;", "2. Fees", "  2.1 Pay."),
+        *("1.5 GB is free.", "3. Mai ist frei."),
+    ]
+
+
+@pytest.mark.parametrize("marker", ["* ", "・", "（１）", "① "])
+def test_a_typed_marker_makes_an_item(marker):
+    (found,) = blocks(paragraph(f"{marker}撮影する。"))
+    assert isinstance(found, Item) and texts([found]) == ["撮影する。"]
+
+
+def test_a_field_is_listed_only_if_it_shows_what_is_not_stored():
+    link = paragraph(begin("HYPERLINK a"), "Terms", mark("end"))
+    code = "<w:r><w:instrText>SYMBOL 163</w:instrText></w:r>"
+    found = blocks(link, paragraph("Cost ", mark("begin"), code, mark("end")))
+    assert (texts(found), unread(found)) == (["Terms", "Cost […]"], ["a field with no stored text"])

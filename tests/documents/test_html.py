@@ -2,7 +2,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from documents.outlines import outline, unread, words_by_line
+from documents.outlines import facts, outline, unread, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
 from shared_data import shared
@@ -67,6 +67,7 @@ HIDING = [
     *("display:none", "DISPLAY : None !important", "display:/**/none", "visibility:hidden"),
     *("opacity:0", "font-size:0", "position:absolute;left:-9999px", "text-indent:-100em"),
     *("height:0;overflow:hidden", "clip:rect(0,0,0,0)", "color:transparent", "color:#fff"),
+    *("color:#fefefe", "color:#111;background:#000"),
     *("color:red;background:#f00", "transform:scale(0)", "text-decoration:line-through"),
 ]
 
@@ -192,3 +193,40 @@ def test_any_bytes_are_read_or_refused(data):
 def test_a_link_to_a_footnote_keeps_its_words():
     blocks = read("<p><a class=footnote-ref href=#n>Not</a> free<p id=n>Until May.")
     assert outline(blocks) == ["Not free", "Until May."]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("Do|Never;Lock up|Share keys", ["Do: Lock up; Never: Share keys"]),
+        ("項目|保存期間;ログ|90日", ["項目: ログ; 保存期間: 90日"]),
+        ("Role|May not;Owner|Merge", ["Role: Owner; May not: Merge"]),
+        ("Who|Must never;Owner|Merge", ["Who: Owner; Must never: Merge"]),
+        ("Team|2024|2025;Ops|3|40", ["Team: Ops; 2024: 3; 2025: 40"]),
+        ("Owner|Security team;Next review|May", ["Owner: Security team", "Next review: May"]),
+        ("Customer|Acme;Supplier|Bolt", ["Customer: Acme", "Supplier: Bolt"]),
+        ("作成者|山田;承認者|佐藤", ["作成者: 山田", "承認者: 佐藤"]),
+        ("Encryption|Yes;Backups|No", ["Encryption: Yes", "Backups: No"]),
+        ("RTO|4 hours;RPO|none", ["RTO: 4 hours", "RPO: none"]),
+        (
+            "Owner|Dana|Status|Draft;Reviewer|Lee|Version|2",
+            ["Owner | Dana | Status | Draft", "Reviewer | Lee | Version | 2"],
+        ),
+    ],
+)
+def test_an_unmarked_first_row_is_the_header_unless_the_table_is_a_form(rows, expected):
+    page = "<table><tr><td>" + rows.replace(";", "<tr><td>").replace("|", "<td>")
+    assert facts(read(page)) == expected
+
+
+def test_unmarked_headers_may_have_a_title_and_groups():
+    page = (
+        "<table><tr><td colspan=3>Logs<tr><td rowspan=2>System<td colspan=2>Kept"
+        "<tr><td>Hot<td>Cold<tr><td>Mail<td>30 days<td>7 years"
+    )
+    assert facts(read(page)) == ["Logs › System: Mail; Kept / Hot: 30 days; Kept / Cold: 7 years"]
+
+
+def test_a_phonetic_guide_is_listed_and_a_style_sheet_is_not():
+    blocks = read("<style>p{}</style><ruby>削除<rp>(</rp><rt>さくじょ</rt><rp>)</rp></ruby>する")
+    assert (outline(blocks), unread(blocks)) == (["削除する"], [("a phonetic guide", 1, "")])

@@ -2,7 +2,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from documents.outlines import every, outline, unread, words_by_line
+from documents.outlines import every, facts, outline, unread, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
 from shared_data import shared
@@ -261,3 +261,8 @@ def test_any_text_is_read_or_refused(text):
 
 def test_text_on_the_fence_of_an_empty_code_block_is_listed():
     assert unread(read("```rm -rf x")) == [("a code block", 1, "rm -rf x")]
+
+
+def test_a_japanese_list_keeps_its_lead_in_and_a_german_date_its_day():
+    assert facts(read("次を禁止する。\n・撮影する。"))[-1] == "次を禁止する。 › 撮影する。"
+    assert facts(read("3. Mai ist der Stichtag.")) == ["3. Mai ist der Stichtag."]

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from documents.outlines import outline, words_by_line
+from documents.outlines import facts, outline, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +17,7 @@ from kgguard._features.documents.readers.plain import read
         *("Billing uses Redis", "AWS KMS", "A. Smith owns billing.", "I. e. never.", "p. 12 says"),
         *("3.5 million users pay.", "2.5 GB is the limit.", "(c) 2024 Acme", "-5 is the floor."),
         *("2024. A good year.", "10.0.0.256 Gateway", "#incidents is the channel"),
+        *("3. Mai ist der Stichtag.", "１．５倍にする。"),
     ],
 )
 def test_a_lone_line_is_a_paragraph_with_all_its_characters(text):
@@ -34,6 +35,8 @@ def test_a_lone_line_is_a_paragraph_with_all_its_characters(text):
         ("Never:\n    Eat here.\n\nRest.", ["Never:", ["Eat here."], "Rest."]),
         ("1. One.\n\n   More.\n\nRest.", [["One.", "More."], "Rest."]),
         (" 9. Nine.\n10. Ten.", [["Nine."], ["Ten."]]),
+        ("禁止。\n・撮影\n・録音", ["禁止。", ["撮影"], ["録音"]]),
+        ("（１）禁止\n①撮影\n（２）許可", [["（１）", "禁止", ["①", "撮影"]], ["（２）", "許可"]]),
         ("(h) one\n(i) two", [["(h)", "one"], ["(i)", "two"]]),
         (
             "4.1 Never:\n(a) share\n(i) keys\n(b) sleep\n4.1.1 Ever.\n4.2 Rest.",
@@ -103,3 +106,24 @@ def test_every_word_comes_out_once_in_order_on_its_line(lines):
 @given(st.text("aAi1 .()-#=[]x:\n\n\t\xa0\f") | st.text())
 def test_any_text_is_read(text):
     assert isinstance(read(text), list)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Do     Never\nLock   Share keys\n       at all\nWalk\nRest   Run",
+        "Do     Never\n--     -----\nLock   Share keys at all\nWalk\nRest     Run",
+        "Do\tNever\nLock\tShare keys at all\nWalk\t\nRest\tRun",
+        "+--+--+\n|Do|Never|\n+--+--+\n|Lock|Share keys at all|\n|Walk||\n|Rest|Run|\n+--+--+",
+    ],
+)
+def test_a_typed_table_keeps_each_value_under_its_header(text):
+    expected = ["Do: Lock; Never: Share keys at all", "Do: Walk", "Do: Rest; Never: Run"]
+    assert facts(read(text + "\nThat is all.")) == [*expected, "That is all."]
+
+
+@pytest.mark.parametrize(
+    "text", ["Stop now.  Call Ada.\nWait here.  Rest.", "Run a | b.\nOr c | d."]
+)
+def test_prose_that_happens_to_line_up_is_not_a_table(text):
+    assert outline(read(text)) == [text]

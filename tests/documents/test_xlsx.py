@@ -7,6 +7,7 @@ from datetime import datetime
 
 import openpyxl
 import pytest
+from documents.outlines import facts
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText, TextBlock
@@ -373,8 +374,9 @@ def test_what_is_hidden_is_listed_and_never_given(hide):
     (box,) = read(saved(page))
     unread = [block for block in box.blocks if isinstance(block, Unread)]
     assert "Ops" not in repr(box) and "Billing" in repr(box)
-    assert ("Finance" in repr(box)) == (len(unread) == 1)
-    assert Place(sheet="Sheet", row=2) in [block.place for block in unread]
+    is_column = hide is HIDERS["column"]
+    assert ("Finance" in repr(box)) != is_column
+    assert [block.place for block in unread] == [Place(sheet="Sheet", row=1 if is_column else 2)]
     assert not any(block.text for block in unread)
 
 
@@ -511,3 +513,11 @@ def test_a_damaged_file_is_read_or_refused(sample, data):
     for broken in (edited(sample, part, damage), sample[: data.draw(st.integers(0, len(sample)))]):
         with suppress(Unreadable):
             assert isinstance(read(broken), list)
+
+
+def test_the_plain_first_cell_of_one_column_governs_the_others():
+    found = read(saved(grid([["Banned software"], ["Dropbox"], ["Share your keys."]])))
+    assert facts(found) == [
+        "Sheet › Banned software › Dropbox",
+        "Sheet › Banned software › Share your keys.",
+    ]

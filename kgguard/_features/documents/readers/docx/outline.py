@@ -18,6 +18,7 @@ from kgguard._features.documents.blocks import (
 )
 from kgguard._features.documents.readers.docx.numbering import Label
 from kgguard._features.documents.readers.docx.runs import PICTURE
+from kgguard._features.documents.readers.markers import Marker, Markers, parse_marker
 
 # In twentieths of a point. Indents closer than this look aligned.
 _ALIGNED = 100
@@ -27,12 +28,7 @@ _COLONS = (":", "：")
 _BOXES = {"☐": False, "☑": True, "☒": True}
 _CROSSES = ("✗", "✘", "✕", "✖", "❌", "×", "🚫")
 # Several marks on one line, as in "● Yes ○ No", show a choice.
-_TYPED_BULLET = re.compile(r"[•·▪◦‣●○■◆❑➢](?![^●○■]*[●○■□])\s*|[-–—*o]\t|[-–] (?!\d)")
-# Before a mere space, "1.5" may be a quantity and "A." an initial.
-_TYPED_NUMBER = re.compile(
-    r"(\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,3}|[a-z]|[ivx]{2,5})\.|(?:\d{1,3}\.){2,})[ \t]"
-    r"|(\d{1,3}(?:\.\d{1,3})+|(?:[A-Z]|[IVX]{2,5})\.)\t"
-)
+_TYPED_BULLET = re.compile(r"[•·▪◦‣●○■◆❑➢・](?![^●○■]*[●○■□])\s*|[-–—*o]\t|[-–*] (?!\d)")
 _TYPED = "typed "
 
 
@@ -191,28 +187,30 @@ class Outline:
         text = paragraph.text
         if match := _TYPED_BULLET.match(text):
             label = Label("", True, "", 0)
-        elif match := _TYPED_NUMBER.match(text):
-            number = match[0].strip()
-            if re.fullmatch(r"[\d.]+", number):
-                label = Label(number, False, _TYPED, number.rstrip(".").count("."))
+            end = match.end()
+        elif marker := self._typed_number(text):
+            end = marker.end
+            if re.fullmatch(r"[\d.]+", marker.text):
+                label = Label(marker.text, False, _TYPED, len(marker.value) - 1)
             else:
-                label = Label(number, False, _TYPED + self._shape(number), 0)
-        if not match or match.end() == len(text):
+                label = Label(marker.text, False, _TYPED + marker.style, 0)
+        else:
+            return paragraph, None
+        if end == len(text):
             return paragraph, None
         # A bold line with a typed number is a heading made by hand, and is left as it is.
         if paragraph.emphasised and not label.is_bullet and label.series == _TYPED:
             return paragraph, None
-        return _shifted(paragraph, text[match.end() :], -match.end()), label
+        return _shifted(paragraph, text[end:], -end), label
 
-    def _shape(self, number: str) -> str:
-        bare = number.strip("().")
-        kind = "1" if bare.isdigit() else "a" if bare.islower() else "A"
-        if re.fullmatch("[ivx]+", bare, re.IGNORECASE):
-            # "(i)" is a letter only where it follows "(h)".
-            before = number.replace(bare, chr(ord(bare[0]) - 1))
-            if len(bare) > 1 or all(each.label.text != before for each in self._open):
-                kind = "i" if bare.islower() else "I"
-        return number.replace(bare, kind)
+    def _typed_number(self, text: str) -> Marker | None:
+        if not (marker := parse_marker(text)) or not marker.value:
+            return None
+        labels = [each.label.text for each in self._open]
+        # Before a mere space, "1.5" may be a quantity and "A." an initial.
+        if "\t" not in text[: marker.end] and not Markers(labels).match(text):
+            return None
+        return marker.after(filter(None, map(parse_marker, labels)))
 
     def _close_for(self, label: Label, layout: Layout, emphasised: bool) -> None:
         """Closes the items that are not parents of this one."""

@@ -177,10 +177,13 @@ class Runs:
     def _end(self, into: Content) -> None:
         if self._fields:
             ended = self._fields.pop()
-            if not self._in_field():
-                # These draw something from their instructions, and store no result.
-                drawn = not ended.has_result and ended.kind in ("EQ", "SYMBOL", "MACROBUTTON")
-                into.omit(_GENERATED.get(ended.kind, _INSTRUCTIONS), gap=drawn)
+            if self._in_field():
+                return
+            if ended.kind in _GENERATED:
+                into.omit(_GENERATED[ended.kind])
+            # These draw something from their instructions, and store no result.
+            elif not ended.has_result and ended.kind in ("EQ", "SYMBOL", "MACROBUTTON"):
+                into.omit("a field with no stored text", gap=True)
 
     def _run(self, element: Element, run: Properties, context: Context, into: Content) -> None:
         unseen = concealed(run, context.background)
@@ -298,7 +301,8 @@ def _add(text: str, why: str, run: Properties, into: Content) -> None:
         if why not in (HIDDEN, _INSTRUCTIONS):
             into.pieces.append((_script(run), text))
     elif why:
-        into.omit(why)
+        if why != _INSTRUCTIONS:
+            into.omit(why)
         if why not in (HIDDEN, _INSTRUCTIONS) and any(map(str.isspace, text)):
             into.pieces.append(("baseline", " "))
     else:

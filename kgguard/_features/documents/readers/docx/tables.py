@@ -22,10 +22,10 @@ from kgguard._features.documents.readers.docx.styles import (
     Styles,
     properties,
 )
+from kgguard._features.documents.readers.sheet import with_header
 
 # Word allows 63.
 _WIDEST = 1_000
-_LONGEST_PLAIN_HEADER = 40
 _LOOK_BITS = {
     "firstRow": 0x20,
     "lastRow": 0x40,
@@ -158,7 +158,7 @@ class Grid:
                 for each in row.cells
             )
             rows.append(Row(cells, row.place))
-        return Table(tuple(rows), place) if rows else None
+        return Table(tuple(rows) if headers else with_header(rows), place) if rows else None
 
     def _header_rows(self) -> int:
         rows = self._rows
@@ -178,13 +178,8 @@ class Grid:
             return count
         if rows[0].repeats:
             return 1
-        if "firstRow" not in self._look:
-            return 0
-        # Word sets this look on every new table, so alone it is weak evidence.
-        first = rows[0]
-        is_plain_header = len(first.cells) > 2 and all(map(_is_name, first.cells[1:]))
-        is_uniform = len({each.is_emphasised for each in first.filled}) == 1
-        return int(is_uniform and (is_plain_header or "firstRow" in self._style.regions))
+        is_uniform = len({each.is_emphasised for each in rows[0].filled}) == 1
+        return int(is_uniform and "firstRow" in self._look and "firstRow" in self._style.regions)
 
     def _stands_out(self, index: int) -> bool:
         filled = self._rows[index].filled
@@ -227,11 +222,6 @@ def _is_labelled(row: _Row) -> bool:
 
 def _text(cell: _Cell) -> str:
     return " ".join(each.text for each in cell.shown if isinstance(each, Paragraph))
-
-
-def _is_name(cell: _Cell) -> bool:
-    text = _text(cell)
-    return 0 < len(text) <= _LONGEST_PLAIN_HEADER and not re.search(r"\d|[.☐☑☒✓]$", text)
 
 
 def _in_cell(blocks: list[Block], place: Place) -> list[Block]:

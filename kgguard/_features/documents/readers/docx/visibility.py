@@ -1,5 +1,6 @@
 """Decides whether someone who reads the page would see a run of text."""
 
+from kgguard._features.documents.readers.contrast import is_invisible
 from kgguard._features.documents.readers.docx.parts import Element, integer, is_on
 from kgguard._features.documents.readers.docx.styles import (
     BLACK,
@@ -14,8 +15,6 @@ DELETED = "text deleted by a tracked change"
 
 _SMALLEST_HALF_POINTS = 8
 _NARROWEST_PERCENT = 20
-# Out of 255, in the channel that differs most. Word's palest usable grey, D9D9D9, differs by 38.
-_LEAST_CONTRAST = 32
 _HIGHLIGHTS = {
     "black": BLACK,
     "blue": "0000FF",
@@ -49,10 +48,8 @@ def concealed(run: Properties, background: str) -> str:
     # Automatic text turns white on dark shading, but stays black under a highlight.
     ink = run.get("color") or (BLACK if highlight else "")
     paper = highlight or run.get("fill") or background
-    if ink and paper != UNKNOWN_FILL:
-        channels = zip(bytes.fromhex(ink), bytes.fromhex(paper), strict=True)
-        if max(abs(a - b) for a, b in channels) < _LEAST_CONTRAST:
-            return "text in the colour of its background"
+    if ink and paper != UNKNOWN_FILL and is_invisible(bytes.fromhex(ink), bytes.fromhex(paper)):
+        return "text in the colour of its background"
     return ""
 
 

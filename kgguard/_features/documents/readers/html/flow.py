@@ -14,7 +14,7 @@ from kgguard._features.documents.blocks import (
     Table,
     Unread,
 )
-from kgguard._features.documents.readers.plain.markers import task_box
+from kgguard._features.documents.readers.markers import task_box
 
 _CAPTION = re.compile(r"(?:Table)?: +(.{1,200})|(Table [\w.-]{1,8}[:.] .{1,200})")
 _VARIABLE = re.compile(r"\{\{[^{}]*\}\}")

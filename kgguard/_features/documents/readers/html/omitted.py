@@ -7,6 +7,8 @@ from turbohtml import Element
 from kgguard._features.documents.readers.html.styles import Style, Styles, attribute
 
 HIDDEN = "hidden text"
+# It holds none of the author's words, so it is not listed.
+MARKUP = "markup"
 SITE_HEADER = "the site's header"
 
 _TAGS = {
@@ -18,7 +20,8 @@ _TAGS = {
     **dict.fromkeys(("noframes", "noembed", "title"), HIDDEN),
     "frameset": "embedded content",
     "canvas": "an image",
-    "style": "a style sheet",
+    "rt": "a phonetic guide",
+    **dict.fromkeys(("style", "rp"), MARKUP),
     "template": "a template",
 }
 _ROLES = {

@@ -10,7 +10,8 @@ from turbohtml import Document, Element
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Unreadable
-from kgguard._features.documents.readers.plain.markers import too_deep
+from kgguard._features.documents.readers.contrast import is_invisible
+from kgguard._features.documents.readers.markers import too_deep
 
 Style = dict[str, str]
 # Importance, whether it is inline, and specificity. Among equals the last declaration wins.
@@ -91,8 +92,8 @@ class Styles:
                     return False
                 paper = style.get("background") or attribute(each, "bgcolor")
                 if paper and paper not in ("none", "transparent"):
-                    return bool(parse_color(paper) == ink)
-        return self._complete and ink == (1, 1, 1, 1)
+                    return _is_invisible_on(ink, parse_color(paper))
+        return self._complete and _is_invisible_on(ink, (1, 1, 1, 1))
 
     def _apply(
         self,
@@ -189,6 +190,12 @@ def _on_desktop(media: str) -> bool:
 def _pixels(value: str) -> float:
     found = _LENGTH.match(value)
     return float(found[1]) * _PIXELS.get(found[2], 1) if found else float("nan")
+
+
+def _is_invisible_on(ink: tuple[float, ...], paper: object) -> bool:
+    if not isinstance(paper, tuple) or paper[3] < 1:
+        return False
+    return is_invisible((255 * each for each in ink[:3]), (255 * each for each in paper[:3]))
 
 
 def _invisible(style: Style) -> bool:

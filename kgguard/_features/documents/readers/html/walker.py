@@ -24,10 +24,16 @@ from kgguard._features.documents.blocks import (
     raised,
 )
 from kgguard._features.documents.readers.html.flow import Flow, boxed, flattened, item, quoted
-from kgguard._features.documents.readers.html.omitted import HIDDEN, SITE_HEADER, why_omitted
+from kgguard._features.documents.readers.html.omitted import (
+    HIDDEN,
+    MARKUP,
+    SITE_HEADER,
+    why_omitted,
+)
 from kgguard._features.documents.readers.html.source import Source, titled
 from kgguard._features.documents.readers.html.styles import Style, Styles, attribute
-from kgguard._features.documents.readers.plain.markers import task_box, too_deep
+from kgguard._features.documents.readers.markers import task_box, too_deep
+from kgguard._features.documents.readers.sheet import with_header
 
 _BLOCK_TAGS = re.compile(
     r"address|article|aside|body|center|dialog|div|dl|figcaption|figure|footer|form|header|hgroup"
@@ -202,7 +208,7 @@ class _Walker:
     def _omit(self, element: Element, why: str) -> None:
         if _BLOCK_TAGS.fullmatch(element.tag) and why != HIDDEN:
             self._flow.end_paragraph()
-        if why != HIDDEN or element.children or element.attrs:
+        if why != MARKUP and (why != HIDDEN or element.children or element.attrs):
             self._flow.leave_out(Unread(why, self._place(element)))
         # A page's only top heading is its title, wherever it stands.
         title = element.select_one("h1") if why == SITE_HEADER and self._titles == 1 else None
@@ -421,7 +427,7 @@ class _Walker:
                 self._element(part, read_group)
         caption, place = " ".join(filter(None, captions)), self._place(element)
         if rows:
-            self._flow.blocks.append(Table(tuple(_with_header(rows)), place, caption))
+            self._flow.blocks.append(Table(_headed(rows), place, caption))
         elif caption:
             self._flow.blocks.append(Paragraph(caption, place))
         self._flow.end_paragraph()
@@ -496,14 +502,12 @@ def _clamped(row: Row, most: int) -> Row:
     return Row(tuple(cells), row.place)
 
 
-def _with_header(rows: list[Row]) -> list[Row]:
-    """In a table with no <th>, a first row that is all in bold is the header."""
-    blocks = [each for cell in rows[0].cells for each in cell.blocks]
-    bold = all(each.emphasised for each in blocks if isinstance(each, Paragraph))
-    if len(rows) < 2 or not blocks or not bold or any(c.header for r in rows for c in r.cells):
-        return rows
-    cells = tuple(replace(each, header=True) for each in rows[0].cells)
-    return [Row(cells, rows[0].place), *rows[1:]]
+def _headed(rows: list[Row]) -> tuple[Row, ...]:
+    """Many pages and editors write a header row with <td>."""
+    marked = any(cell.header for cell in rows[0].cells) or any(
+        len(row.cells) > 1 and all(cell.header for cell in row.cells) for row in rows
+    )
+    return tuple(rows) if marked else with_header(rows)
 
 
 def _is_layout(table: Element) -> bool:

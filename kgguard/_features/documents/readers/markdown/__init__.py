@@ -13,7 +13,7 @@ from kgguard._features.documents.readers.html.source import prepare
 from kgguard._features.documents.readers.html.walker import walk
 from kgguard._features.documents.readers.markdown import inline, rules, tables
 from kgguard._features.documents.readers.markdown.render import render
-from kgguard._features.documents.readers.plain.markers import Markers, too_deep
+from kgguard._features.documents.readers.markers import Markers, too_deep
 
 
 def read(text: str) -> list[Block]:

@@ -5,7 +5,7 @@ import re
 from markdown_it.rules_block import StateBlock, html_block
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.readers.plain.markers import Marker, Markers, too_deep
+from kgguard._features.documents.readers.markers import Marker, Markers, too_deep
 
 # A list and its item are a level each.
 MOST_LEVELS = 2 * limits.DEPTH + 2

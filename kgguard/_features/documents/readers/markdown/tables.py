@@ -10,7 +10,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from kgguard._features.documents.readers.markdown.rules import line_at, push_code, push_inline
-from kgguard._features.documents.readers.plain.markers import too_deep
+from kgguard._features.documents.readers.markers import too_deep
 
 _DELIMITER = re.compile(r"\s*+:?-++:?\s*+")
 _PIPE = re.compile(r"(?<!\\)\|")

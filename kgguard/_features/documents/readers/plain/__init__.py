@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import Block, Heading, Item, Paragraph, Place, nested
-from kgguard._features.documents.readers.plain.markers import Marker, Markers, task_box, too_deep
+from kgguard._features.documents.blocks import Block, Heading, Item, Paragraph, Place, Table, nested
+from kgguard._features.documents.readers.markers import Marker, Markers, task_box, too_deep
+from kgguard._features.documents.readers.plain.tables import table_at
 
 _RULE = re.compile(r"([-=_*~^#+─═])(?: ?\1){2,}")
 _HASHES = re.compile(r"(#{1,6})[ \t]+(?=\S)")
@@ -28,6 +29,7 @@ class _Passage:
     after_blank: bool
     # How it is marked as a heading, if it is one.
     heading: str = ""
+    table: Table | None = None
 
     @property
     def is_short(self) -> bool:
@@ -51,7 +53,10 @@ def _passages(lines: list[str]) -> Iterator[_Passage]:
     last: _Passage | None = None
     after_blank = True
     latest: dict[str, Marker] = {}
+    table_end = 0
     for number, line in enumerate(lines, 1):
+        if number <= table_end:
+            continue
         text = line.strip()
         if not text or _RULE.fullmatch(text):
             if last:
@@ -61,6 +66,14 @@ def _passages(lines: list[str]) -> Iterator[_Passage]:
             last, after_blank = None, True
             continue
         indent = len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+        may_start = not last or last.heading or last.is_short or last.lines[-1].endswith(_STOPS)
+        if may_start and (found := table_at(lines, number - 1)):
+            if last:
+                yield last
+            table, table_end = found
+            yield _Passage(number, indent, [text], None, after_blank, table=table)
+            last, after_blank = None, False
+            continue
         marker = markers.match(text)
         marker = marker.after(latest.values()) if marker and text[marker.end :] else None
         if last and marker and _is_wrapped_number(last, marker, latest.get(marker.style)):
@@ -181,6 +194,11 @@ def _with_depths(passages: list[_Passage]) -> Iterator[tuple[float, Block]]:
         if passage.heading:
             parents, lead_in = [], None
             yield 0, Heading(passage.lines[0], _level(passage, styles), Place(line=passage.line))
+            continue
+        if passage.table:
+            if not (parents and parents[-1].leads_in):
+                _close(parents, passage)
+            yield len(parents), passage.table
             continue
         marker = passage.marker
         start = marker.end if marker else 0

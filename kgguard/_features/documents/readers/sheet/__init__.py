@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from kgguard._features.documents.blocks import Block, Heading
 from kgguard._features.documents.readers.sheet.grid import Area, Budget, Entry, Hints, Line, Look
+from kgguard._features.documents.readers.sheet.headers import with_header
 from kgguard._features.documents.readers.sheet.panels import boxed, panels_of
 from kgguard._features.documents.readers.sheet.scanner import Scanner
 
-__all__ = ["Area", "Budget", "Entry", "Hints", "Line", "Look", "blocks"]
+__all__ = ["Area", "Budget", "Entry", "Hints", "Line", "Look", "blocks", "with_header"]
 
 
 def blocks(lines: Sequence[Line], hints: Hints, budget: Budget) -> list[Block]:

@@ -18,6 +18,8 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[-+−(\s$€£¥]*\.?\d[\d.,:'\s]*(E[-+]?\d+)?[%$€£¥)\s]*|TRUE|FALSE", re.I)
+# A quantity, a code or an answer. Beside one label it is not the name of a column.
+_VALUE = re.compile(r"\d{1,3} \w+|[A-Z]+-\d+|(?i:yes|no|ja|nein|oui|non)")
 _NO_VALUE = re.compile(r"[-–—?]*|n/?a|tb[acd]|none|null|unknown", re.IGNORECASE)
 # These only settle what layout and types leave open, as in a grid of plain words.
 _COLUMN_NAME = re.compile(
@@ -30,6 +32,19 @@ _COLUMN_NAME = re.compile(
     r"|\w+ (?:by|on)|(?:last )?(?:approved|created|effective|exported|reviewed|updated)",
     re.IGNORECASE,
 )
+# The labels of a document's control table, besides those that also name columns.
+_FORM_LABEL = re.compile(
+    r"(?:\w+ )?(?:classification|customer|impact|law|reference|review|scope|site|summary|supplier)"
+    r"|applies to|review \w+|autor|geltungsbereich|gültig ab|titel|verantwortlich|auteur|statut"
+    r"|titre|作成[者日]|承認[者日]|文書名|版数?",
+    re.IGNORECASE,
+)
+# These head a column of names, however much those look like a form's labels.
+_KEY_COLUMN = re.compile(
+    r"(?:attribute|data \w+|field|item|parameter|property|role|setting)s?", re.IGNORECASE
+)
+# A form's value, though it ends like the name of a column.
+_TEAM = re.compile(r"\w+ (?:team|department)", re.IGNORECASE)
 
 
 def kind_of(text: str) -> str:
@@ -106,13 +121,21 @@ def is_form(lines: Sequence[Line]) -> bool:
     first = lines[0].entries
     if len(first) > 1 and is_label(first[0], first[1]):
         return True
-    if any(len(line.entries) != 2 for line in lines) or count_names(first[1:]):
+    if len(first) % 2 or any(len(line.entries) != len(first) for line in lines):
         return False
-    labels = [line.entries[0] for line in lines]
+    values = [entry for entry in first[1::2] if not _TEAM.fullmatch(entry.text)]
+    if count_names(values) or _KEY_COLUMN.fullmatch(first[0].text):
+        return False
+    labels = [label for line in lines for label in line.entries[::2]]
+    known = [bool(count_names([each]) or _FORM_LABEL.fullmatch(each.text)) for each in labels]
+    if len(first) > 2:
+        return len(lines) > 1 and sum(known) >= 0.75 * len(known)
     if any(kind_of(label.text) != "text" for label in labels):
         return False
     kinds = {kind_of(line.entries[1].text) for line in lines[1:]}
-    return {"date", "number"} <= kinds or 2 * count_names(labels[1:]) >= max(1, len(labels) - 1)
+    return {"date", "number"} <= kinds or (
+        known[0] and 2 * sum(known[1:]) >= max(1, len(known) - 1)
+    )
 
 
 def are_headings(numbers: list[str], styled: bool) -> bool:
@@ -169,6 +192,8 @@ def header_evidence(line: Line, below: Sequence[Line], frozen: bool = False) -> 
     if typed or numbers or frozen:
         return Evidence.CONTENT
     if any(is_sentence(entry.text) for entry in entries):
+        return Evidence.DATA
+    if len(entries) == 2 and _VALUE.fullmatch(entries[1].text):
         return Evidence.DATA
     if count_names(entries[1:]) and 2 * count_names(entries) >= len(entries):
         return Evidence.CONTENT

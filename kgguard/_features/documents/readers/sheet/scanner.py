@@ -400,7 +400,9 @@ class Scanner:
                 else:
                     is_title = near and not (trails or remark or is_sentence(text))
                 if not is_title:
-                    self.found.append(Paragraph(entry.text, line.place))
+                    # The first cell of a list may be what gives the others their meaning.
+                    opens = index == 0 and len(run) > 1 and not (trails or remark)
+                    self.found.append(Paragraph(entry.text, line.place, emphasised=opens))
                     continue
                 # A title that looks like an earlier one, with text between them, is its sibling.
                 if looks and not isinstance(self.found[-1], Heading):

@@ -15,6 +15,7 @@ from kgguard._features.documents.blocks import (
     Unreadable,
 )
 from kgguard._features.documents.readers import sheet
+from kgguard._features.documents.readers.contrast import is_invisible
 from kgguard._features.documents.readers.xlsx.package import Package, has_flag, setting, unescaped
 
 # About the bytes that a run of rich text takes in XML.
@@ -186,5 +187,4 @@ def blends(colour: str, fill: str) -> bool:
     """Text of this colour cannot be seen on this fill, which may be the name of a pattern."""
     if not (colour or fill) or not re.fullmatch("[0-9A-F]{6}", fill := fill or _WHITE):
         return False
-    pairs = zip(bytes.fromhex(colour or _BLACK), bytes.fromhex(fill), strict=False)
-    return all(abs(one - other) <= 16 for one, other in pairs)
+    return is_invisible(bytes.fromhex(colour or _BLACK), bytes.fromhex(fill))

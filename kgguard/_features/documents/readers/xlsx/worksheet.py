@@ -281,6 +281,8 @@ class Worksheet:
         spans = self._spans()
         grid: dict[int, list[sheet.Entry]] = {}
         places: dict[int, int] = {}
+        # A hidden column is listed once, at its first value.
+        first_rows: dict[int, int] = {}
         for row in sorted(self.cells):
             plain = _shown(hidden_rows, row, row)
             # A rule may look at any other row. Otherwise each is freed as it is used.
@@ -292,8 +294,10 @@ class Worksheet:
                         continue
                     (top, height), right = _shown(hidden_rows, row, area.bottom), area.right
                 left, width = _shown(hidden_columns, cell.column, right)
-                if not height or not width:
-                    self._skip(row, "a cell in a hidden column" if height else "a hidden row")
+                if not height:
+                    self._skip(row, "a hidden row")
+                elif not width:
+                    self._skip(first_rows.setdefault(cell.column, row), "a hidden column")
                 elif (text := self._text(row, cell)) is not None:
                     entry = sheet.Entry(left, text, cell.style.look, height, width)
                     grid.setdefault(top, []).append(entry)

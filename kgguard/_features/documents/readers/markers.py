@@ -1,6 +1,7 @@
-"""List markers as people type them, in plain text and in Markdown."""
+"""List markers as people type them, in plain text, Markdown and Word."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,10 +11,16 @@ from kgguard._features.documents.blocks import Unreadable
 _ONES = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _ROMAN = {"x" * (n // 10) + _ONES[n % 10]: n for n in range(1, 40)}
 _MARKER = re.compile(
-    r"(?:(?P<bullet>[-*+•◦▪▫‣⁃●○■·–])"
+    r"(?:(?P<bullet>[-*+•◦▪▫‣⁃●○■◆❑➢·–])"
     r"|(?P<legal>[1-9]\d?(?:\.(?:0|[1-9]\d?)){1,5})\.?"
     r"|(?P<open>\()?(?P<label>[0-9]{1,3}|[a-zA-Z#]|[ivx]{2,7}|[IVX]{2,7})(?(open)\)|[.)]))"
     r"(?P<gap>[ \t\xa0]+|$)"
+)
+# Chinese and Japanese put no space after a marker.
+_UNSPACED = re.compile(r"(?:(・)(?!・)|（(\d{1,3})）|(\d{1,3})[．）](?!\d)|([①-⑳]))\s*")
+# German writes the third of May as "3. Mai".
+_DAY = re.compile(
+    r"\d\d?\.\s(?:Januar|Februar|März|April|Mai|Ju[nl]i|August|(?:Septem|Okto|Novem|Dezem)ber)\b"
 )
 _ABBREVIATION = re.compile(r"[^\W\d_]\.(?:[\s,]|$)")
 _TASK_BOX = re.compile(r"(?:\[([ xX✓✔])\]|([☐☑☒]))\s+(?=\S)")
@@ -33,7 +40,7 @@ class Marker:
     @property
     def opens_subclause(self) -> bool:
         """Whether it is the first of a series that is used inside clauses, as "(a)" and "i."."""
-        return self.value == (1,) and self.style not in ("1.", "1)", "I.")
+        return self.value == (1,) and self.style not in ("1.", "1)", "1．", "I.")
 
     def after(self, siblings: Iterable["Marker"]) -> "Marker":
         """This marker as a letter, if it reads as a numeral but follows on, as "i." does "h."."""
@@ -51,12 +58,12 @@ class Markers:
     """Tells markers from initials and quantities, by the other markers in the same document."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        found = (_parse(line.lstrip(" \t>")) for line in lines)
+        found = (parse_marker(line.lstrip(" \t>")) for line in lines)
         self._seen = {each.text.rstrip(".") for each in found if each}
 
     def match(self, line: str) -> Marker | None:
         """The marker that opens a line, which has no indent."""
-        marker = _parse(line)
+        marker = parse_marker(line)
         if marker is None or not marker.value:
             return marker
         rest = line[marker.end :]
@@ -90,8 +97,16 @@ class Markers:
         return bool(rest) and any(".".join(map(str, each)) in self._seen for each in near)
 
 
-def _parse(line: str) -> Marker | None:
-    if not (found := _MARKER.match(line)):
+def parse_marker(line: str) -> Marker | None:
+    """What could be a marker at the start of a line, whatever the rest of the document holds."""
+    if found := _UNSPACED.match(line):
+        text, digits = found[0].rstrip(), found[2] or found[3]
+        if digits:
+            return Marker(text, text.replace(digits, "1"), (int(digits),), found.end())
+        if found[4]:
+            return Marker(text, "①", (int(unicodedata.numeric(text)),), found.end())
+        return Marker(text, text, (), found.end())
+    if _DAY.match(line) or not (found := _MARKER.match(line)):
         return None
     text, end = line[: found.start("gap")], found.end()
     if found["bullet"]:
