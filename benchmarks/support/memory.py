@@ -3,6 +3,7 @@
 A child's peak starts at its parent's, so the command is started from this small program.
 """
 
+import math
 import os
 import signal
 import subprocess
@@ -27,12 +28,15 @@ def peak_mb(pid: int) -> float:
     return total
 
 
-def watched(command: Sequence[str], figure: Path) -> list[str]:
-    """A command line that runs `command`, and keeps its peak, in MB, in the file `figure`."""
-    return [sys.executable, "-I", __file__, str(figure), *command]
+def watched(command: Sequence[str], figure: Path, cap_mb: float = math.inf) -> list[str]:
+    """A command line that runs `command`, and keeps its peak, in MB, in the file `figure`.
+
+    Past `cap_mb` it is killed. An rlimit would count address space that is only reserved.
+    """
+    return [sys.executable, "-I", __file__, str(figure), str(cap_mb), *command]
 
 
-def _watch(figure: Path, command: Sequence[str]) -> int:
+def _watch(figure: Path, cap_mb: float, command: Sequence[str]) -> int:
     child, peak = subprocess.Popen(command), 0.0
     signal.signal(signal.SIGTERM, lambda number, _: os.kill(child.pid, number))
     while True:
@@ -44,8 +48,10 @@ def _watch(figure: Path, command: Sequence[str]) -> int:
             figure.write_text(str(peak))
         if ended:
             return os.waitstatus_to_exitcode(status)
+        if peak > cap_mb:
+            os.kill(child.pid, signal.SIGKILL)
         time.sleep(0.05)
 
 
 if __name__ == "__main__":
-    sys.exit(_watch(Path(sys.argv[1]), sys.argv[2:]))
+    sys.exit(_watch(Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))
