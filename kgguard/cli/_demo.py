@@ -13,12 +13,26 @@ from pathlib import Path
 from typing import Any
 
 from kgguard._visible import visible
-from kgguard.cli._human import Json
+from kgguard.cli._human import Json, citation
 from kgguard.errors import Failed, InvalidInput, KgguardError, Tampered
 from kgguard.guard import Guard
 
 _GROUP = "example"
-_FACT = "Billing stores invoices in PostgreSQL 16."
+# The README's first run starts from the same document.
+POLICY = """\
+# Access policy
+Tokens last 12 hours.
+
+Staff must not:
+- Disable the firewall.
+- Share an account.
+
+## Retention
+| Record     | Kept for |
+|------------|----------|
+| Audit logs | 7 years  |
+"""
+_TOKENS = "how long do tokens last"
 _RUMOUR = "The billing service is being shut down this year."
 
 
@@ -61,33 +75,65 @@ def play(asked: Path | None) -> Json:
     with (
         Guard(config, principal="ada", env=env) as ada,
         Guard(config, principal="scout", env=env) as scout,
+        Guard(config, principal="sync", env=env) as sync,
     ):
         ada.principal_add("scout", roles=["proposer", "reader"], groups=[_GROUP], kind="agent")
-        story.tell("ada enrols the agent scout", "it may propose and read")
-        fact = _approval(story, ada, scout)
+        ada.principal_add("sync", roles=["operator"], groups=[_GROUP], kind="agent")
+        story.tell("ada enrols two agents", "scout may propose and read, and sync may ingest")
+        _first_version(story, folder / "policy.md", ada, scout)
+        fact = _second_version(story, folder / "policy.md", ada, scout, sync)
+        _receipt(story, folder, fact, ada, scout)
         _refusals(story, ada, scout)
         checked = ada.audit_verify()
         story.tell("ada verifies the ledger", f"{checked['verdict']}, {checked['entries']} entries")
     _tampering(story, folder, env)
-    explore = ["kg audit log -H", f"kg audit who {fact} -H", 'kg ask "invoices" -H']
+    explore = [
+        'kg ask "how long are audit logs kept" -H',
+        "kg documents --document policy.md -H",
+        f"kg audit who {fact} -H",
+        "kg audit log -H",
+    ]
     return {"folder": str(folder), "config": str(config), "steps": story.steps, "explore": explore}
 
 
-def _approval(story: _Story, ada: Guard, scout: Guard) -> str:
-    proposal = scout.propose(_GROUP, _FACT, fact_type="source-fact", provenance="runbook")[
-        "proposed"
-    ]
-    story.tell(f"scout proposes: {_FACT}", proposal)
-    story.tell("scout asks before any approval", f"{len(scout.ask('invoices')['facts'])} facts")
-    story.refused("scout tries to approve it", lambda: scout.approve(proposal))
+def _ask(story: _Story, scout: Guard, question: str) -> str:
+    """Returns the UUID of the best fact."""
+    found = scout.ask(question)["facts"][0]
+    stale = "; stale: a newer version is waiting" if found["stale"] else ""
+    story.tell(f"scout asks: {question}?", f"{found['fact']} ({citation(found['source'])}{stale})")
+    return str(found["uuid"])
+
+
+def _first_version(story: _Story, policy: Path, ada: Guard, scout: Guard) -> None:
+    policy.write_text(POLICY)
+    added = ada.ingest(policy, apply=True)["added"]
+    story.tell(f"ada ingests {policy.name}, and signs for it", f"{added} facts")
+    _ask(story, scout, "may staff disable the firewall")
+
+
+def _second_version(story: _Story, policy: Path, ada: Guard, scout: Guard, sync: Guard) -> str:
+    policy.write_text(POLICY.replace("12 hours", "8 hours"))
+    (change,) = sync.ingest(policy)["difference"]
+    step = f"someone edits {policy.name}, and a dry run shows the difference"
+    story.tell(step, f"{change['old']} → {change['new']}")
+    proposal = sync.ingest(policy, apply=True)["proposed"]
+    story.tell("sync ingests the new version", f"{proposal} waits for a person")
+    _ask(story, scout, _TOKENS)
+    story.refused("sync tries to approve it", lambda: sync.approve(proposal))
     story.tell("ada signs it", ada.approve(proposal)["status"])
     story.tell("ada drains the queue", f"{ada.drain(apply=True)['ingested']} proposal applied")
-    found = scout.ask("where are invoices stored")["facts"][0]
-    story.tell("scout asks where invoices are stored", found["fact"])
-    who = scout.who(found["uuid"])
+    return _ask(story, scout, _TOKENS)
+
+
+def _receipt(story: _Story, folder: Path, fact: str, ada: Guard, scout: Guard) -> None:
+    who = scout.who(fact)
     approver, proposer = who["approvals"][0]["principal"], who["proposer"]["principal"]
     story.tell("scout asks who approved that", f"{approver} did, on {proposer}'s proposal")
-    return str(found["uuid"])
+    receipt, trust = folder / "receipt.json", folder / "trust.json"
+    scout.receipt(fact, output=receipt)
+    ada.trust_root(output=trust)
+    checked = Guard.audit_check(receipt, trust=trust)
+    story.tell("an outsider checks its receipt, with no workspace", checked["verdict"])
 
 
 def _refusals(story: _Story, ada: Guard, scout: Guard) -> None:
@@ -105,12 +151,12 @@ def _tampering(story: _Story, folder: Path, env: dict[str, str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(folder, Path(scratch, "copy")))
         with closing(sqlite3.connect(copy / "workspace" / "audit.db")) as db, db:
-            db.execute("UPDATE content SET body = replace(body, 'PostgreSQL 16', 'MySQL 5.7')")
+            db.execute("UPDATE content SET body = replace(body, '8 hours', '80 hours')")
         try:
             with Guard(copy / "kgguard.yaml", env=env) as auditor:
                 auditor.audit_verify()
         except Tampered as fault:
-            step = "in a copy, someone edits the stored fact to say MySQL"
+            step = "in a copy, someone edits the stored fact to say 80 hours"
             story.tell(step, f"tampered: {fault}", fault.exit_code)
         else:
             raise Failed("the demo expected the edit to be caught")

@@ -91,6 +91,9 @@ def test_the_demo_plays_the_story_and_leaves_a_workspace_to_explore(world, tmp_p
     ran = world.kg("demo", folder, "-H", KG_WORKSPACE_DIR=str(world.workspace))
     assert (ran.exit, world.entries()) == (0, before)
     assert all(f"refused (exit {code})" in ran.stdout for code in (4, 5, 6, 7, 8))
+    assert "Staff must not: Disable the firewall. (policy.md, version 1, line 5)" in ran.stdout
+    assert "12 hours. (policy.md, version 1, line 2; stale" in ran.stdout
+    assert "8 hours. (policy.md, version 2, line 2)" in ran.stdout
     cd, *explore = map(shlex.split, ran.stdout.partition("Explore it:\n")[2].splitlines())
     assert cd == ["cd", str(folder)] and explore
     for _, *words in [*explore, ["kg", "audit", "verify"]]:

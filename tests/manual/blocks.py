@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from markdown_it import MarkdownIt
 from shared_data import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 ALIASES = {
     "kg": [],
     "$host": [],
@@ -17,6 +17,7 @@ ALIASES = {
 }
 # A block that names no language is shell, unless it starts as one of these does.
 _NOT_SHELL = re.compile(r"/srv/|WWW-Authenticate:|score =|authenticate →")
+_LINE = re.compile(r"^[^\n]*<<'(\w+)'\n.*?^\1$|^[^\n]+", re.M | re.S)
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class Block:
 
     @property
     def commands(self):
-        """One on each line. In a transcript, the lines with no prompt are output."""
-        lines = re.sub(r"\\\n\s*|(?<=&&)\n", " ", self.text).splitlines()
+        """One on each line, with its heredoc. In a transcript, lines with no prompt are output."""
+        joined = re.sub(r"\\\n\s*|(?<=&&)\n", " ", self.text)
+        lines = [each[0] for each in _LINE.finditer(joined)]
         if self.text.startswith("$ "):
             return [line[2:] for line in lines if line.startswith("$ ")]
         return [line for line in lines if line.strip() and not line.startswith("#")]

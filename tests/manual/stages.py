@@ -16,6 +16,7 @@ from witness.servers import Authority, LiteWitness, configure, serving
 from world import World, program
 
 from kgguard import Guard
+from kgguard.cli._demo import POLICY
 
 FACT = "Billing stores invoices in PostgreSQL 16."
 STAGES = {}
@@ -36,6 +37,17 @@ def start_empty(world):
 @stage("README.md")
 def _(world, fact, stack):
     start_empty(world)
+
+
+def write_docs(world):
+    (world.folder / "docs").mkdir()
+    (world.folder / "docs" / "policy.md").write_text(POLICY)
+
+
+@stage("CHANGELOG.md")
+@stage("versions.md")
+def _(world, fact, stack):
+    write_docs(world)
 
 
 @stage("erasure.md")
@@ -66,8 +78,7 @@ def _(world, fact, stack):
     note = {"name": "runbook", "body": "Mail is relayed through Lisbon."}
     (world.folder / "notes.jsonl").write_text(json.dumps(note) + "\n")
     (world.folder / "more.jsonl").write_text(json.dumps({**note, "body": "DNS runs in Bern."}))
-    (world.folder / "docs").mkdir()
-    (world.folder / "docs" / "search.md").write_text("# Search\n\nSearch runs in Riga.\n")
+    write_docs(world)
     accept = (
         'sed -i.bak \'s/"decision": *"review"/"decision": "accept"/\' review.jsonl.review.jsonl'
     )

@@ -13,6 +13,7 @@ from shared_data import ROOT
 from witness.servers import witness_vkey
 
 from kgguard.cli._app import build
+from kgguard.cli._demo import POLICY
 from kgguard.config import load_config
 from kgguard.errors import Denied
 
@@ -30,6 +31,10 @@ def resolve(words):
 
 def test_each_block_is_of_a_kind_that_is_tested():
     assert {each.language for each in BLOCKS} <= {"sh", "yaml", "json", "python", "rego", "text"}
+
+
+def test_the_first_run_and_the_demo_start_from_one_document():
+    assert f"cat > policy.md <<'END'\n{POLICY}END\n" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(("block", "words"), [each for each in LINES if each[1]], ids=str)
@@ -70,13 +75,14 @@ def test_each_json_example_parses_and_so_does_a_command_in_it(block):
 
 @pytest.mark.parametrize("block", written_in("python"), ids=str)
 def test_each_python_example_prints_the_fact(block, world, monkeypatch, capsys):
-    world.land(FACT)
+    fact = "Tokens last 8 hours." if block.page == "README.md" else FACT
+    world.land(fact)
     monkeypatch.chdir(world.folder)
     monkeypatch.setenv("KGGUARD_HOME", str(world.home))
     code = compile(block.text, str(block), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     if awaiting := eval(code, {}):
         asyncio.run(awaiting)
-    assert capsys.readouterr().out == f"{FACT}\n"
+    assert capsys.readouterr().out == f"{fact}\n"
 
 
 def test_the_rego_example_refuses_an_agents_belief_and_nothing_else(world):

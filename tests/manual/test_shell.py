@@ -25,8 +25,19 @@ NOT_RUN = {
 }
 # Anything else is refused, so that a new example cannot do harm by being run unseen.
 RUN = (
-    r"kg[ -]|\w+=\$\(grep|jq|echo|ssh-keygen|openssl|opa check|unzip|witnessctl|mkdir|python audit/"
+    r"kg[ -]|\w+=\$\((grep|kg) |cat > policy\.md |sed 's/|jq|echo|ssh-keygen|openssl|opa check|"
+    r"unzip|witnessctl|mkdir|python audit/"
 )
+# What a page tells its reader that they will see.
+PRINTED = {
+    "README.md": (
+        "Access policy › Staff must not: Disable the firewall.",
+        "from policy.md, version 1, line 5",
+        "| Access policy › Tokens last 8 hours.",
+        "STALE",
+        "from policy.md, version 2, line 2",
+    ),
+}
 COMMANDS = [(block, command) for block in written_in("sh") for command in block.commands]
 
 
@@ -56,6 +67,7 @@ def test_a_pages_commands_work_in_order(page, world):
             timeout=600,
         )
     assert ran.returncode == 0, f"{ran.stderr}\n{ran.stdout[-1000:]}"
+    assert [each for each in PRINTED.get(page, ()) if each not in ran.stdout] == []
 
 
 @pytest.mark.parametrize(("start", "why"), NOT_RUN.items(), ids=list(NOT_RUN))
