@@ -20,6 +20,7 @@ import { button, empty, pageHead, refusal } from "./ui.js";
 const PAGES = {
   queue: { title: "Review", roles: ["approver", "operator"], icon: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5" },
   search: { title: "Facts", roles: ["reader"], icon: "M4 10.5a6.5 6.5 0 1 0 13 0 6.5 6.5 0 1 0-13 0M15.5 15.5 20 20" },
+  documents: { title: "Documents", roles: ["reader"], icon: "M8 3h7l4 4v10H8zM15 3v4h4M5 7v14h11" },
   graph: { title: "Graph", roles: ["reader"], icon: "M3 7a2.5 2.5 0 1 0 5 0 2.5 2.5 0 1 0-5 0M16 6a2.5 2.5 0 1 0 5 0 2.5 2.5 0 1 0-5 0M10 18a2.5 2.5 0 1 0 5 0 2.5 2.5 0 1 0-5 0M8 7l8-1M7 9l4 7M17.5 8.5l-4 7" },
   audit: { title: "Audit log", roles: ["auditor"], icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
   health: { title: "Health", roles: ["auditor"], icon: "M3 12h4l3-7 4 14 3-7h4" },

@@ -1,6 +1,6 @@
 // The pieces that pages share. Their looks are in style.css.
 
-import { h, text } from "./dom.js";
+import { fill, h, text } from "./dom.js";
 
 export const count = (number, one, many = `${one}s`) =>
   `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
@@ -38,7 +38,38 @@ export const table = (label, heads, rows) =>
   h("div", { class: "table", role: "group", "aria-label": label, tabindex: 0 },
     h("table", null,
       h("thead", null, h("tr", null, heads.map((head) => h("th", { scope: "col" }, head)))),
-      h("tbody", null, rows.map((row) => h("tr", null, row.map((cell) => h("td", null, cell)))))));
+      h("tbody", null, rows.map((row) => h("tr", null, row.map((cell, index) => h("td", { "data-head": heads[index] }, cell)))))));
+
+const AT_ONCE = 50;
+
+/** A list that draws its rows only as they are asked for. */
+export function gradually(rows, draw, kind = "quoted") {
+  const list = h("ul", { class: kind });
+  const left = h("span", { class: "muted small" });
+  const more = h("div", { class: "row more" },
+    button("Show more", () => grow(AT_ONCE, true)),
+    rows.length > 2 * AT_ONCE && button("Show all", () => grow(rows.length, true), "quiet"), left);
+  function grow(by, isAsked = false) {
+    const from = list.children.length;
+    for (const row of rows.slice(from, from + by)) list.append(h("li", null, draw(row)));
+    fill(left, `${list.children.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} shown`);
+    more.hidden = list.children.length === rows.length;
+    // A keyboard carries on from the first new row, since the button may be gone.
+    if (isAsked) Object.assign(list.children[from], { tabIndex: -1 }).focus({ preventScroll: true });
+  }
+  grow(AT_ONCE);
+  return [list, rows.length > AT_ONCE && more];
+}
+
+/** A filter's test: whether some texts hold, between them, every word that was typed. */
+export function matcher(typed) {
+  const folded = (value) => value.normalize("NFKC").toLowerCase();
+  const words = folded(typed).split(/\s+/).filter(Boolean);
+  return (...texts) => {
+    const whole = words.length > 0 && folded(texts.join(" "));
+    return words.every((word) => whole.includes(word));
+  };
+}
 
 export const jsonBlock = (value) =>
   h("pre", { class: "code" }, text(JSON.stringify(value, null, 2), true));

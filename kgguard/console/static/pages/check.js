@@ -1,6 +1,7 @@
 // Checking a receipt, a snapshot, an exported log or an evidence pack.
 
 import { download, post } from "../api.js";
+import { fullCitation, hasSource } from "../citation.js";
 import { fill, h } from "../dom.js";
 import { button, card, count, field, notice, pageHead, pairs, prose, refusal, when } from "../ui.js";
 import { independence, ready, signers } from "./audit-parts.js";
@@ -34,7 +35,11 @@ function verdict(found, name) {
     notice("good", h("h2", null, `This ${KINDS[found.checked]} is genuine`), h("p", null, MEANINGS[found.checked](found)), against),
     found.rollbacks.length > 0 && notice("warn", `An admin put this log back to a backup ${count(found.rollbacks.length, "time")}, and signed for it.`),
     card("What it proves",
-      found.checked === "receipt" && [h("p", { class: "fact large" }, found.fact), signers(found, OUTSIDER), independence(found)],
+      found.checked === "receipt" && [
+        h("p", { class: "fact large" }, found.fact),
+        hasSource(found.source) && [h("h3", null, "Where it comes from"), fullCitation(found.source), h("h3", null, "Who stands behind it")],
+        signers(found, OUTSIDER), independence(found),
+      ],
       pairs([
         ["Group", found.group],
         ["Issued", found.as_of && when(found.as_of.time)],

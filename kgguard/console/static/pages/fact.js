@@ -1,9 +1,13 @@
 // One fact: who stands behind it, what came before and after it, and who has seen it.
 
 import { download, get } from "../api.js";
+import { STALE, citation, documentHref, fullCitation, hasSource } from "../citation.js";
 import { fill, h, href } from "../dom.js";
 import { ago, badge, button, card, count, empty, notice, pageHead, pairs, prose, refusal, table, when } from "../ui.js";
 import { entryLink, factLink, factPath, independence, later, number, person, ready, signers } from "./audit-parts.js";
+
+// An ingest gives this one word as its provenance.
+const cause = ({ operation, why }) => (operation === "import" && why === "documents" ? "its document no longer states it" : why);
 
 function timeline(found, uuid) {
   const step = (each) =>
@@ -12,8 +16,9 @@ function timeline(found, uuid) {
       h("p", { class: "muted small" },
         "From ", when(each.valid_at ?? each.created_at),
         each.invalid_at ? [" until ", when(each.invalid_at)] : each.status === "current" && ", and still held"),
-      each.why && h("p", { class: "small" }, "Source or reason: ", h("bdi", null, each.why)),
-      each.ended?.why && !each.superseded_by && h("p", { class: "small" }, "Ended because: ", h("bdi", null, each.ended.why)));
+      each.uuid !== uuid && citation(each, each.group_id),
+      each.why && !each.source.document && h("p", { class: "small" }, "Source or reason: ", h("bdi", null, each.why)),
+      each.ended?.why && !each.superseded_by && h("p", { class: "small" }, "Ended because: ", h("bdi", null, cause(each.ended))));
   return [
     h("ol", { class: "steps" }, found.facts.map(step)),
     (found.truncated || !found.complete) && h("p", { class: "muted small" }, prose("There is more; `kg timeline` gives it.")),
@@ -64,16 +69,22 @@ export default async function render({ args: [uuid = "none"], me }) {
     });
   }
   const reads = me.may("reader");
+  const edge = reads && get(factPath(uuid));
+  // Awaited, so that a stale fact is never shown as plainly current. Its card reports a failure.
+  const isStale = reads && (await edge.catch(() => null))?.stale;
   return [
     h("div", { class: "page-head" },
       h("div", { class: "stack tight grow" },
-        h("div", { class: "row" }, who.status === "current" ? badge("Current", "good") : badge("Ended", "warn"), badge(who.group)),
+        h("div", { class: "row" }, who.status === "current" ? badge("Current", "good") : badge("Ended", "warn"), isStale && badge("Stale", "warn"), badge(who.group)),
         h("h1", { class: "fact large" }, who.fact)),
       button("Download receipt", save, "primary")),
     trouble,
+    isStale && notice("warn", h("strong", null, "This fact may be out of date. "), STALE, " ",
+      who.source.document && h("a", { href: documentHref(who.group, who.source) }, "See the document")),
     who.ended?.superseded_by && notice("warn", "Another fact took its place. ", h("a", { href: href(["fact", who.ended.superseded_by]) }, "Open that one")),
     h("div", { class: "columns even" },
       h("div", { class: "stack" },
+        hasSource(who.source) && card("Where it comes from", fullCitation(who.source, reads && who.group)),
         card(who.origin ? "Who stood behind it in the log it came from" : "Who stands behind it",
           // The seqs and names of another log mean nothing in this one.
           signers(who, who.origin ? { may: () => false } : me), independence(who)),
@@ -84,6 +95,6 @@ export default async function render({ args: [uuid = "none"], me }) {
         exposure(),
         card("Record",
           pairs([["ID", h("span", { class: "mono" }, who.uuid)], ["Proposal", h("span", { class: "mono" }, who.proposal)]]),
-          reads && later(get(factPath(uuid)), sources)))),
+          reads && later(edge, sources)))),
   ];
 }

@@ -1,6 +1,7 @@
 // The graph around one entity, at any moment when it changed.
 
 import { get } from "../api.js";
+import { citation, staleMark } from "../citation.js";
 import { fill, h, href } from "../dom.js";
 import { badge, button, card, count, empty, field, notice, pageHead, prose, refusal, when } from "../ui.js";
 import { addressForm, choice, day, factLink, ready } from "./audit-parts.js";
@@ -58,7 +59,7 @@ async function explore({ query, signal, setQuery, reload }) {
       (graph?.warnings ?? []).map((each) => notice("bad", prose(each))),
       edges.length > 0 && card("The same facts, as a list",
         h("ol", { class: "results" }, edges.map((each) =>
-          h("li", null, factLink(each),
+          h("li", null, factLink(each), staleMark(each), citation(each, each.group_id),
             h("p", { class: "muted small" }, `${count(each.hop, "step")} away · since `, day(each.valid_at ?? each.created_at)))))));
   }
 

@@ -3,6 +3,7 @@
 import { get } from "../api.js";
 import { fill, h, href, styles } from "../dom.js";
 import { ago, button, count, dialog, empty, notice, pageHead, pairs, refusal } from "../ui.js";
+import { isOfDocuments } from "./queue_changes.js";
 import { decide, interrupted } from "./queue_decide.js";
 import { drain } from "./queue_drain.js";
 import { badges, detail, headline } from "./queue_proposal.js";
@@ -43,6 +44,14 @@ const nothing = (approved) => approved
   : empty("Nothing is waiting", "What agents and people propose comes here, and is not served until it is approved and applied.",
     'Try `kg propose GROUP "Billing runs on PostgreSQL 16."`');
 
+/** A list of one proposal, already reviewed, for the page that has only that. */
+async function alone(id) {
+  const { proposals } = await get("/api/review", { id });
+  return { proposals, total: proposals.length, limit: 1 };
+}
+
+const decided = () => empty("This proposal is not waiting", "It has been applied or rejected, or is not one that you may review.");
+
 export default async function render(context) {
   const { query, me, signal } = context;
   const place = {
@@ -50,9 +59,11 @@ export default async function render(context) {
     group: query.get("group") ?? "",
     offset: Number(query.get("offset")) || null,
   };
-  const [listed] = await Promise.all([get("/api/queue", place), styles("pages/queue.css")]);
+  const id = query.get("id");
+  const [listed] = await Promise.all([id ? alone(id) : get("/api/queue", place), styles("pages/queue.css")]);
   if (signal.aborted) return null;
-  const items = listed.approved ?? listed.pending;
+  const items = listed.proposals ?? listed.approved ?? listed.pending;
+  if (id) Object.assign(place, { id, status: items[0]?.status === "approved" ? "approved" : "", offset: null });
   const turn = (offset) => (location.hash = href("queue", { ...place, offset: Math.max(offset, 0) || null }));
   if (place.offset >= listed.total && listed.total) turn(listed.total - 1 - ((listed.total - 1) % listed.limit));
 
@@ -68,21 +79,22 @@ export default async function render(context) {
   }, { signal });
 
   const lead = place.status
-    ? `${count(listed.total, "approved proposal")} to apply. Each is checked again as it lands.`
-    : `${count(listed.total, "proposal")} waiting, oldest first.`;
+    ? `${id ? "This proposal is approved, and ready" : count(listed.total, "approved proposal")} to apply. ${id ? "It" : "Each"} is checked again as it lands.`
+    : id ? "Nothing in this proposal is served until it is approved and applied." : `${count(listed.total, "proposal")} waiting, oldest first.`;
   return [
     pageHead("Review", listed.total ? lead : "Nothing is served until it is approved and applied.",
       h("span", { class: "desktop" }, keyed("Shortcuts", "?", help, "quiet")),
+      id && h("a", { class: "button", href: href("queue") }, "All proposals"),
       drainsAll && keyed("Apply approved", "d", keys.d, place.status && items.length ? "primary" : "")),
     me.may("approver") && !me.has_passkey && notice("info",
       h("p", null, h("strong", null, "You sign with a passkey, and have none yet. "), h("a", { href: href("passkeys") }, "Set one up"), ".")),
-    filters(me, place),
-    items.length ? workbench(context, place, listed, items, keys, turn) : nothing(place.status),
+    !id && filters(me, place),
+    items.length ? workbench(context, place, listed, items, keys, turn) : id ? decided() : nothing(place.status),
   ];
 }
 
 function workbench({ me, signal, query, setQuery, reload }, place, listed, items, keys, turn) {
-  const reviews = new Map();
+  const reviews = new Map(listed.proposals?.map((each) => [each.id, each]));
   const pane = h("section", { class: "card proposal", "aria-label": "The open proposal" });
   const bar = h("div", { class: "queue-bar" });
   const summary = h("span", { class: "grow", role: "status" });
@@ -131,7 +143,7 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
     let content;
     try {
       const [whole] = await reviewed([item.id]);
-      content = whole ? detail(whole, actions(whole)) : notice("info", "Someone has decided this since the list was loaded.");
+      content = whole ? detail(whole, me, actions(whole)) : notice("info", "Someone has decided this since the list was loaded.");
     } catch (error) {
       content = refusal(error);
     }
@@ -146,8 +158,11 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
     clearTimeout(settling);
     // An import may hold a great many records, so it is opened only when asked.
     const waits = item.operation === "import" && !reviews.has(item.id);
-    const opener = waits && h("div", null, button("Show its records", () => load(current), "primary"));
-    fill(pane, detail(item, opener || actions(item)));
+    const opener = waits && h("div", null, isOfDocuments(item)
+      ? h("a", { class: "button primary", href: href("queue", { id: item.id }) }, "Review the changes")
+      : button("Show its records", () => load(current), "primary"));
+    fill(pane, detail(item, me, opener || actions(item)));
+    if (place.id) return;
     if (!waits) settling = setTimeout(() => signal.aborted || load(current), reviews.has(item.id) || !byKey ? 0 : SETTLE_MS);
     seat();
     if (byKey) rows[current].opener.focus();
@@ -170,10 +185,12 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
   }
 
   Object.assign(keys, {
-    j: () => open(current + 1, true),
-    k: () => open(current - 1, true),
-    x: () => rows[current].box.click(),
-    "*": () => selectAll(!all.checked),
+    ...(!place.id && {
+      j: () => open(current + 1, true),
+      k: () => open(current - 1, true),
+      x: () => rows[current].box.click(),
+      "*": () => selectAll(!all.checked),
+    }),
     ...(me.may("approver") && { r: () => act("rejected") }),
     ...(me.may("approver") && !place.status && { a: () => act("approved") }),
     ...(from > 0 && { p: () => turn(from - listed.limit) }),
@@ -183,10 +200,10 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
     h("div", { class: "queue" }, fill(bar, h("label", null, all), summary, batch),
       h("ul", { "aria-label": "Proposals" }, rows.map((row) => row.li))));
   const seat = () => (narrow.matches ? rows[current].li : bench).append(pane);
-  narrow.addEventListener("change", seat, { signal });
+  if (!place.id) narrow.addEventListener("change", seat, { signal });
   drawBar();
   open(Math.trunc(Number(query.get("at"))) || 0);
   const unfinished = interrupted(me);
   if (unfinished) act(unfinished.meaning, unfinished.ids);
-  return bench;
+  return place.id ? h("div", { class: "alone" }, pane) : bench;
 }

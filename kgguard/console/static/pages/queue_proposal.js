@@ -1,21 +1,27 @@
 // One proposal, as a reviewer sees it. A listing's item gives a first draft, and a review the whole.
 
+import { citation } from "../citation.js";
 import { fill, h, href } from "../dom.js";
-import { badge, button, count, jsonBlock, notice, pairs, prose, when } from "../ui.js";
+import { badge, count, field, gradually, jsonBlock, notice, pairs, prose, when } from "../ui.js";
+import { isOfDocuments } from "./queue_changes.js";
+import { difference } from "./queue_documents.js";
 
 const KINDS = { revise: "Revision", invalidate: "Retirement", retire: "Retirement", erase: "Erasure", import: "Import" };
 const DIFFERS = {
   negation: "One denies the other.", number: "A number differs.", name: "A name differs.",
   roles: "The roles are swapped.", alternative: "It gives an alternative.",
 };
-const AT_ONCE = 50;
+const RECORDS = {
+  entity_edge: "Facts", ending: "Endings", erasure: "Erasures", episodic_node: "Episodes",
+  entity_node: "Entities", episodic_edge: "Mentions",
+};
 
 const words = (code) => code.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 
 export const headline = (item) => item.facts?.[0] ?? item.text;
 
 export const badges = (item) => [
-  KINDS[item.operation] && badge(KINDS[item.operation], item.operation === "erase" ? "bad" : "info"),
+  KINDS[item.operation] && badge(isOfDocuments(item) ? "Documents" : KINDS[item.operation], item.operation === "erase" ? "bad" : "info"),
   item.facts && badge(count(item.facts.length, "fact"), "info"),
   item.contradictions?.length > 0 && badge("Contradiction", "bad"),
   item.duplicates?.length > 0 && badge("Near duplicate", "warn"),
@@ -23,42 +29,63 @@ export const badges = (item) => [
   item.status === "pending" && item.approvals.length > 0 && badge(`${item.approvals.length} of ${item.quorum} approvals`, "good"),
 ];
 
-function gradually(rows, draw) {
-  const list = h("ul", { class: "quoted" });
-  const more = button("Show more", grow);
-  function grow() {
-    const from = list.children.length;
-    list.append(...rows.slice(from, from + AT_ONCE).map((row) => h("li", null, draw(row))));
-    more.hidden = list.children.length === rows.length;
-  }
-  grow();
-  return [list, more];
-}
-
 const finding = (tone, title, rows, draw) => rows?.length > 0 && notice(tone, h("h3", null, title), gradually(rows, draw));
 const quote = (text, ...notes) => [h("p", { class: "fact" }, text), h("p", { class: "small" }, notes)];
 const factLink = (uuid) => h("a", { href: href(["fact", uuid]) }, "See this fact");
 
+const plainly = (fact) => h("p", { class: "fact" }, fact);
+
 const factsOf = (item) =>
-  item.records?.filter((each) => each.kind === "entity_edge").map((each) => each.fact) ?? item.facts ?? [];
+  item.records?.filter((each) => each.kind === "entity_edge") ?? item.facts?.map((fact) => ({ fact })) ?? [];
+
+function erasure({ records = [], erases }) {
+  const erased = records.filter((each) => each.kind === "erasure");
+  if (!erased.length) return null;
+  const facts = [...Map.groupBy(erased.filter((each) => each.of === "entity_edge"), (each) => each.record).values()];
+  const isDependent = facts.map((copies) => copies.every((each) => each.dependent));
+  const dependents = isDependent.filter(Boolean).length;
+  // `erases` has these facts' texts in the same order, unless two share a text or one is already gone.
+  const isAligned = facts.length === erases.length;
+  const those = (dependent) => erases.filter((_, index) => (isAligned && isDependent[index]) === dependent);
+  const because = `only because ${dependents === 1 ? "its" : "their"} context or quote holds the erased text`;
+  return notice("bad",
+    h("h3", null, `It would erase ${count(erased.length, "stored item")}, for good`),
+    gradually(those(false), plainly),
+    dependents > 0 && (isAligned
+      ? h("div", { class: "dependents" }, h("h3", null, `${count(dependents, "more fact goes", "more facts go")} ${because}`), gradually(those(true), plainly))
+      : h("h3", { class: "dependents" }, `Of these, ${count(dependents, "fact goes", "facts go")} ${because}`)));
+}
 
 /** What it states, and all that it would change or go against. */
-export function substance(item, size = "") {
+export function substance(item, me, size = "") {
   const facts = item.operation === "erase" ? [] : factsOf(item);
   const several = facts.length > 1 || (item.operation === "import" && facts.length > 0);
-  const erased = item.records?.filter((each) => each.kind === "erasure").length;
   const about = (row) => several && ` Proposed: “${row.proposed}” `;
+  const stated = () => several
+    ? h("div", { class: "stack tight" }, h("h3", null, count(facts.length, "fact")), gradually(facts, (each) => [plainly(each.fact), citation(each)]))
+    : h("p", { class: `fact ${size}` }, item.text);
   return [
-    several
-      ? h("div", { class: "stack tight" }, h("h3", null, count(facts.length, "fact")), gradually(facts, (fact) => h("p", { class: "fact" }, fact)))
-      : h("p", { class: `fact ${size}` }, item.text),
-    finding("info", "It would retire", Object.entries(item.ends ?? {}), ([uuid, fact]) => quote(fact, factLink(uuid))),
-    erased > 0 && notice("bad", h("h3", null, `It would erase ${count(erased, "stored item")}, for good`),
-      gradually(item.erases, (fact) => h("p", { class: "fact" }, fact))),
+    item.records && isOfDocuments(item)
+      ? difference(item, me)
+      : [stated(), finding("info", "It would retire", Object.entries(item.ends ?? {}), ([uuid, fact]) => quote(fact, factLink(uuid)))],
+    erasure(item),
     finding("bad", "It may contradict", item.contradictions, (row) => quote(row.fact, DIFFERS[row.differs_in], " ", about(row), factLink(row.uuid))),
     finding("warn", "It may repeat", item.duplicates, (row) => quote(row.fact, about(row), factLink(row.uuid))),
     finding("warn", "It is close to a rejected proposal", item.near_rejections, (row) => quote(row.text, row.reason && `Rejected because: ${row.reason}`)),
-    item.comparison_cut && h("p", { class: "muted small" }, "Not fully compared: ", prose(item.comparison_cut)),
+    // A listing compares no import, and opening one does.
+    item.comparison_cut && (item.records || item.operation !== "import") && h("p", { class: "muted small" }, "Not fully compared: ", prose(item.comparison_cut)),
+  ];
+}
+
+function signedRecords({ details, records }) {
+  const kinds = Map.groupBy(records, (each) => each.kind);
+  const list = h("div");
+  const draw = (kind) => fill(list, gradually(kinds.get(kind) ?? [details, ...records], jsonBlock));
+  const option = (value, label, { length }) => h("option", { value }, `${label} (${length.toLocaleString("en")})`);
+  return [
+    kinds.size > 1 && field("Records", h("select", { onchange: ({ target }) => draw(target.value) },
+      option("", "All", records), [...kinds].map(([kind, some]) => option(kind, RECORDS[kind] ?? words(kind), some)))),
+    draw(""),
   ];
 }
 
@@ -70,7 +97,7 @@ export function signed(item) {
     h("p", { class: "muted small" }, "Your signature covers these, your decision and reason, the time, and the log's newest checkpoint."),
     pairs([["Signer", item.signer], ["Group", item.domain], ["Proposal", hash(item.id)], ["Its digest", hash(item.digest)],
       ["Change set", hash(item.change_set)], ["Policy", hash(item.policy)], ["Log", hash(item.log)]]),
-    gradually([item.details, ...item.records], jsonBlock));
+    signedRecords(item));
   return h("details", { class: "signed", ontoggle }, h("summary", null, "Exactly what is signed"), body);
 }
 
@@ -83,11 +110,11 @@ function quorum({ approvals, quorum: needed, decided_by: by }) {
   ];
 }
 
-export function detail(item, actions) {
+export function detail(item, me, actions) {
   const reason = item.details?.reason;
   return [
     h("div", { class: "row" }, h("h2", { class: "mono muted" }, item.id), badges(item)),
-    substance(item, "large"),
+    substance(item, me, "large"),
     pairs([
       ["Proposer", item.proposer === "local" ? "local (not authenticated)" : item.proposer],
       ["Proposed", when(item.created_at)], ["Group", item.domain], ["Type", item.fact_type],

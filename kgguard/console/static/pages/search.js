@@ -1,6 +1,7 @@
 // Searching the facts.
 
 import { get } from "../api.js";
+import { citation, staleMark } from "../citation.js";
 import { h, href } from "../dom.js";
 import { badge, button, card, count, empty, field, notice, pageHead, prose, refusal } from "../ui.js";
 import { addressForm, day, factLink, moment, ready } from "./audit-parts.js";
@@ -9,6 +10,8 @@ function result(fact, at) {
   const end = fact.invalid_at ?? fact.expired_at;
   return h("li", null,
     factLink(fact),
+    staleMark(fact),
+    citation(fact, fact.group_id),
     h("div", { class: "row muted small" },
       badge(fact.group_id),
       end && new Date(end) <= at && badge(["ended ", day(end)], "warn"),
