@@ -202,4 +202,14 @@ def retire(call: Call, request: Retire) -> Outcome:
     )
     endings = tuple(Ending.of(fact, request.valid_at) for fact in facts)
     change_set = ChangeSet(details, endings)
-    return queue_drafted(call, Drafted(new_proposal_id(call), request.group, "retire", change_set))
+    drafted = Drafted(new_proposal_id(call), request.group, "retire", change_set)
+    outcome = queue_drafted(call, drafted)
+    # Which other facts quote it is for those who may read them.
+    carrying = targets.carrying(call, request.group, facts)
+    if carrying and call.trial("ask").decide(request.group).allow:
+        outcome.result["still_quoted_in"] = carrying
+        outcome.result["warnings"] = [
+            "other facts of the document carry this one as their context, and stay current; "
+            "retire those under still_quoted_in too, or edit the document"
+        ]
+    return outcome

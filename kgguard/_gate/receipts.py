@@ -11,7 +11,7 @@ from kgguard._gate.issuing import Issuing, hexes
 from kgguard._gate.outputs import check_output, write_output
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import ByUuid
-from kgguard._gate.serving import citation, find_fact
+from kgguard._gate.serving import Serving, find_fact
 from kgguard.audit._application import Application
 from kgguard.audit._entry import Entry
 from kgguard.audit._receipt import RECEIPT_TYPE
@@ -38,7 +38,7 @@ def who(call: Call, request: ByUuid) -> Outcome:
         "uuid": fact.uuid,
         "group": fact.group_id,
         "status": "current" if fact.is_current(call.now) else "ended",
-        "source": citation(call, held),
+        **Serving(call).standing(held),
         **here,
         "proof": {"log": call.roster.log, **call.view.head.tree.plain()},
     }

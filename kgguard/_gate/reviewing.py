@@ -94,7 +94,8 @@ def open_proposal(call: Call, proposal_id: str) -> Proposal | None:
 def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
     change_set = call.queue.change_set(proposal.entry)
     findings = Detector(call.view, proposal.group, proposal.entry.seq).change_set(change_set)
-    ended = (call.records.get(each.uuid, [proposal.group]) for each in change_set.endings)
+    held = (call.records.get(each.uuid, [proposal.group]) for each in change_set.endings)
+    ended = [each.record for each in held if each and isinstance(each.record, Fact)]
     return {
         **describing.listed(call, proposal),
         "digest": proposal.entry.said.digest(),
@@ -109,7 +110,8 @@ def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
             *({"kind": "erasure", **each.plain()} for each in change_set.erasures),
         ],
         "erases": erasure.texts_to_erase(call, change_set),
-        "ends": {e.record.uuid: e.record.fact for e in ended if e and isinstance(e.record, Fact)},
+        "ends": {fact.uuid: fact.fact for fact in ended},
+        "ends_sources": {fact.uuid: fact.source.plain() for fact in ended if fact.source},
         "flags": sorted({*describing.flags_of(proposal.entry), *findings.for_approver()}),
         "near_rejections": describing.near_matches(findings),
         **helper.of(proposal.group, change_set),

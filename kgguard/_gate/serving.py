@@ -40,7 +40,7 @@ def approval(by: Application) -> Json:
     }
 
 
-def citation(call: Call, held: Held) -> Json:
+def _citation(call: Call, held: Held) -> Json:
     """Empty if nobody gave a source. A proposal's own details are signed with its facts too."""
     source, proposal = held.fact.source, held.evidence.by.proposal
     if source is None and proposal.said.kind in ("assert", "revise"):
@@ -130,14 +130,15 @@ class Serving:
             "expired_at": iso(fact.expired_at),
             **({"superseded_by": ended.ending.successor} if ended else {}),
             **self._approval(held.evidence),
-            **self._standing(held),
+            **self.standing(held),
             "stated": ["fact"],
             "derived": ["name", "entities"],
         }
 
-    def _standing(self, held: Held) -> Json:
+    def standing(self, held: Held) -> Json:
+        """Where it comes from, and whether its document is about to drop it."""
         try:
-            return {"source": citation(self.call, held), "stale": self._is_stale(held)}
+            return {"source": _citation(self.call, held), "stale": self._is_stale(held)}
         except Tampered:
             self._withheld += 1
             return {"source": held.fact.source.plain() if held.fact.source else {}, "stale": False}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kgguard._gate.call import Call
+from kgguard._gate.erased_text import ErasedText
+from kgguard._limits import RESULTS
 from kgguard._records import UUID, Fact
 from kgguard.errors import InvalidInput
 
@@ -61,6 +63,16 @@ def superseded(call: Call, group: str, reference: str) -> list[Fact]:
     quoting = [fact for fact in found if fact.quote and wording(fact.quote) == wording(reference)]
     # Under two headings, one sentence is two facts, and the words do not say which is meant.
     return exact or (quoting if len(quoting) == 1 else [])
+
+
+def carrying(call: Call, group: str, facts: Sequence[Fact]) -> list[str]:
+    """The other current facts of their episodes that have one of these in their context."""
+    cited = [fact for fact in facts if fact.quote]
+    text, own = ErasedText(cited), {fact.uuid for fact in facts}
+    episodes = {uuid for fact in cited for uuid in call.records.episodes_of(fact)}
+    linked = (uuid for each in sorted(episodes) for uuid in call.records.linked(each, RESULTS))
+    others = _open_facts(call, group, (uuid for uuid in linked if uuid not in own))
+    return [fact.uuid for fact in others if text.held_by(fact) and not text.is_stated_by(fact)]
 
 
 def retired_wordings(call: Call, group: str) -> dict[str, Fact]:

@@ -23,6 +23,7 @@ from kgguard._store.view import View
 # How every release has described the episodes of a file.
 FILE_PROVENANCE = "local document: "
 _OF_A_FILE = f'"source_description":"{FILE_PROVENANCE}'.encode()
+_REJECTIONS_KEPT_IN_MIND = 50
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Waiting:
-    """A proposal of new versions that can still be applied. It is read from unchecked rows."""
+class Proposed:
+    """A proposal of new versions. It is read from unchecked rows."""
 
     proposal: str
     seq: int
@@ -88,17 +89,20 @@ class Documents:
         self._records.look_up(uuids)
         for uuid in uuids:
             found, seen = self._fact(uuid), {uuid}
-            while found and (ended := found[1].ended) and ended.ending.successor not in seen:
-                seen.add(successor := ended.ending.successor or uuid)
-                after = self._fact(successor)
-                if not after or (after[0].fact, after[0].source) != (
-                    found[0].fact,
-                    found[0].source,
-                ):
-                    break
+            while found and (after := self._restatement(*found)) and after[0].uuid not in seen:
+                seen.add(after[0].uuid)
                 found = after
             if found:
                 yield found
+
+    def _restatement(self, fact: Fact, held: Accounted) -> tuple[Fact, Accounted] | None:
+        successor = held.ended and held.ended.ending.successor
+        after = self._fact(successor) if successor else None
+        return (
+            after
+            if after and (after[0].fact, after[0].source) == (fact.fact, fact.source)
+            else None
+        )
 
     def count_current(self, version: Version, now: datetime) -> int:
         """Unchecked, since to prove each fact would make a listing as slow as an export."""
@@ -132,21 +136,34 @@ class Documents:
         return [each for each in found if not is_superseded(each)]
 
     @cached_property
-    def waiting(self) -> list[Waiting]:
+    def waiting(self) -> list[Proposed]:
         """Oldest first. One that was made from a version since superseded is left out."""
+        found = self._proposals("'pending', 'approved'")
+        return [each for each in found if each.episodes.isdisjoint(self._superseded)]
+
+    def rejection_of(self, episodes: Iterable[str]) -> str | None:
+        """The latest of the recently rejected proposals that held this very version."""
+        wanted = set(episodes)
+        return next((e.proposal for e in reversed(self._rejected) if wanted <= e.episodes), None)
+
+    @cached_property
+    def _rejected(self) -> list[Proposed]:
+        return self._proposals("'rejected'", _REJECTIONS_KEPT_IN_MIND)
+
+    def _proposals(self, statuses: str, newest: int = 0) -> list[Proposed]:
         rows = self._view.db.execute(
-            "SELECT id, seq FROM proposals WHERE grp = ? AND status IN ('pending', 'approved') "
+            f"SELECT seq, id FROM proposals WHERE grp = ? AND status IN ({statuses}) "
             "AND kind = 'import'",
             (self._group,),
         ).fetchall()
-        found = (self._waiting(proposal, seq) for proposal, seq in sorted(rows, key=lambda r: r[1]))
-        return [each for each in found if each and each.episodes.isdisjoint(self._superseded)]
+        found = (self._proposed(proposal, seq) for seq, proposal in sorted(rows)[-newest:])
+        return list(filter(None, found))
 
-    def _waiting(self, proposal: str, seq: int) -> Waiting | None:
+    def _proposed(self, proposal: str, seq: int) -> Proposed | None:
         view = self._view
         if not (view.entry(seq).data or {}).get("documents"):
             return None
-        known: Waiting | None = view.head.proved.get(("waiting", seq))
+        known: Proposed | None = view.head.proved.get(("waiting", seq))
         if known is None:
             rows = view.db.execute(
                 "SELECT kind, id FROM content WHERE place > ? AND place < ? "
@@ -156,7 +173,7 @@ class Documents:
             episodes = frozenset(uuid for kind, uuid in rows if kind != "ending")
             endings = frozenset(uuid for kind, uuid in rows if kind == "ending")
             view.head.proved.keep(
-                ("waiting", seq), known := Waiting(proposal, seq, episodes, endings)
+                ("waiting", seq), known := Proposed(proposal, seq, episodes, endings)
             )
         return known
 

@@ -12,7 +12,6 @@ import typer
 from kgguard._visible import visible
 from kgguard.cli import _human
 from kgguard.cli._human import Json
-from kgguard.cli._reading import MaxChars
 from kgguard.cli._session import Groups, Session, command, given
 
 app = typer.Typer()
@@ -31,7 +30,9 @@ def documents(
         str | None, typer.Option(help="Show this one's versions and current facts.")
     ] = None,
     collection: Annotated[str | None, typer.Option(help="Only those of this collection.")] = None,
-    max_chars: MaxChars = None,
+    max_chars: Annotated[
+        int | None, typer.Option(help="The most characters of JSON: by default, 2000000.")
+    ] = None,
 ) -> None:
     """List the ingested documents, or show one.
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kgguard._documents.readers import read_input
-from kgguard._documents.splitting import pieces
 
+from kgguard._features.documents.episodes import record_pieces
+from kgguard._features.documents.inputs import read_input, read_record
 from kgguard._features.documents.records import Invalid, Source
 from kgguard.errors import InvalidInput
 
@@ -28,11 +28,12 @@ FILES = {
 
 def read(folder, name, text, encoding="utf-8"):
     (folder / name).write_bytes(text.encode(encoding))
-    return read_input(folder / name, "auto", False)
+    found = read_input(folder / name)
+    return [*found.records, *found.invalid]
 
 
-def cut(body, most=0, markdown=False):
-    return pieces(Source("f", {}, "doc", body, markdown=markdown), most)
+def cut(body, most):
+    return record_pieces("doc", body, read_record(Source("f", {}, "doc", body)).passages, most)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -89,10 +90,11 @@ def test_a_malformed_record_is_named_by_file_line_and_cause(tmp_path, name, text
     ("name", "text", "cause"),
     [
         ("a.csv", 'name,body\na,"Billing\nb,c\n', "line 2: a quoted cell is not closed"),
-        ("a.csv", "a,b\n1,2\n", "no header has the columns name and body"),
         ("a.jsonl", '\n{"kind": "export", "format_version": 2}\n', "pass --restore"),
         ("a.md", " \n", "holds no text"),
-        ("a.pdf", "%PDF", "--input-format"),
+        ("a.odt", "Text.", "--input-format"),
+        ("a.txt", "%PDF-1.7", "a.txt is a PDF"),
+        ("a.docx", "Text.", "a.docx is"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_refused_whole(tmp_path, name, text, cause):
@@ -107,53 +109,15 @@ def test_a_folder_is_read_in_order_without_hidden_files_or_links_out_of_it(tmp_p
         (folder / name).write_text("It works.")
     (folder / "link.txt").symlink_to(tmp_path / "outside.txt")
     (folder / "empty.txt").touch()
-    assert [each.name for each in read_input(folder, "auto", False)] == ["a/z.md", "b.txt"]
-
-
-MARKDOWN = """---
-title: The runbook
----
-# How billing works
-
-Billing stores **invoices** in [PostgreSQL](https://example.org). It runs
-in Riga.
-
-Billing depends on:
-
-- Redis
-- [x] Backups run nightly.
-
-```sh
-echo This is code.
-
-echo So is this.
-```
-
-| Service | Owner |
-|---|---|
-| Search | Ops |
-| Mail | |
-
-> Mail is ~~fast~~ slow.
-"""
-
-
-@pytest.mark.parametrize("most", [0, 20, 60])
-def test_markdown_states_its_prose_lists_and_rows_wherever_it_is_split(most):
-    assert [text for each in cut(MARKDOWN, most, True) for text in each.statements] == [
-        "Billing stores invoices in PostgreSQL.",
-        "It runs in Riga.",
-        "Billing depends on: Redis",
-        "Backups run nightly.",
-        "Service: Search; Owner: Ops",
-        "Service: Mail",
-        "Mail is slow.",
-    ]
+    found = read_input(folder)
+    assert [each.path for each in found.documents] == ["a/z.md", "b.txt"]
+    listed = [each.file for each in found.unopened]
+    assert listed == [".git", ".y.txt", "c.png", "empty.txt", "link.txt"]
 
 
 def test_a_body_splits_between_paragraphs_or_else_between_sentences():
     got = cut("Mail is up.\n\nBilling is slow. Search runs in Riga.", 30)
-    assert [(each.name, each.body, each.statements) for each in got] == [
+    assert [(each.name, each.body, tuple(p.fact for p in each.passages)) for each in got] == [
         (f"doc [part {n}/3]", text, (text,))
         for n, text in enumerate(["Mail is up.", "Billing is slow.", "Search runs in Riga."], 1)
     ]
@@ -161,6 +125,6 @@ def test_a_body_splits_between_paragraphs_or_else_between_sentences():
 
 @given(st.text("ab .\n#|-`:>É", min_size=1).map(str.strip).filter(bool), st.integers(1, 30))
 def test_splitting_loses_nothing_and_keeps_to_the_bound(body, most):
-    got = [each.body for each in cut(body, most, markdown=True)]
+    got = [each.body for each in cut(body, most)]
     assert all(0 < len(each) <= most for each in got)
     assert "".join("".join(got).split()) == "".join(body.split())

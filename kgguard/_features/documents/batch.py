@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kgguard._change_set import ChangeSet, Details, Ending, Part
-from kgguard._citation import Citation
 from kgguard._document_part import superseded
 from kgguard._features.documents.building import Builder, Built
 from kgguard._features.documents.claims import Claim, by_rule
@@ -146,6 +145,7 @@ class Batch:
             )
         elif self._take([self._of_part(job, difference) for job in revision.jobs]):
             self._comparison.accept(difference)
+            self._found += [Findings(flags=("rejected_before",))] if revision.was_rejected else []
 
     def _has_moved_on(self, difference: Difference) -> bool:
         """Whether another version, an erasure or a retirement has landed since the survey."""
@@ -198,7 +198,7 @@ class Batch:
             episode = self.records[job.uuid]
             assert isinstance(episode, Episode)
             places = {
-                uuid: Citation.model_validate(difference.uuids[uuid].place.plain())
+                uuid: difference.place_of(uuid)
                 for uuid in episode.entity_edges
                 if uuid not in difference.new and self._cited_document(uuid) != about.name
             }

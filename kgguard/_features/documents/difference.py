@@ -36,6 +36,9 @@ class Revision:
     kept_retired: list[str] = field(default_factory=list)
     # The passages that already have their facts.
     approved: frozenset[Passage] = frozenset()
+    # The episodes that its records would have had before they made a document.
+    earlier: list[str] = field(default_factory=list)
+    was_rejected: bool = False
 
     @property
     def passages(self) -> list[Passage]:
@@ -63,6 +66,12 @@ class Difference:
             for uuid in uuids:
                 found.setdefault(uuid, passage)
         return found
+
+    def place_of(self, uuid: str) -> Citation:
+        """Where this version states a fact, without any of its words."""
+        cited = self.revision.jobs[0].origin.citation(self.uuids[uuid], drafted=False)
+        named = ("document", "collection", "version", "section", "quote")
+        return cited.model_copy(update=dict.fromkeys(named))
 
     def counts(self) -> dict[str, int]:
         changed = sum(map(bool, self.ended.values()))
@@ -144,8 +153,7 @@ class Comparison:
         elsewhere: dict[str, dict[DocumentName, Citation]] = defaultdict(dict)
         for name, each in revised.items():
             for uuid in dropped.intersection(each.uuids):
-                place = Citation.model_validate(each.uuids[uuid].place.plain())
-                elsewhere[uuid][name] = _of_version(each.revision.about, place)
+                elsewhere[uuid][name] = _of_version(each.revision.about, each.place_of(uuid))
         for name, newest in self.documents.newest.items() if dropped else ():
             for episode in () if name in revised else newest.episodes:
                 for uuid in dropped.intersection(episode.entity_edges):
@@ -169,8 +177,10 @@ class Comparison:
         return cited
 
     def _is_kept(self, fact: Fact) -> bool:
-        """An earlier release stored a sentence once, however many files and records held it."""
-        episodes = () if fact.source else self._call.records.episodes_of(fact)
+        """Outside versions, a sentence is stored once, however many files and records hold it."""
+        episodes = (
+            () if fact.source and fact.source.version else self._call.records.episodes_of(fact)
+        )
         return any(
             uuid not in self._taken_over and not self.documents.is_superseded(uuid)
             for uuid in episodes
@@ -188,7 +198,8 @@ class Comparison:
         path, passages = f"/{revision.about.collection}/{revision.about.path}", revision.passages
         if revision.about.removed or revision.about.version > 1:
             return []
-        found = []
+        held = (self._call.records.get(uuid, [self._group]) for uuid in revision.earlier)
+        found = [each.record for each in held if each and isinstance(each.record, Episode)]
         for episode in self._by_file_name.get(path.rpartition("/")[2], ()):
             name = f"/{_PART_NUMBER.sub('', episode.name)}"
             named = path.endswith(name) or name.endswith(f"/{revision.about.path}")

@@ -260,6 +260,10 @@ class _Container:
         added: list[Passage] = []
         scope, line_lead, labelled = outer, None, None
         for sentence in found:
+            if sentence.is_listed and added and not line_lead:
+                line_lead = added[-1].context.under(added[-1])
+                if not is_closed(added[-1].quote):
+                    self._walk.introducing.add(added[-1])
             if sentence.begins_line and (line_lead or _LABEL.match(sentence.quote)):
                 scope = line_lead or outer
             self.chain = self._antecedents(sentence, scope, within_paragraph=bool(added))

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from kgguard._features.documents.formats import InputFormat
-from kgguard._gate.budget import READ_CHARS, ReadChars
+from kgguard._gate.budget import MOST_CHARS
 from kgguard._gate.call import Call
 from kgguard._gate.registry import Outcome, operation
 from kgguard._gate.requests import InGroups, Name, Request, Text
@@ -31,7 +31,7 @@ class ListDocuments(InGroups):
     # With one, the answer has its versions and its facts.
     document: Text = ""
     collection: Name = ""
-    max_chars: ReadChars = READ_CHARS
+    max_chars: Annotated[int, Field(ge=1, le=MOST_CHARS)] = MOST_CHARS
 
 
 @operation("ingest", "ingest", "operator", Ingest, group_argument="domain")

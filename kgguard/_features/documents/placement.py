@@ -107,13 +107,14 @@ class Placement:
         for above in (*reversed(folder.parents), folder):
             origin = self._origin(above)
             prefix = "" if above == folder else f"{folder.relative_to(above)}/"
-            named = {
-                about.collection
+            within = [
+                about
                 for about in (each.about for each in self._known.values())
                 if (about.file or about.path).startswith(prefix)
                 and given in (None, about.collection)
-                and (origin in (about.origin, about.folder) or about.collection == above.name)
-            }
+            ]
+            named = {each.collection for each in within if origin in (each.origin, each.folder)}
+            named = named or {each.collection for each in within} & {above.name}
             if named:
                 return _Root(above.name if above.name in named else min(named), origin, prefix)
         name = folder.name.encode(errors="replace").decode() or "/"

@@ -16,6 +16,7 @@ _LINE = re.compile(r"[^\n]*\S[^\n]*")
 _LABELLED = re.compile(r"\s*[^\s:]+(?: [^\s:]+){0,2}[:：] ")
 # Chinese and Japanese are wrapped between any two characters, with no space.
 _UNSPACED_WRAP = re.compile(r"(?<=[\u3000-\u9fff\uff00-\uffef])\s*\n\s*(?=[\u3000-\u9fff])")
+_BULLET = re.compile(r"\s*(?:[•・‣▪◦●■]\s*|[-–*]\s+)(?=\S)")
 _BLANK = re.compile(r"\s")
 _WRAPPED_LINE = 60
 
@@ -26,6 +27,8 @@ class Sentence(NamedTuple):
     text: str
     place: Place
     begins_line: bool
+    # It follows a bullet that was typed into the paragraph.
+    is_listed: bool
 
 
 def is_closed(text: str) -> bool:
@@ -37,7 +40,9 @@ def is_clause(text: str) -> bool:
     """Whether it seems to have an English subject, verb and object."""
     words = text.split()[:12]
     verb = english.main_verb(words)
-    return verb is not None and verb < len(words) - 1
+    if verb is None or english.is_adverb(words[verb - 1].lower()):
+        return False
+    return verb < len(words) - 1 and words[-1] not in english.FUNCTION_WORDS
 
 
 def one_line(text: str) -> str:
@@ -46,7 +51,9 @@ def one_line(text: str) -> str:
 
 def sentences_of(paragraph: Paragraph) -> list[Sentence]:
     text = paragraph.text
-    spans = [span for start, end in _runs(text) for span in _spans(text, start, end)]
+    runs = list(_runs(text))
+    bullets = {found.end() for start, _ in runs[1:] if (found := _BULLET.match(text, start))}
+    spans = [span for run in runs for span in _spans(text, *run)]
     starts, later = [start for start, _ in spans], [offset for offset, _ in paragraph.later]
     notes = [""] * len(spans)
     for offset, note in paragraph.notes if spans else ():
@@ -57,6 +64,7 @@ def sentences_of(paragraph: Paragraph) -> list[Sentence]:
             quote + note,
             paragraph.later[at - 1][1] if (at := bisect_right(later, start)) else paragraph.place,
             "\n" in text[spans[index - 1][1] : start] if index else True,
+            start in bullets,
         )
         for index, ((start, end), note) in enumerate(zip(spans, notes, strict=True))
     ]
@@ -69,7 +77,7 @@ def _runs(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     for line, following in pairwise(lines):
         labels = _LABELLED.match(line[0]) and _LABELLED.match(following[0])
-        if listed or labels or line[0].rstrip().endswith(COLONS):
+        if listed or labels or _BULLET.match(following[0]) or line[0].rstrip().endswith(COLONS):
             yield start, following.start()
             start = following.start()
     yield start, len(text)
@@ -83,6 +91,8 @@ def _stands_alone(line: str) -> bool:
 
 
 def _spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    if start and (bullet := _BULLET.match(text, start, end)):
+        start = bullet.end()
     flat, at = _BLANK.sub(" ", text[start:end]), 0
     for found in sentences(flat):
         # The gate judges each by itself, and must find it to be one.

@@ -10,7 +10,7 @@ from kgguard._features.documents.admission import Admission
 from kgguard._features.documents.batch import TOO_LONG
 from kgguard._features.documents.blocks import Place
 from kgguard._features.documents.difference import Anchors, Difference, Revision
-from kgguard._features.documents.episodes import Piece, document_pieces
+from kgguard._features.documents.episodes import Piece, document_pieces, record_pieces
 from kgguard._features.documents.inputs import Document, Input, Status, Unopened
 from kgguard._features.documents.jobs import Job, Origin
 from kgguard._features.documents.operations import Ingest
@@ -103,6 +103,11 @@ class DocumentSurvey:
         digest = admission.ids[group].digest("version", [each.fact for each in screened.kept])
         revision = Revision(group, about.model_copy(update={"digest": digest}))
         revision.approved = frozenset(approved)
+        revision.earlier = [
+            admission.ids[group].of("episodic_node", piece.name, piece.body, record.valid_at)
+            for record in (document.records if about.version == 1 else ())
+            for piece in record_pieces(record.name, record.body, (), self._request.max_chars)
+        ]
         kept = self._without_ended(revision, document, screened.kept, approved)
         pieces = document_pieces(about.path, kept, self._request.max_chars)
         self._add_jobs(revision, first, pieces, self._origin(document, about))
@@ -113,6 +118,11 @@ class DocumentSurvey:
             self._report.leave_out(document.file, Place(), "it has no text")
         difference = comparison.compare(revision)
         if self._is_new(difference, document):
+            if rejected := comparison.documents.rejection_of(job.uuid for job in revision.jobs):
+                revision.was_rejected = True
+                self._report.warnings.append(
+                    f"{about.path} is as it was in the rejected {rejected}"
+                )
             comparison.accept(difference)
             return []
         self._report.skipped += len(revision.jobs)
@@ -231,11 +241,11 @@ class DocumentSurvey:
             same = {
                 name
                 for name, version in held.items()
-                if name in wanted and _is_same(version.about, wanted[name].revision.about)
+                if name in wanted and _is_proposed(wanted[name], version, waiting.endings)
             }
             if (held.keys() - same) & {*wanted, *unchanged}:
                 self._report.warnings.append(
-                    f"{waiting.proposal} holds versions that the files no longer have; reject it"
+                    f"{waiting.proposal} holds a version that is out of date; reject it"
                 )
             elif same - queued:
                 for name in same - queued:
@@ -244,5 +254,11 @@ class DocumentSurvey:
         return queued
 
 
-def _is_same(one: DocumentPart, other: DocumentPart) -> bool:
-    return (one.version, one.digest, one.removed) == (other.version, other.digest, other.removed)
+def _is_proposed(difference: Difference, version: Version, endings: frozenset[str]) -> bool:
+    """Whether a waiting proposal does to the document just what is now wanted."""
+    ours, theirs = difference.revision.about, version.about
+    return (
+        (ours.version, ours.digest, ours.removed) == (theirs.version, theirs.digest, theirs.removed)
+        and endings & difference.old.keys() == difference.ended.keys()
+        and [job.uuid for job in difference.revision.jobs] == [e.uuid for e in version.episodes]
+    )
