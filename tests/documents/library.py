@@ -19,7 +19,7 @@ def counts(result):
 class Library:
     def __init__(self, world, folder="docs"):
         self.world, self.folder = world, world.folder / folder
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, **files):
         """`a="text"` writes a.md, and None deletes it."""

@@ -59,6 +59,7 @@ class Batch:
         for job, claims in work.records:
             if not (fail_fast and self.refusals):
                 self._take([self._of_record(Built(job, claims))])
+        self.of_records = list(self.taken)
         for revision in work.revisions:
             if not (fail_fast and self.refusals):
                 self._take_version(revision)

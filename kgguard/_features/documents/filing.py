@@ -72,12 +72,14 @@ def _of_versions(batch: Batch) -> dict[str, int]:
     totals: Counter[str] = Counter()
     for each in batch.differences:
         totals.update(each.counts(), documents=1)
+    if totals:
+        # Records may share the proposal.
+        totals["added"] += sum(each.new_facts for each in batch.of_records)
     return dict(totals)
 
 
 def count_facts(batch: Batch, report: Report) -> None:
-    of_documents = {job for each in batch.differences for job in each.revision.jobs}
-    for built in (each for each in batch.taken if each.job not in of_documents):
+    for built in batch.of_records:
         report.counts["added"] += built.new_facts
         report.kept_retired += built.kept_retired
     for difference in batch.differences:

@@ -77,11 +77,18 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
             survey.report.folder = call.site.workspace
         else:
             return survey.dry_run()
-        runs.append(_Run(gate, request, survey, watch))
+        runs[:] = [_Run(gate, request, survey, watch)]
         return survey.outcome({"staging": True} if output else {})
 
     first = gate.run(replace(operations()["ingest"], request=_Writing, handler=begin), arguments)
-    return {**runs[-1].finish(), **first} if runs else first
+    if not runs:
+        return first
+    # The run is let go first, since updating the graph takes more memory than anything before it.
+    result = {**runs.pop().finish(), **first}
+    if any(each["status"] == "applied" for each in result.get("receipts", ())):
+        watch.status("Updating the graph and the search index")
+        result["warnings"] += project(gate.site).get("warnings", [])
+    return result
 
 
 class _Run:
@@ -117,9 +124,6 @@ class _Run:
             return self._step(group, lambda c: stage(c, work, request.fail_fast, scan, report, to))
         for group in list(self._waiting):
             self._file(group)
-        if any(each["status"] == "applied" for each in report.receipts):
-            self._watch.status("Updating the graph and the search index")
-            report.warnings += project(self._site).get("warnings", [])
         return report.result(apply=True)
 
     def _read(self) -> Iterator[tuple[str, int]]:

@@ -100,8 +100,7 @@ def _whole(call: Call, batch: Batch) -> list[Record]:
                 records[uuid] = held.record
 
     # A document's unchanged facts are not for review again.
-    of_documents = {job for each in batch.differences for job in each.revision.jobs}
-    for built in (each for each in batch.taken if each.job not in of_documents):
+    for built in batch.of_records:
         include(built.job.uuid, *(each for each in built.facts if each not in built.kept_retired))
     for ending in batch.endings:
         include(ending.uuid)

@@ -143,7 +143,7 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
     let content;
     try {
       const [whole] = await reviewed([item.id]);
-      content = whole ? detail(whole, me, actions(whole)) : notice("info", "Someone has decided this since the list was loaded.");
+      content = whole ? detail(whole, actions(whole)) : notice("info", "Someone has decided this since the list was loaded.");
     } catch (error) {
       content = refusal(error);
     }
@@ -161,7 +161,7 @@ function workbench({ me, signal, query, setQuery, reload }, place, listed, items
     const opener = waits && h("div", null, isOfDocuments(item)
       ? h("a", { class: "button primary", href: href("queue", { id: item.id }) }, "Review the changes")
       : button("Show its records", () => load(current), "primary"));
-    fill(pane, detail(item, me, opener || actions(item)));
+    fill(pane, detail(item, opener || actions(item)));
     if (place.id) return;
     if (!waits) settling = setTimeout(() => signal.aborted || load(current), reviews.has(item.id) || !byKey ? 0 : SETTLE_MS);
     seat();

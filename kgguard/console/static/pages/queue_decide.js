@@ -77,7 +77,7 @@ export async function decide({ me, meaning, ids, reviewed, done }) {
     fill(list,
       gone > 0 && notice("info", `${count(gone, "proposal has", "proposals have")} been decided since the list was loaded.`),
       proposals.map((each) => h("div", { class: "stack tight" },
-        h("div", { class: "row muted small" }, `${each.domain} · ${each.proposer}`, badges(each)), substance(each, me), signed(each))));
+        h("div", { class: "row muted small" }, `${each.domain} · ${each.proposer}`, badges(each)), substance(each), signed(each))));
     submit.disabled = !proposals.length;
   } catch (error) {
     fill(list, refusal(error));

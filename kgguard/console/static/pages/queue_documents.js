@@ -1,11 +1,10 @@
 // New versions of documents, as a reviewer sees them: the difference, one document at a time.
 
-import { get } from "../api.js";
 import { citation } from "../citation.js";
 import { fill, h } from "../dom.js";
 import { badge, count, field, gradually, matcher } from "../ui.js";
 import { wordDiff } from "../word-diff.js";
-import { factPath, number } from "./audit-parts.js";
+import { number } from "./audit-parts.js";
 import { CHANGES, changesOf } from "./queue_changes.js";
 
 const LOOKS = {
@@ -24,25 +23,6 @@ const sum = (documents, name) => documents.reduce((total, each) => total + each[
 const size = (documents) => CHANGES.reduce((total, name) => total + sum(documents, name), 0);
 const tallies = (documents) =>
   CHANGES.filter((name) => sum(documents, name)).map((name) => badge(`${number(sum(documents, name))} ${LOOKS[name].label}`, LOOKS[name].tone));
-
-// Each look-up is a recorded read, so it waits for its row to near the screen, and is made once.
-const lookups = new WeakMap();
-
-/** A review has only the text of a fact that ends. One who may read it is also shown its citation. */
-function oldCitation(item, document, old, me) {
-  const known = { document: document.path, version: document.version > 1 ? document.version - 1 : null };
-  const slot = h("div", null, document.path && citation({ ...old, source: known }));
-  if (!me.roles[item.domain]?.some((role) => role === "reader" || role === "auditor")) return slot;
-  const watcher = new IntersectionObserver((seen) => {
-    if (!seen.some((each) => each.isIntersecting)) return;
-    watcher.disconnect();
-    const asked = lookups.get(item) ?? lookups.set(item, new Map()).get(item);
-    if (!asked.has(old.uuid)) asked.set(old.uuid, get(factPath(old.uuid, "/who")).catch(() => null));
-    asked.get(old.uuid).then((who) => who && fill(slot, citation(who)));
-  }, { rootMargin: "600px" });
-  watcher.observe(slot);
-  return slot;
-}
 
 function row({ old, now }, cite) {
   if (!old || !now) return [h("p", { class: "fact" }, (old ?? now).fact), old ? cite(old) : citation(now)];
@@ -68,7 +48,7 @@ function section(document, isOpen, cite) {
       h("div", { class: `change ${name}`, role: "group", "aria-label": LOOKS[name].title },
         h("h4", null, `${LOOKS[name].title} (${number(document[name].length)})`),
         LOOKS[name].note && h("p", { class: "muted small" }, LOOKS[name].note),
-        gradually(document[name], (each) => row(each, (old) => cite(document, old))))),
+        gradually(document[name], (each) => row(each, cite)))),
     notes.length > 0 && h("p", { class: "muted small" }, notes.join(" ")));
   if (isOpen) build();
   return h("details", { class: "document", open: isOpen, ontoggle: build },
@@ -86,9 +66,9 @@ function narrowed(documents, typed) {
   return typed.trim() ? documents.map(only).filter((each) => size([each])) : documents;
 }
 
-export function difference(item, me) {
+export function difference(item) {
   const documents = changesOf(item);
-  const cite = (document, old) => oldCitation(item, document, old, me);
+  const cite = (old) => citation({ ...old, source: item.ends_sources[old.uuid] ?? {} });
   const sections = h("div", { class: "stack tight" });
   const status = h("p", { class: "muted small", role: "status" });
   const words = h("input", { type: "search", oninput: draw });

@@ -57,7 +57,7 @@ function erasure({ records = [], erases }) {
 }
 
 /** What it states, and all that it would change or go against. */
-export function substance(item, me, size = "") {
+export function substance(item, size = "") {
   const facts = item.operation === "erase" ? [] : factsOf(item);
   const several = facts.length > 1 || (item.operation === "import" && facts.length > 0);
   const about = (row) => several && ` Proposed: “${row.proposed}” `;
@@ -66,7 +66,7 @@ export function substance(item, me, size = "") {
     : h("p", { class: `fact ${size}` }, item.text);
   return [
     item.records && isOfDocuments(item)
-      ? difference(item, me)
+      ? difference(item)
       : [stated(), finding("info", "It would retire", Object.entries(item.ends ?? {}), ([uuid, fact]) => quote(fact, factLink(uuid)))],
     erasure(item),
     finding("bad", "It may contradict", item.contradictions, (row) => quote(row.fact, DIFFERS[row.differs_in], " ", about(row), factLink(row.uuid))),
@@ -110,11 +110,11 @@ function quorum({ approvals, quorum: needed, decided_by: by }) {
   ];
 }
 
-export function detail(item, me, actions) {
+export function detail(item, actions) {
   const reason = item.details?.reason;
   return [
     h("div", { class: "row" }, h("h2", { class: "mono muted" }, item.id), badges(item)),
-    substance(item, me, "large"),
+    substance(item, "large"),
     pairs([
       ["Proposer", item.proposer === "local" ? "local (not authenticated)" : item.proposer],
       ["Proposed", when(item.created_at)], ["Group", item.domain], ["Type", item.fact_type],
