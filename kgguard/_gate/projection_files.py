@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 P = TypeVar("P", "SearchIndex", "LadybugGraph")
-# A batch's vectors are all in memory at once.
-# Ladybug keeps what it copies in memory until the file is closed, which it is after each batch.
+# A batch's vectors are all in memory at once, and so is all that Ladybug copies from it.
 _NUMBERS_PER_BATCH = 8_000 * 256
 _RECORDS_PER_READ = 4_000
 _KIND_ORDER = {kind: rank for rank, kind in enumerate(RECORD_TYPES)}

@@ -110,6 +110,21 @@ READINGS = {
         "Logs are kept.",
         "Logs are kept. Such logs expire.",
     ],
+    "Name nobody. (Unless they are known.) Logs are kept. Except on Fridays.": [
+        "Name nobody.",
+        "Name nobody. (Unless they are known.)",
+        "Logs are kept.",
+        "Logs are kept. Except on Fridays.",
+    ],
+    "Logs are kept. Except as agreed, mail is not.": [
+        "Logs are kept.",
+        "Except as agreed, mail is not.",
+    ],
+    "- Bots are banned. We permit one kind:\n- Build bots.\n- Users are over 13.": [
+        "Bots are banned.",
+        "Bots are banned. We permit one kind: Build bots.",
+        "Users are over 13.",
+    ],
     "Use the VPN.\n\nOtherwise, call support.": [
         "Use the VPN.",
         "Use the VPN. Otherwise, call support.",

@@ -20,7 +20,7 @@ _LANGUAGES = (
     _language(
         "the is are of and to must be for with by it not",
         "he she it they his her its their this that these those such otherwise however therefore "
-        "thus hence instead then also but and or so yet both neither either except "
+        "thus hence instead then also but and or so yet both neither either "
         "afterwards thereafter nevertheless nonetheless consequently accordingly likewise yes "
         "the_former the_latter the_same the_above the_foregoing if_so if_not if_it if_they if_he "
         "if_she if_this if_that if_such in_that in_this in_such in_either in_both for_this "
@@ -88,6 +88,10 @@ _THE_DOCUMENT = re.compile(
     r"manual|section|page)\b",
     re.IGNORECASE,
 )
+# An aside, or a clause with no main clause of its own, such as "Unless it is signed."
+_FRAGMENT = re.compile(
+    r"[(（].*[)）]\.?$|(?:Unless|Except|Although|Though|Because|Provided|Only if|Which)\b[^,?]*$"
+)
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _OPENING_WORDS = 3
 
@@ -95,7 +99,7 @@ _OPENING_WORDS = 3
 def leans(sentence: str, before: str) -> bool:
     """`before` only helps to tell the language."""
     start = sentence.lstrip("\"'“‘„«([¿¡「")
-    if start.startswith(_PREFIXES):
+    if start.startswith(_PREFIXES) or _FRAGMENT.match(sentence):
         return True
     first = _WORD.match(start)
     # "IT staff" does not open with a pronoun.

@@ -112,6 +112,12 @@ class _Lead:
     governs: type | None = None
 
     @property
+    def is_spent(self) -> bool:
+        """An item that only ends in a lead-in, after other sentences, heads no list of siblings."""
+        shares = any(each.block is self.sentence.block for each in self.context.passages[:-1])
+        return shares and self.governs is Item
+
+    @property
     def announces(self) -> bool:
         return self.sentence.quote.endswith((*COLONS, *_QUESTION_MARKS))
 
@@ -297,7 +303,7 @@ class _Container:
         return [chain[0], *chain[1 - _ANTECEDENTS :]] if chain[_ANTECEDENTS:] else list(chain)
 
     def _item(self, item: Item) -> None:
-        if self._open_item and _ends_open(item):
+        if self._open_item and (_ends_open(item) or self._open_item.is_spent):
             self._open_item = None
         context = self._led(Item)
         mark = (item.number and f"{item.number} ") + tables.CHECKBOXES[item.ticked]
