@@ -21,6 +21,14 @@ _UNPINNED = (
 
 def verify(client: Client, trust: Path | None, since: Path | None, pin: bool) -> Json:
     """The service replays the log. Its identity and its checkpoint's history are checked here."""
+    client.memory.is_pinning = pin
+    try:
+        return _verify(client, trust, since, pin)
+    finally:
+        client.memory.is_pinning = False
+
+
+def _verify(client: Client, trust: Path | None, since: Path | None, pin: bool) -> Json:
     memory = client.memory
     if not trust and memory.vouched() is None:
         # The first answer says which log this is, and `kg init` may have pinned that here.

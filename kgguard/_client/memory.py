@@ -56,6 +56,7 @@ class Memory:
         self._root: TrustRoot | None = None
         self._seen: Checkpoint | None = None
         self._changing = threading.Lock()
+        self.is_pinning = False
 
     def vouched(self) -> TrustRoot | None:
         """The root that was configured or pinned, or that `kg init` pinned for the same log."""
@@ -76,7 +77,7 @@ class Memory:
 
     def kept(self) -> list[Checkpoint]:
         """The newest checkpoint seen. It is also held in memory, since a home may be read-only."""
-        seen = [each for each in (self._pin.seen(), self._seen) if each]
+        seen = list(filter(None, (self._pin.seen(to_replace=self.is_pinning), self._seen)))
         return sorted(seen, key=lambda each: each.size)[-1:]
 
     def check(self, head: Json, kept: list[Checkpoint]) -> None:

@@ -13,7 +13,7 @@ from kgguard._gate.kept_files import read_trust as read_trust
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site
 from kgguard._store import database
-from kgguard._store.head import load_head, stored_note
+from kgguard._store.head import check_continues, load_head, stored_note
 from kgguard._store.sql import Db
 from kgguard._store.verify import verify
 from kgguard.audit._cosignature import witness_key
@@ -39,11 +39,15 @@ def verify_workspace(site: Site, trust: Path | None, since: Path | None, pin: bo
         for place, folder in enumerate(folders(audit, site.workspace, root.log)):
             anchors.read(folder, expected=place > 0)
         kept = [each.checkpoint for each in anchors.kept]
-        kept += filter(None, [site.pin.seen()])
+        kept += filter(None, [site.pin.seen(to_replace=pin)])
+        # Whoever brings a trust root, or pins this copy, is asking about it alone.
+        elsewhere = [] if trust or pin else site.pin.seen_elsewhere()
         with site.ledger.storage.read_only() as db:
             entries = db.execute("SELECT count(*) FROM entries").fetchone()[0]
             now = site.sources.now()
             verified = verify(db, root, kept, {HEARTBEAT: silences.observe})
+            if elsewhere:
+                check_continues(db, load_head(db, None, None), elsewhere)
         assurance = anchors.assess(verified, audit.timestamp.certificate)
     except (sqlite3.Error, OSError) as error:
         raise _unreadable(site, error, root) from None

@@ -1,6 +1,9 @@
 """Establishing the head: the checks made before anything is read from or added to the log."""
 
+from collections.abc import Sequence
+
 from kgguard._store.marks import Marks
+from kgguard._store.pins import Sighting, seen_of
 from kgguard._store.sql import Db
 from kgguard._store.view import Head, Log, Proved, blaming, stored_bodies, tampered
 from kgguard.audit._changes import EVERY_GROUP
@@ -59,6 +62,19 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
         )
     proved = base.proved if base else Proved()
     return Head(checkpoint, frontier, log.leaf(last.seq), last.marks, authority, proved)
+
+
+def check_continues(db: Db, head: Head, sightings: Sequence[Sighting]) -> None:
+    """Raises Tampered if this user has seen, at another path, what this copy of the log lacks."""
+    log = Log(db, head.checkpoint)
+    for seen in seen_of(sightings, head.checkpoint.origin):
+        if not (log.extends(seen.size, seen.root) or head.authority.abandonment(seen)):
+            raise Tampered(
+                f"this ledger does not continue the {seen.size} entries of its log that were last "
+                "seen at another path, so it is an old copy; use the newer workspace or, for a "
+                "restore drill, run `kg audit verify --pin` in this one",
+                code="rolled_back",
+            )
 
 
 def _followed(db: Db, known: Head, checkpoint: Checkpoint) -> Head | None:

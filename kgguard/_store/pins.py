@@ -2,14 +2,26 @@
 
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from kgguard._files import private_dir, write_private
+from kgguard._files import private_dir, shown, write_private
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._note import Checkpoint
 from kgguard.audit._trust import TrustRoot
-from kgguard.errors import KgguardError
+from kgguard.errors import KgguardError, Tampered
+
+PIN_DAMAGED = "pin_damaged"
+_SECTOR = 512
+
+
+class Sighting(NamedTuple):
+    """The last checkpoint seen of a log at some path, or the fault of the pin that held it."""
+
+    log: str
+    seen: Checkpoint | Tampered
 
 
 class Pin:
@@ -40,53 +52,122 @@ class Pin:
         """The root pinned here; for a workspace that was moved, that of the same log."""
         if root := self.pinned_here():
             return root
-        seen = self.seen()
+        seen = self.seen(to_replace=True)
         for path in sorted(self._pins.glob("*/trust.json")):
             with suppress(KgguardError, OSError):
                 root = TrustRoot.parse(path.read_text(errors="replace"))
-                if (seen.origin if seen else origin or "").split("/")[1:2] == [root.log]:
+                if _log_of(seen.origin if seen else origin or "") == root.log:
                     return root
         return None
 
-    def seen(self) -> Checkpoint | None:
+    def seen(self, *, to_replace: bool = False) -> Checkpoint | None:
+        """Raises Tampered if it is damaged, since to ignore it would let any rollback pass."""
         try:
-            with self._checkpoint.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH)
-                return Checkpoint.parse(file.read().decode())
-        except (OSError, ValueError):
-            return None
+            return _read(self._checkpoint)
+        except Tampered:
+            if to_replace:
+                return None
+            raise
+
+    def seen_elsewhere(self) -> list[Sighting]:
+        """What this user saw at other paths, which a copy or a moved workspace must continue.
+
+        A path that was pinned on purpose answers only to its own pin, so that no use of a copy
+        can lock the original. For that reason too, one already in use answers only to those.
+        """
+        if self._trust.exists():
+            return []
+        in_use, found = self._checkpoint.exists(), []
+        for path in sorted(self._pins.glob("*/checkpoint")):
+            trust = path.with_name(self._trust.name)
+            if path == self._checkpoint or (in_use and not trust.exists()):
+                continue
+            try:
+                if seen := _read(path):
+                    found.append(Sighting(_log_of(seen.origin), seen))
+            except Tampered as damage:
+                with suppress(KgguardError, OSError):
+                    found.append(Sighting(TrustRoot.parse(trust.read_text()).log, damage))
+        return found
 
     def remember(self, note: str, *, unless_past: int | None = None) -> None:
-        """Best effort: the entry is already durable, and an agent's home may be read-only.
-
-        Written in place, because a rename costs more than the commit that it follows.
-        """
+        """Best effort: the entry is already durable, and an agent's home may be read-only."""
+        data = note.encode()
         with suppress(OSError, KgguardError):
-            try:
-                descriptor = os.open(self._checkpoint, os.O_RDWR | os.O_CREAT, 0o600)
-            except FileNotFoundError:
+            if not self._folder.exists():
                 private_dir(self._folder)
-                descriptor = os.open(self._checkpoint, os.O_RDWR | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if unless_past is not None and _size(os.read(descriptor, 4096)) > unless_past:
+            with _locked(self._folder, fcntl.LOCK_EX):
+                if unless_past is None and _overwrite(self._checkpoint, data):
                     return
-                data = note.encode()
-                os.pwrite(descriptor, data, 0)
-                if os.fstat(descriptor).st_size > len(data):
-                    os.ftruncate(descriptor, len(data))
-            finally:
-                os.close(descriptor)
+                # This raises for a damaged pin, which only `pin` may replace.
+                seen = _parse(self._checkpoint)
+                if unless_past is None or seen is None or seen.size <= unless_past:
+                    write_private(self._checkpoint, data)
+
+
+def seen_of(sightings: Iterable[Sighting], origin: str) -> list[Checkpoint]:
+    """Those of the log that has this origin. Raises Tampered if one of its pins is damaged."""
+    found = []
+    for log, seen in sightings:
+        if log == _log_of(origin):
+            if isinstance(seen, Tampered):
+                raise seen
+            found.append(seen)
+    return found
+
+
+def _log_of(origin: str) -> str:
+    return "".join(origin.split("/")[1:2])
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _overwrite(path: Path, data: bytes) -> bool:
+    """One write within one sector, that keeps the length, is whole or not at all after a crash.
+
+    It serves for nearly every commit, and a rename would cost more than the commit itself.
+    """
+    try:
+        descriptor = os.open(path, os.O_WRONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fits = os.fstat(descriptor).st_size == len(data) <= _SECTOR
+        return fits and os.pwrite(descriptor, data, 0) == len(data)
+    finally:
+        os.close(descriptor)
+
+
+def _read(path: Path) -> Checkpoint | None:
+    try:
+        with _locked(path.parent, fcntl.LOCK_SH):
+            return _parse(path)
+    except OSError:
+        return None
+
+
+def _parse(path: Path) -> Checkpoint | None:
+    try:
+        return Checkpoint.parse(path.read_bytes().decode())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise Tampered(
+            f"the pinned checkpoint {shown(path)} is damaged, so a rollback could not be seen; "
+            "check that this is the newest ledger, and run `kg audit verify --pin`",
+            code=PIN_DAMAGED,
+        ) from None
 
 
 def root_before(root: TrustRoot, size: int) -> TrustRoot:
     """The root as it stood when the log had this many entries."""
     keys = (root.keys[0], *(key for key in root.keys[1:] if key.seq < size))
     return root.model_copy(update={"keys": keys, "vkey": keys[-1].vkey})
-
-
-def _size(note: bytes) -> int:
-    try:
-        return Checkpoint.parse(note.decode()).size
-    except ValueError:
-        return 0
