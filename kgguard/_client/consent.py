@@ -41,6 +41,7 @@ class Consent:
     arguments: Mapping[str, Any]
     config: Config
     reviews: Reviews
+    env: Mapping[str, str]
     new_key: Key | None = None
     decided: list[str] = field(default_factory=list)
     # Whether every fact of the last import proposed was found in the caller's own files.
@@ -68,7 +69,7 @@ class Consent:
         require(not any(i.erased and i.kind in READ for i in items), "part of it is withheld")
         if said.meaning == "administered":
             roster = proved_roster(shown["roster"], said, root)
-            asked = RosterChange(self.arguments, self.config, roster, said, self.new_key)
+            asked = RosterChange(self.arguments, self.config, roster, said, self.new_key, self.env)
             asked.check(self.operation)
             self._check_reason(items)
         elif said.meaning == "proposed":

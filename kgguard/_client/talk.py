@@ -155,7 +155,9 @@ class Talk:
 
         client = self._client
         if self._consented is None:
-            self._consented = Consent(self._name, self._arguments, client.config, client.reviews)
+            self._consented = Consent(
+                self._name, self._arguments, client.config, client.reviews, client.env
+            )
         return self._consented
 
     def _make_key(self, reply: Json, _: bytes) -> Message:

@@ -18,7 +18,7 @@ from kgguard._gate.site import Site
 from kgguard._version import __version__
 from kgguard.config import Config, load_config
 
-_PACKAGES = ("graphiti-core", "ladybug", "mcp", "regopy")
+_PACKAGES = ("graphiti-core", "ladybug", "mcp", "wasmtime")
 
 
 def examine(config: Path | Config | None, env: Mapping[str, str], offline: bool) -> Json:

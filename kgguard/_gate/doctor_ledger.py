@@ -1,13 +1,12 @@
 """The doctor's checks of the workspace: its files, ledger, keys, policy and roster."""
 
-import json
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from kgguard._files import shown
-from kgguard._gate.active_policy import active_modules
+from kgguard._gate.active_policy import active_modules, active_policy
 from kgguard._gate.doctor_check import Verdict
 from kgguard._gate.findings import fault_in
 from kgguard._gate.policies import settings_of
@@ -17,7 +16,7 @@ from kgguard._gate.site import Site
 from kgguard._gate.token_config import enrolment
 from kgguard._policy.modules import read_modules
 from kgguard._policy.opa import OpaEngine
-from kgguard._policy.rego import BROKEN, TOO_SLOW, decide_apart
+from kgguard._policy.rego import BROKEN, TOO_SLOW
 from kgguard._store.documents import Documents
 from kgguard._store.records import Records
 from kgguard.audit._roster import Roster
@@ -80,22 +79,20 @@ def log_key(site: Site) -> Verdict:
 
 
 def policy(site: Site, offline: bool = False) -> Verdict:
-    """The Rego runs in another process, where a crash or an endless loop cannot stop the rest."""
     with site.ledger.view() as view:
-        roster, modules = view.roster, active_modules(view)
+        roster, active = view.roster, active_policy(view)
     sample = sample_read(site, roster)
-    try:
-        decision = decide_apart(modules, json.dumps(sample), site.config.policy.timeout_seconds)
-    except ValueError:
-        decision = BROKEN
+    decision = site.engine.decide_here(active, sample)
     if decision in (BROKEN, TOO_SLOW):
         fault = "takes too long over" if decision == TOO_SLOW else "gives no decision on"
         return "fail", (
             f"the active policy {fault} a sample read, and denies such calls; have an admin "
             "run `kg policy activate` with a folder or --default"
         )
+    if unusable := fault_in(decision.reasons):
+        return "fail", str(unusable)
     if isinstance(site.engine, OpaEngine) and not offline:
-        asked = site.engine.ask(roster.policy_digest, modules, sample)
+        asked = site.engine.ask(active, sample)
         if unusable := fault_in(asked.reasons):
             return "fail", str(unusable)
     if not decision.allow:

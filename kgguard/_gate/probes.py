@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kgguard._gate.active_policy import active_modules, whole_input
+from kgguard._gate.active_policy import active_policy, whole_input
 from kgguard._gate.findings import NOTHING, fault_in
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site
@@ -35,7 +35,7 @@ def _ledger(site: Site) -> None:
 def policy(site: Site) -> None:
     """A policy that denies the sample has still answered."""
     with site.ledger.view() as view:
-        roster, modules = view.roster, active_modules(view)
-    decision = site.engine.decide(roster.policy_digest, modules, sample_read(site, roster))
+        roster, active = view.roster, active_policy(view)
+    decision = site.engine.decide(active, sample_read(site, roster))
     if fault := fault_in(decision.reasons):
         raise fault

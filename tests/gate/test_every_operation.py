@@ -15,7 +15,7 @@ from kgguard.errors import KgguardError, LogUnwritable
 HEAD = "package kgguard\n\n"
 BAD_POLICIES = {
     "deny-all": (DENY_ALL, "denied"),
-    "undefined": (HEAD + 'decision := {"allow": true} if input.nothing', "policy_error"),
+    "undefined": (HEAD + 'decision := {"allow": true} if input.time < 0', "policy_error"),
     "error": (HEAD + 'decision := {"allow": 1 / (input.time * 0) != 7}', "policy_error"),
     "wrong-shape": (HEAD + 'decision := {"allow": "true", "reasons": []}', "policy_error"),
 }
@@ -78,7 +78,7 @@ def test_nothing_acts_or_answers_when_the_policy_times_out(world, calls, monkeyp
     before = effects(world)
     world.close()
     with monkeypatch.context() as patch:
-        patch.setattr(rego._EVALUATOR, "decide", lambda *_: rego.TOO_SLOW)
+        patch.setattr(rego.Engine, "decide_here", lambda *_: rego.TOO_SLOW)
         for name, arguments in governed(calls).items():
             refused(world, 7, lambda n=name, a=arguments: world.ada.call(n, a), "policy_timeout")
         assert effects(world)[1:] == before[1:]

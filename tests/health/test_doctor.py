@@ -34,7 +34,7 @@ def test_a_sound_workspace_passes_with_no_role_and_no_entry(make_world):
 
 
 def break_policy(world):
-    world.activate('package kgguard\n\ndecision := {"allow": true} if input.nothing')
+    world.activate('package kgguard\n\ndecision := {"allow": true} if input.time < 0')
 
 
 def edit_rego(world):
