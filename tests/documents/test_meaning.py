@@ -125,6 +125,12 @@ READINGS = {
         "Bots are banned. We permit one kind: Build bots.",
         "Users are over 13.",
     ],
+    "In short: We define terms. Read them.\n\n- A user is a person.": [
+        "In short: We define terms.",
+        "In short › Read them.",
+        "Read them. › A user is a person.",
+    ],
+    "1. Exclusions.\n    1. Fraud is not covered.": ["Exclusions. › Fraud is not covered."],
     "Use the VPN.\n\nOtherwise, call support.": [
         "Use the VPN.",
         "Use the VPN. Otherwise, call support.",

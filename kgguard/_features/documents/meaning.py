@@ -215,7 +215,8 @@ class _Container:
         found = [each for each in sentences_of(paragraph) if _WORD.search(each.text)]
         if not found:
             return
-        if len(found) == 1 and self._is_title(paragraph, found[0].quote):
+        heads = self._bullet and isinstance(following, Item) and _is_run_in_heading(found[0].quote)
+        if len(found) == 1 and (heads or self._is_title(paragraph, found[0].quote)):
             self._styled_heading(found[0], following)
             return
         is_entry = len(found) == 1 and not found[0].quote.endswith(COLONS)
@@ -236,7 +237,8 @@ class _Container:
             # The first sentence of a parent item says what the item is about.
             for sentence in dict.fromkeys([added[0], *self.chain[:-1]]):
                 context = context.after(sentence)
-        else:
+        elif last.context.passages != context.passages or not is_closed(last.quote):
+            # Otherwise only a label sets it apart, and that ends with its paragraph.
             context = last.context
         self._lead, self._open_item = _Lead(last, context.under(last)), None
 
