@@ -62,6 +62,12 @@ def approve(call: Call, request: Approve) -> Outcome:
 
     def sign(proposal: Proposal) -> Draft:
         entry, name = proposal.entry, call.caller.name
+        if describing.is_refusal(entry):
+            raise InvalidInput(
+                f"{proposal.id} is a fact that a staged review refused, so it cannot be approved; "
+                "reject it, and propose the fact again if it is true",
+                code="refused_in_review",
+            )
         _rules.check_approver(name, entry, call.roster)
         require_shown(proposal, request.shown)
         before = {each.principal for each in _rules.counted(entry, proposal.approvals, call.roster)}
@@ -89,7 +95,7 @@ def reject(call: Call, request: Reject) -> Outcome:
         # To turn down an import is not to call each of its facts false. And a proposal whose
         # text was damaged must still be able to leave the queue.
         with suppress(Tampered):
-            if proposal.kind != "import":
+            if proposal.kind != "import" or describing.is_refusal(proposal.entry):
                 facts = call.queue.change_set(proposal.entry).facts
                 items += [("fingerprint", f.uuid, fingerprint(f.fact).encode()) for f in facts]
         return call.step("rejected", proposal.entry, content=call.seal(items))

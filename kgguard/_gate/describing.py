@@ -14,6 +14,8 @@ from kgguard._store.queue import Proposal
 from kgguard.audit import _rules
 from kgguard.audit._entry import Entry, ProposalKind
 
+REFUSED_IN_REVIEW = "refused_in_review"
+
 
 def iso(moment: datetime | str | None) -> str | None:
     """A time as graphiti-local prints it."""
@@ -84,10 +86,20 @@ def flags_of(proposal: Entry) -> list[str]:
     return list((proposal.data or {}).get("flags", []))
 
 
+def is_refusal(proposal: Entry) -> bool:
+    """Whether it files a fact that a staged review refused, and so can only be rejected."""
+    return REFUSED_IN_REVIEW in flags_of(proposal)
+
+
 def listed(call: Call, proposal: Proposal) -> Json:
     """A proposal in the queue's listings. An import is summed up; `review` shows it whole."""
     entry = proposal.entry
-    if proposal.kind == "import":
+    if is_refusal(entry):
+        whole = call.queue.change_set(entry)
+        # A second fact is the first without its headings.
+        change_set = ChangeSet(whole.details, whole.parts[:1])
+        text = next((fact.fact for fact in change_set.facts), whole.details.reason)
+    elif proposal.kind == "import":
         change_set = ChangeSet(call.queue.details(entry), ())
         text = f"an import of {entry.content.size - 1 if entry.content else 0} records"
         if "documents" in (data := entry.data or {}):
@@ -119,6 +131,7 @@ def listed(call: Call, proposal: Proposal) -> Json:
     }
     if proposal.status == "rejected" and proposal.closed_by:
         reason = call.queue.rejection_reason(proposal.closed_by)
+        reason = reason or (details.reason if is_refusal(entry) else "")
         return {**item, **_decided(proposal.closed_by), "reason": reason}
     if proposal.status == "approved" and entry.content:
         digest = f"sha256:{entry.content.root}"
