@@ -18,6 +18,7 @@ from kgguard._gate.requests import FactText, Ids, Name, Reason, Request, Text, W
 from kgguard._gate.structure import Structure
 from kgguard._limits import BUNDLE_FACTS
 from kgguard._store.append import Draft
+from kgguard._store.tombstones import tombstones
 from kgguard.audit._entry import ProposalKind
 from kgguard.errors import InvalidInput
 
@@ -84,7 +85,10 @@ def _details(call: Call, request: _Sourced, **more: str) -> Details:
     details = Details(**{k: v for k, v in request if k in Details.model_fields}, **more)
     if details.supersedes_rejection:
         rejected = call.queue.get(details.supersedes_rejection, [request.group])
-        if rejected is None or rejected.status != "rejected":
+        carried = (t.record for _, t in tombstones(call.view, request.group) if t.of == "rejected")
+        if not (rejected and rejected.status == "rejected") and (
+            details.supersedes_rejection not in carried
+        ):
             raise InvalidInput(
                 f"--supersedes-rejection names no rejected proposal of {request.group}; use the "
                 "ID that the refusal gave"
