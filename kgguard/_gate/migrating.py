@@ -17,6 +17,7 @@ from kgguard._gate.identity import Caller
 from kgguard._gate.proposing import Drafted, proposed, screen
 from kgguard._gate.registry import Outcome, operation
 from kgguard._gate.requests import FactText, Ids, Name, Request, Text, When
+from kgguard._gate.scope import Reach
 from kgguard._gate.structure import Structure
 from kgguard._limits import BUNDLE_FACTS, FACT_CHARS
 from kgguard._policy.similarity import fingerprint
@@ -147,6 +148,8 @@ def _already_here(call: Call, request: MigrateItem) -> Proposal | None:
 def _filer(call: Call, group: str) -> Call:
     """Nobody knows who proposed it, which is what `local` means."""
     anyone = replace(call.trial("propose"), caller=Caller(LOCAL, "none"))
+    # The migrator has a name and gets the answer, so a closed group is no bar.
+    anyone.reach = Reach.granted(call.roster, call.site.config.graph.groups, LOCAL)
     return anyone if anyone.decide(group).allow else call.trial("propose")
 
 

@@ -11,7 +11,7 @@ from kgguard._gate.identity import Caller, Holder, Identity, user_name
 from kgguard._gate.token_door import Door
 from kgguard._service.messages import Opening, Proof
 from kgguard.audit import _sshsig
-from kgguard.audit._changes import LOCAL
+from kgguard.audit._changes import LOCAL, Key
 from kgguard.audit._entry import INVALID_NAME
 from kgguard.audit._roster import Principal, Roster
 from kgguard.errors import Denied, KgguardError
@@ -109,6 +109,10 @@ class ClientIdentity(Identity):
 
     def _holds(self, public: str) -> bool:
         return wire.key_tag(public) in self._arrival.opening.keyring
+
+    def _is_encrypted(self, key: Key) -> bool:
+        """The file is on the client, so only the roster can say."""
+        return key.protection == "passphrase"
 
     def prove(self, principal: Principal) -> Caller:
         name, public = principal.id, principal.key.public if principal.key else ""
