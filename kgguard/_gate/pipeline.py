@@ -122,7 +122,9 @@ class Gate:
         except KgguardError as error:
             if entered or not operation.exclusive:
                 raise
-            return self.refuse(operation.name, arguments, error)
+            # The error quotes no argument, and its entry needs only the groups.
+            groups = {k: v for k, v in arguments.items() if k == operation.group_argument}
+            return self.refuse(operation.name, groups, error)
 
     def _named(self, view: View) -> Caller:
         if self._via == "http":
