@@ -6,7 +6,7 @@ package kgguard
 
 import rego.v1
 
-# The embedded engine's `sort` of a set does not equal any array, so a list is sorted.
+# The reasons are sorted, so that a test can compare them with an array.
 decision := {"allow": allow, "reasons": sort([reason | some reason in reasons])}
 
 default allow := false

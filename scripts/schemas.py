@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from kgguard._gate.registry import operations
+from kgguard._policy.input_schema import INPUT_SCHEMA
 from kgguard._records import Record
 from kgguard.audit._entry import Entry, Statement
 from kgguard.audit._log_export import LogHeader
@@ -39,6 +40,7 @@ def schemas() -> dict[str, str]:
     made = {name: model.model_json_schema() for name, model in formats.items()}
     made["snapshot-record"] = TypeAdapter(Record).json_schema()
     made["configuration"] = configuration()
+    made["policy-input"] = INPUT_SCHEMA
     requests = {
         name: each.request.model_json_schema() for name, each in sorted(operations().items())
     }

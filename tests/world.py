@@ -130,6 +130,7 @@ class World:
         self.close()
 
     def activate(self, rego):
+        program("opa")
         folder = self.folder / "rego"
         folder.mkdir(exist_ok=True)
         (folder / "policy.rego").write_text(rego)

@@ -13,6 +13,7 @@ from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Statement
 from kgguard.audit._roster import Roster
 from kgguard.config import Config
+from kgguard.errors import KgguardError
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -33,6 +34,7 @@ class RosterChange:
     roster: Roster
     said: Statement
     new_key: Key | None
+    env: Mapping[str, str]
 
     def check(self, operation: str) -> None:
         expected: list[Change] = getattr(self, f"_of_{operation}", list)()
@@ -138,7 +140,6 @@ class RosterChange:
     def _of_policy_activate(self) -> list[Change]:
         """The settings must be those in force, or else those in the admin's own configuration."""
         from kgguard._gate.policies import settings_of
-        from kgguard._policy.modules import default_modules, read_modules
 
         change = self._changes[0]
         if not isinstance(change, ops.Activate):
@@ -147,11 +148,7 @@ class RosterChange:
             len(self._changes) == 1,
             "it also enrols tokens from the service's configuration; activate those on its host",
         )
-        folder, digests = self.arguments.get("folder"), self.roster.policy.modules
-        if folder or self.arguments.get("default"):
-            modules = read_modules(Path(folder)) if folder else default_modules()
-            digests = {name: sha256_hex(text.encode()) for name, text in modules.items()}
-        require(change.policy.modules == digests, "it holds other Rego; name the folder to sign")
+        self._check_modules(change.policy.modules)
         offered, active = change.policy.settings, self.roster.settings
         if offered != active:
             ours, theirs = settings_of(self.config, active.profile).plain(), offered.plain()
@@ -162,3 +159,31 @@ class RosterChange:
                 "them, give your configuration the same graph.groups and workspace section",
             )
         return [change]
+
+    def _check_modules(self, offered: Mapping[str, str]) -> None:
+        """The compiled module must be the one in force, the shipped one, or one built here."""
+        from kgguard._policy import shipped
+        from kgguard._policy.building import build
+        from kgguard._policy.modules import default_modules, read_modules
+        from kgguard._policy.rego import WASM
+
+        folder, modules, sources = self.arguments.get("folder"), None, self.roster.policy.modules
+        if folder or self.arguments.get("default"):
+            modules = read_modules(Path(folder)) if folder else default_modules()
+            sources = shipped.source_digests(modules)
+        elif WASM in sources:
+            require(offered == sources, "it holds other Rego; name the folder to sign")
+            return
+        rego = {name: digest for name, digest in offered.items() if name != WASM}
+        require(rego == sources, "it holds other Rego; name the folder to sign")
+        try:
+            wasm = build(modules, self.env).wasm if modules else shipped.module_for(sources)
+        except KgguardError as error:
+            raise ValueError(f"its compiled module cannot be checked here: {error}") from None
+        if wasm is None:
+            raise ValueError("its compiled module cannot be checked here; name the folder to sign")
+        require(
+            offered.get(WASM) == sha256_hex(wasm),
+            "its compiled module is not what your Rego builds to here; use the same versions of "
+            "kgguard and `opa` as the service",
+        )

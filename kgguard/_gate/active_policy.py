@@ -1,7 +1,8 @@
 """What the ledger gives a decision: the Rego that an admin activated, and its settings."""
 
 from kgguard._gate.registry import Json
-from kgguard._policy.rego import Modules
+from kgguard._policy import shipped
+from kgguard._policy.rego import WASM, CompiledPolicy, Modules
 from kgguard._store.view import View, tampered
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._roster import Roster
@@ -22,18 +23,27 @@ def whole_input(
     }
 
 
+def active_policy(view: View) -> CompiledPolicy:
+    return policy_of(view, view.roster)
+
+
 def active_modules(view: View) -> Modules:
-    return modules_of(view, view.roster)
+    return active_policy(view).modules
 
 
-def modules_of(view: View, roster: Roster) -> Modules:
-    """The Rego that an admin signed for, read from the ledger and never from a folder."""
+def policy_of(view: View, roster: Roster) -> CompiledPolicy:
+    """The Rego and the module that an admin signed for, from the ledger and never from a folder.
+
+    An earlier release signed no module. For its default policy, the shipped one stands in.
+    """
     proved = view.head.proved
-    modules: Modules | None = proved.get(("policy", roster.policy_seq))
-    if modules is None:
+    policy: CompiledPolicy | None = proved.get(("policy", roster.policy_seq))
+    if policy is None:
         items = [i for i in view.items(view.entry(roster.policy_seq)) if i.kind == "module"]
         if {item.id: sha256_hex(item.body) for item in items} != roster.policy.modules:
             raise tampered(roster.policy_seq, "its Rego is not the Rego that was activated")
-        modules = {item.id: item.body.decode() for item in items}
-        proved.keep(("policy", roster.policy_seq), modules)
-    return modules
+        bodies = {item.id: item.body for item in items}
+        wasm = bodies.pop(WASM, None) or shipped.module_for(roster.policy.modules)
+        policy = CompiledPolicy({name: body.decode() for name, body in bodies.items()}, wasm)
+        proved.keep(("policy", roster.policy_seq), policy)
+    return policy

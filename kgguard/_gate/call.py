@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from kgguard._gate.active_policy import active_modules, whole_input
+from kgguard._gate.active_policy import active_policy, whole_input
 from kgguard._gate.findings import NOTHING, Findings, refusal
 from kgguard._gate.identity import Caller
 from kgguard._gate.new_keys import Keys, OwnKeys
@@ -106,8 +106,7 @@ class Call:
         decision = Decision(True)
         if operation.asks_policy:
             whole = self.ask(group, findings, proposal)
-            modules = active_modules(self.view)
-            decision = self.site.engine.decide(self.roster.policy_digest, modules, whole)
+            decision = self.site.engine.decide(active_policy(self.view), whole)
         holder = self.caller.holder
         # No policy can lift these.
         held = {

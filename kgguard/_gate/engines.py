@@ -8,7 +8,7 @@ from kgguard._files import shown
 from kgguard._gate.active_policy import active_modules
 from kgguard._gate.findings import FAULTS, fault_in
 from kgguard._policy.opa import Fault, OpaEngine
-from kgguard._policy.rego import BROKEN, TOO_SLOW, Decision, Engine, Modules
+from kgguard._policy.rego import BROKEN, TOO_SLOW, CompiledPolicy, Decision, Engine, Modules
 from kgguard.errors import KgguardError
 
 if TYPE_CHECKING:
@@ -26,17 +26,17 @@ class _WholeCalls(OpaEngine):
     out of an answer that looked complete, and a hung server would be waited for in each group.
     """
 
-    def decide(self, digest: str, modules: Modules, policy_input: Mapping[str, Any]) -> Decision:
-        decision = super().decide(digest, modules, policy_input)
+    def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
+        decision = super().decide(policy, policy_input)
         if decision not in (BROKEN, TOO_SLOW) and (fault := fault_in(decision.reasons)):
             raise fault
         return decision
 
 
 def configured_engine(site: "Site") -> Engine:
-    settings = site.config.policy
+    settings, cache = site.config.policy, site.home / "cache"
     if settings.engine == "embedded":
-        return Engine(settings.timeout_seconds)
+        return Engine(settings.timeout_seconds, cache)
 
     def connect() -> "OpaServer":
         site.require_supported()
@@ -50,7 +50,7 @@ def configured_engine(site: "Site") -> Engine:
             with suppress(KgguardError, Fault):
                 _send(site, replace=False)
 
-    return _WholeCalls(settings.timeout_seconds, connect, when_missing)
+    return _WholeCalls(settings.timeout_seconds, cache, connect, when_missing)
 
 
 def publish(site: "Site") -> list[str]:

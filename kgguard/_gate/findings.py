@@ -70,7 +70,11 @@ _PUBLISH = "have an admin run `kg policy activate`, or load the server with the 
 # Each has a cause and a fix.
 FAULTS = {
     "policy_error": ("the active policy failed or gave no decision", _REPLACE),
-    "policy_timeout": ("the active policy took too long", _REPLACE),
+    "policy_timeout": ("the active policy took too long or too much memory", _REPLACE),
+    "policy_not_compiled": (
+        "the active policy's Rego was activated by an earlier release and is not compiled",
+        "have an admin install `opa` and run `kg policy activate` once",
+    ),
     "policy_server_down": ("no OPA server answers at policy.url", "start it, or correct the URL"),
     "policy_server_slow": (
         "the OPA server did not answer in time",

@@ -18,7 +18,7 @@ from kgguard._gate.requests import Groups, Request
 from kgguard._gate.screening import refuse_secrets
 from kgguard._gate.site import REAL_SOURCES, Site
 from kgguard._gate.token_config import first_enrolment
-from kgguard._policy.modules import default_modules
+from kgguard._policy.shipped import default_policy
 from kgguard._store import database, key_files
 from kgguard._store.append import Draft
 from kgguard._store.keyring import Keyring, home_folder
@@ -137,7 +137,7 @@ def _write(site: Site, request: Init, made: NewKey) -> Json:
     random, admin, name = site.sources.random, request.admin, request.name or request.admin
     log, log_key = random(16).hex(), key_files.generate(random)
     settings = settings_of(site.config, request.profile or "standard")
-    activate, modules = activation(default_modules(), settings)
+    activate, modules = activation(default_policy(), settings)
     changes: list[Change] = [
         SetLogKey(
             op="log_key", vkey=str(VerifierKey(origin(log), key_files.public_bytes(log_key)))

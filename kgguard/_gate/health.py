@@ -9,6 +9,7 @@ from kgguard._gate.call import Call
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups, Request
 from kgguard._gate.verifying import verify_workspace
+from kgguard._policy.rego import WASM
 from kgguard._store.entry_index import latest
 from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import timestamp
@@ -87,7 +88,7 @@ def health(call: Call, request: InGroups) -> Outcome:
         "policy": {
             "digest": roster.policy_digest,
             "profile": roster.settings.profile,
-            "modules": sorted(roster.policy.modules),
+            "modules": sorted(roster.policy.modules.keys() - {WASM}),
             "activated": {"principal": activated.principal, **_when(call, activated)},
         },
     }

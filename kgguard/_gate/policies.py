@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kgguard._gate.active_policy import active_modules
+from kgguard._gate.active_policy import active_modules, active_policy
 from kgguard._gate.call import Call
 from kgguard._gate.engines import publish
 from kgguard._gate.findings import NOTHING
@@ -12,7 +12,9 @@ from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._gate.screening import secrets_in
 from kgguard._gate.token_config import enrolment, not_activated
-from kgguard._policy.rego import Modules
+from kgguard._policy.modules import read_modules
+from kgguard._policy.rego import WASM, CompiledPolicy, Modules
+from kgguard._policy.shipped import default_policy
 from kgguard.audit._changes import Activate, Policy, Rule, Settings
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Entry
@@ -42,10 +44,12 @@ def settings_of(config: Config, profile: str) -> Settings:
 
 
 def activation(
-    modules: Modules, settings: Settings
+    policy: CompiledPolicy, settings: Settings
 ) -> tuple[Activate, list[tuple[str, str, bytes]]]:
-    """The change, and the content that keeps the Rego itself in the ledger."""
-    items = [("module", name, source.encode()) for name, source in sorted(modules.items())]
+    """The change, and the content that keeps the Rego and its module in the ledger."""
+    assert policy.wasm is not None
+    items = [("module", name, source.encode()) for name, source in sorted(policy.modules.items())]
+    items.append(("module", WASM, policy.wasm))
     digests = {name: sha256_hex(body) for _, name, body in items}
     return Activate(op="policy", policy=Policy(modules=digests, settings=settings)), items
 
@@ -65,6 +69,7 @@ def show(call: Call, request: Request) -> Outcome:
     settings["quorum"] = {group: settings["quorum"][group] for group in call.groups}
     result = {
         "policy": roster.policy_digest,
+        "wasm": roster.policy.modules.get(WASM),
         "engine": call.site.config.policy.engine,
         "activated": {"principal": entry.principal, "time": entry.time, "seq": entry.seq},
         "settings": settings,
@@ -73,6 +78,35 @@ def show(call: Call, request: Request) -> Outcome:
         "modules": dict(active_modules(call.view)),
     }
     return Outcome(result, [call.draft(None)])
+
+
+def _chosen(call: Call, request: ActivatePolicy) -> tuple[CompiledPolicy, list[str]]:
+    """The policy to sign, and warnings about it."""
+    if request.folder and request.default:
+        raise InvalidInput("give a folder or --default, not both")
+    if request.default:
+        return default_policy(), []
+    if folder := request.folder or call.site.config.policy.dir:
+        modules: Modules = read_modules(folder)
+        call.require(None, secrets_in([*modules, *modules.values()]))
+    elif (active := active_policy(call.view)).wasm:
+        return active, []
+    else:
+        modules = active.modules
+    from kgguard._policy.building import build, warnings_for
+
+    try:
+        policy = build(modules, call.site.env)
+    except InvalidInput as error:
+        if folder or error.code != "bad_policy":
+            raise
+        raise InvalidInput(
+            f"{error}. That is the Rego in the ledger, so name a corrected folder with `kg policy "
+            "activate DIR`, or use --default",
+            code=error.code,
+        ) from None
+    sample = call.trial("ask").ask(call.roster.groups[0], NOTHING)
+    return policy, warnings_for(policy, sample, call.site.engine)
 
 
 @operation(
@@ -86,26 +120,15 @@ def show(call: Call, request: Request) -> Outcome:
 )
 def activate(call: Call, request: ActivatePolicy) -> Outcome:
     """Sign a folder of Rego, or keep the active one, along with the configuration's settings."""
-    from kgguard._policy.modules import default_modules, read_modules, vet
-
     config, roster = call.site.config, call.roster
-    if request.folder and request.default:
-        raise InvalidInput("give a folder or --default, not both")
-    folder = None if request.default else request.folder or config.policy.dir
-    warnings: list[str] = []
-    if folder:
-        modules: Modules = read_modules(folder)
-        call.require(None, secrets_in([*modules, *modules.values()]))
-        sample = call.trial("ask").ask(roster.groups[0], NOTHING)
-        warnings = vet(modules, sample, config.policy.timeout_seconds)
-    else:
-        modules = default_modules() if request.default else active_modules(call.view)
-    change, items = activation(modules, settings_of(config, roster.settings.profile))
+    policy, warnings = _chosen(call, request)
+    change, items = activation(policy, settings_of(config, roster.settings.profile))
     tokens = enrolment(config, call.view, call.site.sources.random)
     after, draft = administer(call, [change, *tokens.changes], call.seal([*items, *tokens.items]))
     result = {
         "policy": after.policy_digest,
-        "modules": sorted(modules),
+        "modules": sorted(policy.modules),
+        "wasm": after.policy.modules[WASM],
         "settings": after.settings.plain(),
         "changed": _differences(roster.settings, after.settings),
         "tokens": tokens.report,

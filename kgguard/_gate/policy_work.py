@@ -6,19 +6,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kgguard._gate.active_policy import modules_of, whole_input
+from kgguard._gate.active_policy import policy_of, whole_input
 from kgguard._gate.auditing import Period, audited
 from kgguard._gate.call import Call
 from kgguard._gate.findings import FAULTS, NOTHING
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
 from kgguard._gate.screening import refuse_secrets
-from kgguard._policy.rego import Decision, Modules
-from kgguard.audit._encoding import canonical, sha256_hex
+from kgguard._policy.modules import default_modules, read_modules
+from kgguard._policy.rego import WASM, CompiledPolicy, Decision
+from kgguard._policy.rule_values import definitions, values
+from kgguard._policy.shipped import module_for
 from kgguard.audit._entry import Entry
-from kgguard.errors import InvalidInput, NotFound
-
-_SECONDS_TO_TEST = 120
+from kgguard.errors import KgguardError, NotFound
 
 
 class Explain(Request):
@@ -38,8 +38,30 @@ def _input(call: Call, entry: Entry, recorded: Json) -> Json:
     return whole_input(roster, recorded, entry.action, entry.operation, entry.group, entry.via)
 
 
-def _then(call: Call, entry: Entry) -> Modules:
-    return modules_of(call.view, call.view.head.authority.before(entry.seq))
+class _History:
+    """The policies that were in force. One that an earlier release activated is compiled now."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._built: dict[int, CompiledPolicy] = {}
+        self.warnings: list[str] = []
+
+    def policy_at(self, entry: Entry) -> CompiledPolicy:
+        """It has no module if none could be built, and then a warning says why."""
+        from kgguard._policy.building import build_past
+
+        view = self._call.view
+        roster = view.head.authority.before(entry.seq)
+        if (seq := roster.policy_seq) not in self._built:
+            self._built[seq] = policy_of(view, roster)
+            try:
+                self._built[seq] = build_past(self._built[seq], self._call.site.env)
+            except KgguardError as error:
+                self.warnings.append(
+                    f"the policy that an earlier release activated in entry {seq} cannot be "
+                    f"evaluated: {error}"
+                )
+        return self._built[seq]
 
 
 @operation("policy_explain", "audit", "auditor", Explain, scope="lookup")
@@ -84,31 +106,48 @@ def explain(call: Call, request: Explain) -> Outcome:
 
 
 def _decided(call: Call, entry: Entry, whole: Json) -> Json:
-    from kgguard._policy.rule_values import definitions, values
-
-    modules = _then(call, entry)
-    decision = call.site.engine.decide_here(entry.policy, modules, whole)
-    defined = [each for each in definitions(modules) if not each.is_function]
-    try:
-        found = values(modules, sorted({each.path for each in defined}), whole, _SECONDS_TO_TEST)
-    except ValueError:
-        found = {}
+    history = _History(call)
+    policy = history.policy_at(entry)
+    decision = call.site.engine.decide_here(policy, whole)
+    given = decision.reasons if policy.wasm else entry.reasons
+    defined = [each for each in definitions(policy.modules) if not each.is_function]
+    found = values(policy, whole, call.site.config.policy.timeout_seconds)
     rules = [
         {
             "rule": each.name,
             "at": f"{each.module}:{each.line}",
             "value": found.get(each.path),
-            "gives": [reason for reason in decision.reasons if f'"{reason}"' in each.source],
+            "gives": [reason for reason in given if f'"{reason}"' in each.source],
             "source": each.source,
         }
         for each in defined
     ]
+    if policy.wasm is None:
+        decided_by = "policy" if entry.outcome == "allow" else None
+        return {
+            "input": whole,
+            "rules": rules,
+            "decided_by": decided_by,
+            "why": history.warnings[0],
+        }
     by_code = decision.allow and entry.outcome != "allow"
     reasons = ", ".join(entry.reasons if by_code else decision.reasons)
     faults = [FAULTS[reason][0] for reason in entry.reasons if reason in FAULTS]
+    signed = call.view.head.authority.before(entry.seq).policy.modules
+    earlier = WASM not in signed and module_for(signed) is None
     if faults and (entry.data or {}).get("engine"):
         by_code = True
         why = f"{faults[0]}, so kgguard denied it; `decision` is the activated policy's"
+    elif "policy_not_compiled" in entry.reasons:
+        by_code = True
+        why = f"{faults[0]}, so kgguard denied it; `decision` is what its Rego gives"
+    elif earlier and decision.allow and entry.outcome == "deny":
+        why = (
+            f"OPA's evaluation allows it, so kgguard itself refused it, or the Rego engine of an "
+            f"earlier release did: {reasons}"
+        )
+    elif earlier and not decision.allow and entry.outcome == "allow":
+        why = f"the Rego engine of an earlier release allowed it, but OPA's denies it: {reasons}"
     elif by_code:
         why = f"the policy allowed it, but kgguard itself refused it or failed: {reasons}"
     elif decision.allow:
@@ -134,24 +173,24 @@ def _questions(call: Call, entry: Entry, recorded: Json) -> Iterator[Json]:
         yield _input(call, entry, {**about_call, "findings": NOTHING.for_policy()})
 
 
-def _ask(call: Call, digest: str, modules: Modules, questions: list[Json]) -> Decision:
+def _ask(call: Call, policy: CompiledPolicy, questions: list[Json]) -> Decision:
     # Most inputs differ only in their time, so a policy that never reads it answers from memory.
-    timeless = {} if any("time" in source for source in modules.values()) else {"time": 0}
-    decisions = (
-        call.site.engine.decide_here(digest, modules, {**q, **timeless}) for q in questions
-    )
+    timeless = {} if any("time" in source for source in policy.modules.values()) else {"time": 0}
+    decisions = (call.site.engine.decide_here(policy, {**q, **timeless}) for q in questions)
     return next((each for each in decisions if not each.allow), Decision(True))
 
 
-def _change(call: Call, entry: Entry, recorded: Json, digest: str, draft: Modules) -> Json | None:
+def _change(
+    call: Call, entry: Entry, recorded: Json, draft: CompiledPolicy, history: _History
+) -> Json | None:
     questions = list(_questions(call, entry, recorded))
-    now, denied = _ask(call, digest, draft, questions), entry.outcome == "deny"
+    now, denied = _ask(call, draft, questions), entry.outcome == "deny"
     if now.allow != denied:
         return None
     if denied:
         # What kgguard itself refused, no policy would have let through.
         has_role = set(recorded["needs"]) & set(recorded["principal"]["roles"])
-        then = _ask(call, entry.policy, _then(call, entry), questions[:1])
+        then = _ask(call, history.policy_at(entry), questions[:1])
         if then.allow or not has_role or recorded["findings"]["secrets"]:
             return None
     return {
@@ -166,44 +205,39 @@ def _change(call: Call, entry: Entry, recorded: Json, digest: str, draft: Module
 @operation("policy_replay", "audit", "auditor", Replay)
 def replay(call: Call, request: Replay) -> Outcome:
     """Each decision is made again with the time, the roles and the settings that it had."""
-    from kgguard._policy.modules import read_modules, vet
+    from kgguard._policy.building import build, warnings_for
 
-    draft = read_modules(request.folder)
-    refuse_secrets([*draft, *draft.values()])
-    sample = call.trial("ask").ask(call.groups[0], NOTHING)
-    warnings = vet(draft, sample, call.site.config.policy.timeout_seconds)
-    digest, changed, replayed = sha256_hex(canonical(draft)), [], 0
+    modules = read_modules(request.folder)
+    refuse_secrets([*modules, *modules.values()])
+    draft, history = build(modules, call.site.env), _History(call)
+    warnings = warnings_for(draft, call.trial("ask").ask(call.groups[0], NOTHING), call.site.engine)
+    changed, replayed = [], 0
     for entry in audited(call, request).all_entries(call.view):
         if entry.input is not None:
             replayed += 1
-            if change := _change(call, entry, entry.input, digest, draft):
+            if change := _change(call, entry, entry.input, draft, history):
                 changed.append(change)
     if not replayed:
         raise NotFound("no decision was made in that period; widen it", code="empty_period")
     changed.sort(key=lambda each: each["seq"])
-    result = {"changed": changed, "replayed": replayed, "warnings": warnings}
+    result = {"changed": changed, "replayed": replayed, "warnings": [*warnings, *history.warnings]}
     return Outcome(result, [call.draft(group) for group in call.groups])
 
 
 @operation("policy_test", "audit", ("auditor", "admin"), Test, scope="log")
 def test(call: Call, request: Test) -> Outcome:
     """On the embedded engine, which makes or confirms every decision."""
-    from kgguard._policy.modules import default_modules, read_modules
-    from kgguard._policy.rule_values import definitions, values
+    from kgguard._policy.testing import run_tests
 
-    folder = request.folder or call.site.config.policy.dir
+    settings = call.site.config.policy
+    folder = request.folder or settings.dir
     modules = read_modules(folder, tests=True) if folder else default_modules(tests=True)
     refuse_secrets([*modules, *modules.values()])
-    tests = {each.path: each for each in definitions(modules) if each.name.startswith("test_")}
-    if not tests:
-        raise InvalidInput("there are no tests; add rules named test_… to a *_test.rego file")
-    try:
-        found = values(modules, list(tests), {}, _SECONDS_TO_TEST)
-    except ValueError as error:
-        raise InvalidInput(f"the tests cannot run: {error}; `opa check` says more") from None
+    results = list(run_tests(modules, call.site.env, settings.timeout_seconds))
     failed = [
-        {"test": each.name, "at": f"{each.module}:{each.line}"}
-        for path, each in tests.items()
-        if found.get(path) is not True
+        {"test": each.test.name, "at": f"{each.test.module}:{each.test.line}"}
+        | ({"error": each.error} if each.error else {})
+        for each in results
+        if not each.passed
     ]
-    return Outcome({"passed": len(tests) - len(failed), "failed": failed}, [call.draft(None)])
+    return Outcome({"passed": len(results) - len(failed), "failed": failed}, [call.draft(None)])

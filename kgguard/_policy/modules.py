@@ -1,14 +1,12 @@
-"""Reading a folder of Rego, and finding out whether it can serve as the policy."""
+"""Rego source files: reading a folder of them, and writing one."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._policy.rego import BROKEN, TOO_SLOW, Modules, decide_apart
+from kgguard._policy.rego import Modules
 from kgguard.audit._changes import MODULE_PATTERN
 from kgguard.errors import InvalidInput
 
@@ -19,12 +17,6 @@ _TOKENS = re.compile(
     rf'(?<=\w)\[\s*["`](?P<key>\w+)["`]\s*\]|(?P<template>\$(?:{_STRING}))|{_STRING}|#[^\n]*'
 )
 _PACKAGE = re.compile(r"^\s*package\s+(\w+)", re.M)
-_DATA = re.compile(r"(?<![\w.])data\.(\w+)")
-# With these a decision could not be made again from its recorded input.
-_IMPURE = re.compile(
-    r"(?<![\w.])(http\.send|net\.lookup_ip_addr|opa\.runtime|rand\.intn|time\.now_ns"
-    r"|uuid\.rfc4122|io\.jwt\.decode_verify|print(?=\s*\())\b"
-)
 
 
 def default_modules(tests: bool = False) -> dict[str, str]:
@@ -66,45 +58,9 @@ def write_modules(folder: Path, modules: Modules) -> None:
 
 def package_roots(sources: Iterable[str]) -> frozenset[str]:
     """The keys of `data` under which these modules define anything."""
-    return frozenset(root for source in sources for root in _PACKAGE.findall(_code(source)))
+    return frozenset(root for source in sources for root in _PACKAGE.findall(code_of(source)))
 
 
-def vet(modules: Modules, sample: Mapping[str, Any], timeout: float) -> list[str]:
-    """Refuse what can never work as a policy, and return warnings about the rest."""
-    code = {name: _code(source) for name, source in modules.items()}
-    packages = package_roots(modules.values())
-    for name, text in code.items():
-        if call := _IMPURE.search(text):
-            raise _unfit(
-                f"{name} calls {call[0]}, but a decision must follow from its input alone; "
-                "remove the call (the time is in input.time)"
-            )
-        # A rule that reads missing data is undefined, so the denial in it would never fire.
-        if missing := next((root for root in _DATA.findall(text) if root not in packages), None):
-            raise _unfit(
-                f"{name} reads data.{missing}, which no .rego file defines; data files are not "
-                f"loaded, so write the values as rules in `package {missing}`"
-            )
-    if not any(
-        re.search(r"^\s*package\s+kgguard(\.decision\b|\s(?s:.*)\bdecision\b)", text, re.M)
-        for text in code.values()
-    ):
-        raise _unfit("no file defines `decision` in `package kgguard`; see docs/policy.md")
-    try:
-        decision = decide_apart(modules, json.dumps(sample), timeout)
-    except ValueError as error:
-        raise _unfit(f"{error}; `opa check` on its folder says more") from None
-    if decision == TOO_SLOW:
-        return ["the policy took too long over a sample call, and will deny such calls"]
-    if decision == BROKEN:
-        return ["the policy gave no {allow, reasons} for a sample call, and will deny such calls"]
-    return []
-
-
-def _code(source: str) -> str:
+def code_of(source: str) -> str:
     """The source without comments and plain strings, and with `a["b"]` written as `a.b`."""
     return _TOKENS.sub(lambda m: f".{m['key']}" if m["key"] else m["template"] or '""', source)
-
-
-def _unfit(why: str) -> InvalidInput:
-    return InvalidInput(f"this cannot serve as the policy: {why}", code="bad_policy")

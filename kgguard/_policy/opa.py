@@ -3,10 +3,20 @@
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from kgguard._policy.rego import BROKEN, TOO_SLOW, Decision, Engine, Modules, read_decision
+from kgguard._policy.rego import (
+    BROKEN,
+    NOT_COMPILED,
+    TOO_SLOW,
+    CompiledPolicy,
+    Decision,
+    Engine,
+    Modules,
+    read_decision,
+)
 
 if TYPE_CHECKING:
     from kgguard._policy.opa_server import OpaServer
@@ -23,9 +33,13 @@ class OpaEngine(Engine):
     """`when_missing` is called when the server holds only part of the policy, or none of it."""
 
     def __init__(
-        self, timeout: float, connect: Callable[[], "OpaServer"], when_missing: Callable[[], object]
+        self,
+        timeout: float,
+        cache: Path,
+        connect: Callable[[], "OpaServer"],
+        when_missing: Callable[[], object],
     ) -> None:
-        super().__init__(timeout)
+        super().__init__(timeout, cache)
         self._connect = connect
         self._when_missing = when_missing
         self._server: OpaServer | None = None
@@ -36,8 +50,8 @@ class OpaEngine(Engine):
         self._server = self._server or self._connect()
         return self._server
 
-    def decide(self, digest: str, modules: Modules, policy_input: Mapping[str, Any]) -> Decision:
-        decision = self.ask(digest, modules, policy_input)
+    def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
+        decision = self.ask(policy, policy_input)
         if decision == MISSING and self._mending.acquire(blocking=False):
             try:
                 self._when_missing()
@@ -45,15 +59,17 @@ class OpaEngine(Engine):
                 self._mending.release()
         return decision
 
-    def ask(self, digest: str, modules: Modules, policy_input: Mapping[str, Any]) -> Decision:
+    def ask(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
         """Nothing that the server says is remembered, so a swap shows in the very next call."""
-        theirs = self._in_time(self.server, modules, policy_input)
+        if policy.wasm is None:
+            return NOT_COMPILED
+        theirs = self._in_time(self.server, policy.modules, policy_input)
         if isinstance(theirs, Fault):
             return Decision(False, theirs.args)
         if theirs in (MISSING, MISMATCH):
             return theirs
         # The list of modules shows neither base data nor a swap between the two requests.
-        ours = self.decide_here(digest, modules, policy_input)
+        ours = self.decide_here(policy, policy_input)
         if ours in (BROKEN, TOO_SLOW):
             return ours
         return theirs if theirs.allow == ours.allow or theirs == BROKEN else MISMATCH

@@ -2,18 +2,22 @@
 
 import json
 import re
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
+
+from kgguard._policy.evaluation import EvaluationError
+from kgguard._policy.modules import package_roots
+from kgguard._policy.rego import CompiledPolicy, load
 
 _PACKAGE = re.compile(r"^package\s+([\w.]+)", re.M)
 # As `opa fmt` leaves them, a rule starts in the first column and its body is indented.
 _RULE = re.compile(
     r"^(?:default\s+)?(?!package\b|import\b|else\b)(\w+).*(?:\n+(?:[ \t}\])]|else\b).*)*", re.M
 )
-_INPUT = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|#.*|(?<![\w.])(input)\b')
 
 
 @dataclass(frozen=True)
@@ -45,52 +49,14 @@ def definitions(modules: Mapping[str, str]) -> list[Definition]:
     return found
 
 
-def values(
-    modules: Mapping[str, str], paths: Sequence[str], policy_input: Any, timeout: float
-) -> dict[str, Any]:
-    """Undefined rules, and those that fail, are left out. Raises ValueError.
-
-    In a process of its own, since regopy can crash, hang, or print.
-    """
-    # regopy crashes on `with input as`, but not on `with input.key as`, so the input is nested.
-    nested = {
-        name: _INPUT.sub(lambda found: "input.whole" if found[1] else found[0], source)
-        for name, source in modules.items()
-    }
-    # Here, since the child runs this file without kgguard.
-    from kgguard._policy.rego import run_apart
-
-    try:
-        ran = run_apart(
-            __file__, [nested, list(paths), json.dumps({"whole": policy_input})], timeout
-        )
-    except subprocess.TimeoutExpired:
-        raise ValueError("it takes too long") from None
-    if ran.returncode:
-        raise ValueError("it does not compile")
-    found: dict[str, Any] = json.loads(ran.stdout.splitlines()[-1])
+def values(policy: CompiledPolicy, policy_input: Any, timeout: float) -> dict[str, Any]:
+    """By each definition's path. Undefined rules, and packages that fail, are left out."""
+    data: Any = {}
+    for root in package_roots(policy.modules.values()) if policy.wasm else ():
+        with suppress(EvaluationError):
+            data[root] = load(policy.wasm).evaluate(root, json.dumps(policy_input), timeout)
+    found = {}
+    for each in definitions(policy.modules):
+        with suppress(LookupError, TypeError):
+            found[each.path] = reduce(getitem, each.path.split("/"), data)
     return found
-
-
-def _evaluate(modules: dict[str, str], paths: list[str], input_json: str) -> dict[str, Any]:
-    import regopy
-
-    interpreter = regopy.Interpreter()
-    interpreter.strict_built_in_errors = True
-    for name, source in modules.items():
-        interpreter.add_module(name, source)
-    bundle, found = interpreter.build(None, paths), {}
-    if not bundle.ok():
-        sys.exit(1)
-    for path in paths:
-        try:
-            interpreter.set_input_term(input_json)
-            output = interpreter.query_bundle_entrypoint(bundle, path)
-            (found[path],) = json.loads(str(output))["expressions"]
-        except (ValueError, LookupError, regopy.RegoError):
-            continue
-    return found
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps(_evaluate(*json.load(sys.stdin))))

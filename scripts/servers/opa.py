@@ -9,6 +9,8 @@ from typing import Any
 from servers.base import HOST, TOOLS, Server
 
 PROGRAM = TOOLS / "opa" / "bin" / "opa"
+# The shipped modules are built with it, and another version builds other bytes.
+VERSION = "1.17.0"
 _AUTHZ = "package system.authz\n\ndefault allow := false\n\nallow if input.identity == {}\n"
 
 
@@ -28,7 +30,7 @@ class Opa(Server):
     @classmethod
     def install(cls) -> None:
         create = ["micromamba", "create", "-q", "-y", "-p", str(TOOLS / "opa")]
-        subprocess.run([*create, "-c", "conda-forge", "opa"], check=True)
+        subprocess.run([*create, "-c", "conda-forge", f"opa={VERSION}"], check=True)
 
     @property
     def url(self) -> str:

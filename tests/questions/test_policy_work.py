@@ -96,7 +96,8 @@ def test_explain_gives_the_rule_the_input_and_the_settings_of_the_time(busy):
     assert "\n".join(lines[int(line) - 1 :]).startswith(rule["source"])
     assert rule["source"].endswith("not lenient_import\n}")
     assert {each["rule"]: each["value"] for each in why["rules"]}["in_scope"] is True
-    assert "input.findings.sentences > 1" in busy.kg("policy", "explain", why["seq"], "-H").stdout
+    shown = busy.kg("policy", "explain", why["seq"], "-H", "--as", "ada").stdout
+    assert "input.findings.sentences > 1" in shown
 
 
 @pytest.mark.parametrize("name", ["invalid", "login", "own"])

@@ -205,7 +205,7 @@ def test_a_thin_client_loads_no_gate_ledger_or_engine(world, serve):
     ran = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, check=True)
     loaded = set(ran.stderr.decode().split())
     assert "kgguard._client.consent" in loaded
-    heavy = {"numpy", "regopy", "sqlite3", "uvicorn", "kgguard._gate.pipeline", "ladybug"}
+    heavy = {"numpy", "wasmtime", "sqlite3", "uvicorn", "kgguard._gate.pipeline", "ladybug"}
     assert loaded & heavy == set()
     with Guard(env=desk.env) as guard, pytest.raises(InvalidInput, match="send less"):
         guard.call("ask", {"query": iter("abc")})
