@@ -10,6 +10,7 @@ from kgguard._gate.findings import NOTHING
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
+from kgguard._gate.scope import closing_notices
 from kgguard._gate.screening import secrets_in
 from kgguard._gate.token_config import enrolment, not_activated
 from kgguard._policy.modules import read_modules
@@ -136,8 +137,9 @@ def activate(call: Call, request: ActivatePolicy) -> Outcome:
 
     def act(entries: Sequence[Entry]) -> Json:
         unpublished = publish(call.site)
+        closing = closing_notices(roster, after, call.caller.name)
         return {
-            "warnings": [*warnings, *tokens.warnings, *unpublished],
+            "warnings": [*warnings, *tokens.warnings, *closing, *unpublished],
             "audit_seq": entries[0].seq,
         }
 
