@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from kgguard._gate.active_policy import active_policy, whole_input
-from kgguard._gate.findings import NOTHING, Findings, refusal
+from kgguard._gate.findings import NOTHING, Findings, fault_in, refusal
 from kgguard._gate.identity import Caller
 from kgguard._gate.new_keys import Keys, OwnKeys
 from kgguard._gate.registry import Json, Operation, operations
@@ -101,7 +101,11 @@ class Call:
     def decide(
         self, group: str | None, findings: Findings = NOTHING, proposal: Json | None = None
     ) -> Decision:
-        """Step 4, decide. The group's entry records the input of its last decision."""
+        """Step 4, decide. The group's entry records the input of its last decision.
+
+        A fault of the policy is raised. As a plain denial, it would leave a group or an item out
+        of a result that looked complete.
+        """
         operation = self.operation
         decision = Decision(True)
         if operation.asks_policy:
@@ -114,6 +118,9 @@ class Call:
             "secret": bool(findings.secrets),
             "unread": operation.name == "approve" and holder is not None and not holder.approves,
         }
+        if not decision.allow and not held["no_role"] and (fault := fault_in(decision.reasons)):
+            self.subjects, self.reasons = (group,), decision.reasons
+            raise fault
         if not any(held.values()):
             return decision
         reasons = () if decision.allow else decision.reasons or ("denied",)

@@ -10,7 +10,7 @@ from kgguard._gate.admit import admit_groups
 from kgguard._gate.call import Call
 from kgguard._gate.describing import iso
 from kgguard._gate.detect import Detector
-from kgguard._gate.findings import NOTHING
+from kgguard._gate.findings import FAULTS, NOTHING
 from kgguard._gate.proposing import Drafted, new_proposal_id, proposed, screen
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups, Limit, Text
@@ -171,7 +171,7 @@ def _decide(call: Call, merge: Drafted, shown: Json) -> Draft:
     try:
         findings = screen(trial, merge, Detector(call.view, merge.group))
     except KgguardError as error:
-        if not trial.reasons:
+        if not trial.reasons or error.code in FAULTS:
             raise
         shown["refused"] = {"error": str(error), "code": error.code}
         return trial.draft(merge.group, outcome="deny", reasons=trial.reasons)

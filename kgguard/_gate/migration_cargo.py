@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
+from kgguard._gate.findings import FAULTS
 from kgguard._gate.migrating import OldItem
 from kgguard._gate.migration_facts import OldFacts
 from kgguard._gate.registry import Json
@@ -65,7 +66,7 @@ class Cargo:
             try:
                 self._file(line)
             except KgguardError as error:
-                if error.exit_code not in _REFUSALS:
+                if error.exit_code not in _REFUSALS or error.code in FAULTS:
                     raise
                 self.left_behind.append({**line.place, "code": error.code, "error": str(error)})
         names = ("facts", "items", "drained", "left_behind", "warnings")
