@@ -15,6 +15,7 @@ from kgguard._gate.policies import activation, settings_of
 from kgguard._gate.principals import PrintedName
 from kgguard._gate.registry import Json
 from kgguard._gate.requests import Groups, Request
+from kgguard._gate.scope import closing_notices
 from kgguard._gate.screening import refuse_secrets
 from kgguard._gate.site import REAL_SOURCES, Site
 from kgguard._gate.token_config import first_enrolment
@@ -185,7 +186,7 @@ def _write(site: Site, request: Init, made: NewKey) -> Json:
     key_file = made.save().with_suffix(".key")
     site.log_key.create(log_key)
     head = site.ledger.create(genesis, lambda h: site.pin.pin(h.authority.trust_root(), h.note))
-    warnings = publish(site)
+    warnings = [*closing_notices(None, head.authority.now, admin), *publish(site)]
     return {
         "config": str(site.config.path),
         "workspace": str(site.workspace),
