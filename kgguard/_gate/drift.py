@@ -10,6 +10,7 @@ from kgguard._gate.describing import by_kind
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups, Request
 from kgguard._gate.screening import secrets_in
+from kgguard._gate.scrubbing import scrub
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._limits import ID_PATTERN, RESULTS
 from kgguard._records import Entity, Fact, Record
@@ -144,7 +145,7 @@ def rebuild(call: Call, request: Rebuild) -> Outcome:
         with site.ledger.view() as view:
             records = Records(view)
             counts = by_kind(e.record for g in call.groups for e in records.changed_since(g))
-        return {"rebuilt": counts, "audit_seq": entries[0].seq}
+        return {"rebuilt": counts, "audit_seq": entries[0].seq, **scrub(site)}
 
     data: Json = {"tables": tables, **({} if request.apply else {"dry_run": True})}
     result = {"applied": request.apply, "groups": list(call.groups), "wrong_tables": tables}

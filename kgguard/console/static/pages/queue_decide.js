@@ -16,7 +16,7 @@ const reasonKey = (me, meaning, ids) => `reason ${me.principal} ${meaning} ${ids
 export const interrupted = (me) => JSON.parse(sessionStorage.getItem(openKey(me)));
 
 function outcome(meaning, result) {
-  if (meaning === "applied") return "Applied.";
+  if (meaning === "applied") return ["Applied.", ...(result.warnings ?? []).map((each) => ` Warning: ${each}.`)];
   const short = result.proposals?.filter((each) => each.status === "pending").length;
   return [
     `${count(result.changed, "proposal")} ${meaning}.`,
