@@ -62,7 +62,7 @@ def test_a_refusal_inside_an_ordinary_mcp_result_is_recorded_as_deny(world):
         call = tool_call("search_memory_facts", {"query": "pay", "group_ids": ["finance"]})
         result = wire.exchange(call)["result"]
         entry = world.entries()[-1]
-    assert (result["isError"], result["structuredContent"]["code"]) == (False, "no_role")
+    assert (result["isError"], result["structuredContent"]["code"]) == (True, "no_role")
     assert (entry["principal"], entry["group"], entry["outcome"]) == ("scout", "finance", "deny")
 
 
