@@ -8,10 +8,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from kgguard._gate.new_keys import Keys
+from kgguard._gate.scope import closed_groups
 from kgguard._gate.site import Site
 from kgguard._gate.unlocking import Unlocker
+from kgguard._store import key_files
 from kgguard._store.keyring import Signer
-from kgguard.audit._changes import LOCAL
+from kgguard.audit._changes import LOCAL, Key
 from kgguard.audit._content import Content
 from kgguard.audit._entry import INVALID_NAME, Auth, Statement
 from kgguard.audit._roster import Principal, Roster
@@ -85,7 +87,11 @@ class Identity:
         return self.prove(principal)
 
     def only_human(self, roster: Roster) -> Principal | None:
-        """The one person of this log whose key is in KGGUARD_HOME, if there is just one."""
+        """The one person of this log whose key is in KGGUARD_HOME, if there is just one.
+
+        While a group is closed, the key must need a passphrase. Otherwise an agent would get
+        that person's roles by leaving out its name.
+        """
         here = [
             each
             for each in roster.principals.values()
@@ -94,7 +100,13 @@ class Identity:
             and each.key
             and self._holds(each.key.public)
         ]
-        return here[0] if len(here) == 1 else None
+        if len(here) != 1 or here[0].key is None:
+            return None
+        return None if closed_groups(roster) and not self._is_encrypted(here[0].key) else here[0]
+
+    def _is_encrypted(self, key: Key) -> bool:
+        path = self._site.keyring.find(key.public)
+        return path is not None and key_files.is_encrypted(path)
 
     def _holds(self, public: str) -> bool:
         return self._site.keyring.find(public) is not None

@@ -11,6 +11,7 @@ from kgguard._gate.call import Call
 from kgguard._gate.new_keys import KeyChange, read_public_key
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Groups, Name, Request
+from kgguard._gate.scope import closed_groups, closing_notices
 from kgguard._store.append import Draft
 from kgguard.audit._amend import changed
 from kgguard.audit._base import PrincipalName
@@ -73,6 +74,12 @@ def administer(
     return after, call.signed("administered", None, {"changes": tuple(changes)}, content)
 
 
+def closing_warnings(call: Call, after: Roster) -> Json:
+    """For the result of a change that may close groups to callers with no name, or open them."""
+    notices = closing_notices(call.roster, after, call.caller.name)
+    return {"warnings": notices} if notices else {}
+
+
 def described(principal: Principal) -> Json:
     key = principal.key
     return {
@@ -121,7 +128,7 @@ def _outcome(
                 saved["key_file"] = str(path)
 
     return Outcome(
-        described(after.principals[name]),
+        described(after.principals[name]) | closing_warnings(call, after),
         [draft],
         lambda entries: {**saved, "audit_seq": entries[0].seq},
         prepare=while_writable(call, keep_key),
@@ -215,6 +222,8 @@ def list_principals(call: Call, request: Request) -> Outcome:
         if not whole:
             visible = (*call.groups, EVERY_GROUP)
             item["grants"] = {g: roles for g, roles in item["grants"].items() if g in visible}
+        if principal.id == LOCAL:
+            item["closed_groups"] = sorted(closed_groups(call.roster).intersection(call.groups))
         if whole or item["grants"]:
             listed.append(item)
     return Outcome({"principals": listed}, [call.draft(None)])

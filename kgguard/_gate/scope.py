@@ -11,6 +11,58 @@ from kgguard.audit._changes import EVERY_GROUP, LOCAL, Role
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied, InvalidInput
 
+# Each of these is shown a group's facts: by a search, an export, or receipts and evidence packs.
+_SEES_FACTS = frozenset[Role](["reader", "operator", "auditor"])
+_NAME_YOURSELF = "name yourself with --as NAME or KGGUARD_PRINCIPAL"
+
+
+def closed_groups(roster: Roster) -> frozenset[str]:
+    """The groups that some agent or token may not read. No caller without a name gets into them.
+
+    Otherwise an agent would widen its access by leaving out its name.
+    """
+    bearers = {token.principal for token in roster.tokens.values()}
+    limited = [
+        # A token only ever reads, whatever other roles its principal holds.
+        (each, frozenset[Role](["reader"]) if each.id in bearers else _SEES_FACTS)
+        for each in roster.principals.values()
+        if not each.revoked and (each.kind == "agent" or each.id in bearers)
+    ]
+    return frozenset(
+        group
+        for group in roster.settings.quorum
+        if any(roles.isdisjoint(each.roles(group)) for each, roles in limited)
+    )
+
+
+def closing_notices(before: Roster | None, after: Roster, admin: str) -> list[str]:
+    """What a change of the roster does to callers with no name. It names only `admin`'s groups."""
+    was, now = closed_groups(before) if before else frozenset(), closed_groups(after)
+    local, signer = after.active(LOCAL), after.active(admin)
+
+    def listed(groups: frozenset[str]) -> str:
+        held = [group for group in sorted(groups) if local and local.roles(group)]
+        known = [group for group in held if signer and signer.roles(group)]
+        return ", ".join(known + ["other groups"] * (known != held))
+
+    notices = []
+    if lost := listed(now - was):
+        notices.append(
+            f"`{LOCAL}`, the caller with no name, can no longer read or propose in {lost}, which "
+            f"an agent or token may not read; there, {_NAME_YOURSELF}"
+        )
+    if regained := listed(was.intersection(after.groups) - now):
+        notices.append(
+            f"`{LOCAL}`, the caller with no name, has its roles in {regained} again; to keep it "
+            f"out, run `kg principal revoke {LOCAL} --group GROUP`"
+        )
+    if now and not was:
+        notices.append(
+            "a person's key that has no passphrase is no longer used for a caller with no name; "
+            f"{_NAME_YOURSELF}"
+        )
+    return notices
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -20,21 +72,35 @@ class Reach:
     roles: Mapping[str, frozenset[Role]]
     # An admin of every group stays one when none is left, to activate those that replace them.
     always: frozenset[Role] = frozenset()
+    is_agent: bool = False
+    # Set for `local` while any group is closed to it.
+    is_confined: bool = False
 
     @classmethod
     def of(cls, roster: Roster, configured: Sequence[str], name: str) -> "Reach":
+        """The roles in force. `local` has none in a closed group, whatever it was granted."""
+        reach = cls.granted(roster, configured, name)
+        if name != LOCAL or not (closed := closed_groups(roster)):
+            return reach
+        kept = {g: frozenset() if g in closed else held for g, held in reach.roles.items()}
+        return cls(name, kept, is_confined=True)
+
+    @classmethod
+    def granted(cls, roster: Roster, configured: Sequence[str], name: str) -> "Reach":
+        """The roles as an admin signed them. To admit a caller, use `of`."""
         principal = roster.active(name)
         groups = [group for group in configured if group in roster.settings.quorum]
         if principal is None:
             return cls(name, dict.fromkeys(groups, frozenset()))
         always = principal.grants.get(EVERY_GROUP, frozenset()) & frozenset[Role](["admin"])
-        return cls(name, {group: principal.roles(group) for group in groups}, always)
+        roles = {group: principal.roles(group) for group in groups}
+        return cls(name, roles, always, is_agent=principal.kind == "agent")
 
     def reading(self, groups: frozenset[str]) -> "Reach":
         """Only the reader role, and only in these groups."""
         reader = frozenset[Role](["reader"])
         kept = {g: held & reader if g in groups else frozenset() for g, held in self.roles.items()}
-        return Reach(self.name, kept)
+        return Reach(self.name, kept, is_agent=self.is_agent)
 
     def roles_in(self, group: str | None) -> frozenset[Role]:
         if group is None:
@@ -57,15 +123,26 @@ class Reach:
             return None
         known = next((group for group in beyond if self.roles.get(group)), None)
         where = known or ("that group" if beyond else "any group")
-        fix = "name another principal with --as"
-        # Anyone on the machine is `local`, so we do not advise giving it more than it starts with.
-        if self.name != LOCAL or needs[0] in ("reader", "proposer"):
-            fix += (
-                f", or have an admin run `kg principal add {self.name} --role {needs[0]} "
-                f"--group {known or 'GROUP'}`"
-            )
         lacks = f"{self.name} lacks the {' or '.join(needs)} role in {where}"
-        return Denied(f"{lacks}; {fix}", code="no_role")
+        return Denied(f"{lacks}; {self._advice(needs, known)}", code="no_role")
+
+    def _advice(self, needs: Sequence[Role], group: str | None) -> str:
+        if self.is_confined:
+            return (
+                "a caller with no name gets no group that an agent or token may not read, and "
+                f"no key that lacks a passphrase; {_NAME_YOURSELF}"
+            )
+        fix = "name another principal with --as"
+        grantable = [role for role in needs if not (self.is_agent and role == "approver")]
+        if not grantable:
+            return "an agent can never hold it, so ask a person who is an approver to decide"
+        # Anyone on the machine is `local`, so we do not advise giving it more than it starts with.
+        if self.name == LOCAL and grantable[0] not in ("reader", "proposer"):
+            return fix
+        return (
+            f"{fix}, or have an admin run `kg principal add {self.name} --role {grantable[0]} "
+            f"--group {group or 'GROUP'}`"
+        )
 
     def require_known(self, named: Sequence[str], configured: Sequence[str]) -> None:
         for group in named:

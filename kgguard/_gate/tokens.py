@@ -5,7 +5,7 @@ from base64 import urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 
 from kgguard._gate.call import Call
-from kgguard._gate.principals import administer
+from kgguard._gate.principals import administer, closing_warnings
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Id, Name, Request
 from kgguard._gate.token_config import configured, new_id, subjects_in
@@ -63,12 +63,13 @@ def create(call: Call, request: Create) -> Outcome:
         origin="issued",
         expires=_expiry(request.expires, call.now),
     )
-    _, draft = administer(call, [change], call.seal([hash_item(change.id, digest_of(secret))]))
+    after, draft = administer(call, [change], call.seal([hash_item(change.id, digest_of(secret))]))
     result = {
         "token": secret,
         "id": change.id,
         "principal": change.principal,
         "expires": change.expires,
+        **closing_warnings(call, after),
     }
     return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
 
@@ -80,8 +81,9 @@ def revoke(call: Call, request: Withdraw) -> Outcome:
     ids = [target] if target in tokens else [t.id for t in tokens.values() if t.principal == target]
     if not ids:
         raise NotFound("no token has that ID or principal; see `kg token list`")
-    _, draft = administer(call, [RevokeToken(op="revoke_token", id=each) for each in ids])
-    return Outcome({"revoked": ids}, [draft], lambda entries: {"audit_seq": entries[0].seq})
+    after, draft = administer(call, [RevokeToken(op="revoke_token", id=each) for each in ids])
+    result = {"revoked": ids, **closing_warnings(call, after)}
+    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
 
 
 @operation("token_list", "audit", ("admin", "auditor"), Request, scope="log")

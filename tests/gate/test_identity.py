@@ -90,7 +90,7 @@ def test_a_revocation_reaches_a_guard_that_is_already_open(world):
 
 
 def test_the_one_human_key_is_used_only_when_local_may_not_and_only_if_it_is_alone(world):
-    world.enrol("scout", "reader", kind="agent")
+    world.enrol("scout", "reader", kind="agent", groups=["*"])
     proposal = world.kg("propose", "example", FACT).json["proposed"]
     assert world.entries()[-1]["principal"] == "local"
     assert world.kg("workspace", "approve", proposal, "--as", "local").exit == 7
