@@ -6,6 +6,10 @@ QUERY_CHARS = 4_000
 NAME_CHARS = 200
 BUNDLE_FACTS = 500
 ARGUMENT_CHARS = 2_100_000
+# For an argument that declares no limit of its own, such as a path or a time.
+VALUE_CHARS = 4_096
+# A call that is refused in any case is scanned for secrets only up to this size.
+MALFORMED_CHARS = 8_000
 RESULTS = 1_000
 IDS_PER_CALL = 1_000
 GROUPS = 256

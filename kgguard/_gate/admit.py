@@ -8,40 +8,81 @@ from pydantic import ValidationError
 
 from kgguard._gate.call import Call
 from kgguard._gate.findings import NOTHING, Findings, refusal
+from kgguard._gate.registry import Operation
 from kgguard._gate.requests import Request
 from kgguard._gate.scope import named_groups
 from kgguard._gate.screening import secrets_in
-from kgguard._limits import ARGUMENT_CHARS, NESTING
+from kgguard._limits import ARGUMENT_CHARS, MALFORMED_CHARS, NESTING, VALUE_CHARS
 from kgguard._validation import describe_validation
 from kgguard.errors import CarriesSecret, InvalidInput
 
+_OVER_A_LIMIT = ("string_too_long", "too_long")
+
 
 def admit(call: Call, arguments: Mapping[str, Any]) -> Request:
-    """Returns the valid request. Of several refusals, it raises a denial, else a secret."""
+    """Returns the valid request. It raises a denial, else a size, else a secret, else the rest.
+
+    Scanning costs far more than the other checks. So what is too large is refused unscanned,
+    with an error that quotes none of it.
+    """
     operation = call.operation
     if call.caller.refusal:
         raise call.caller.refusal
-    values = [v for k, v in arguments.items() if k not in operation.screens_itself]
-    # The name of an unknown argument is the caller's text too.
-    texts = _texts([*values, *(k for k in arguments if k not in operation.request.model_fields)])
     named = named_groups(operation, arguments)
+    request, texts = _measured(operation, arguments)
+    if sum(map(len, texts)) > MALFORMED_CHARS and call.reach.lacking(operation.needs, named):
+        texts = []
     admit_groups(call, named, secrets_in(texts) if texts else NOTHING)
     call.site.require_supported()
-    if texts is None:
-        raise InvalidInput(
-            f"the arguments pass {ARGUMENT_CHARS:,} characters or {NESTING} levels, or hold an "
-            "iterator; send less, in plain lists",
-            code="too_large",
-        )
-    try:
-        request = operation.request.model_validate(arguments)
-    except ValidationError as error:
-        raise InvalidInput(describe_validation(error)) from None
+    if isinstance(request, InvalidInput):
+        raise request
     # Validation turns bytes into text, and must not bring in a group that was never admitted.
     if not set(named_groups(operation, dict(request))) <= set(named):
         raise InvalidInput(f"{operation.group_argument} must be text, or a list of texts")
     _admit_embedder(call, getattr(request, "apply", None))
     return request
+
+
+def _measured(
+    operation: Operation, arguments: Mapping[str, Any]
+) -> tuple[Request | InvalidInput, list[str]]:
+    """The request or its fault, and the texts to scan. A call over a limit has none to scan."""
+    fields = operation.request.model_fields
+    screened = {k: v for k, v in arguments.items() if k not in operation.screens_itself}
+    # The name of an unknown argument is the caller's text too.
+    unknown = [key for key in arguments if key not in fields]
+    texts = _texts([*screened.values(), *unknown])
+    if texts is None:
+        return _too_large(
+            f"the arguments pass {ARGUMENT_CHARS:,} characters or {NESTING} levels, or hold an "
+            "iterator; send less, in plain lists"
+        )
+    size = sum(map(len, texts))
+    try:
+        request = operation.request.model_validate(arguments)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+        is_large = size > MALFORMED_CHARS or any(p["type"] in _OVER_A_LIMIT for p in problems)
+        return InvalidInput(describe_validation(error)), [] if is_large else texts
+    if size <= VALUE_CHARS:
+        return request, texts
+    # A model accepts unknown arguments only to record a call that is already refused.
+    if unknown and size > MALFORMED_CHARS:
+        return _too_large(
+            f"the call is malformed, and passes {MALFORMED_CHARS:,} characters; correct its form, "
+            "or send less to be told what is wrong"
+        )
+    for name, value in request:
+        # A nested model declares its own limits.
+        if name in screened and not isinstance(value, Request):
+            longest = max(map(len, _texts([value]) or ()), default=0)
+            if longest > VALUE_CHARS:
+                return _too_large(f"{name}: passes {VALUE_CHARS:,} characters; send less")
+    return request, texts
+
+
+def _too_large(why: str) -> tuple[InvalidInput, list[str]]:
+    return InvalidInput(why, code="too_large"), []
 
 
 def _admit_embedder(call: Call, apply: bool | None) -> None:

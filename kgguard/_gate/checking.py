@@ -8,6 +8,7 @@ from kgguard._files import json_lines, read_text, shown
 from kgguard._gate.admit import admit
 from kgguard._gate.call import Call
 from kgguard._gate.detect import Detector
+from kgguard._gate.findings import FAULTS
 from kgguard._gate.proposing import Propose, draft_proposal, screen
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
@@ -49,6 +50,9 @@ def _check(call: Call, row: Json, detectors: dict[str, Detector]) -> Json:
             detectors[request.group] = Detector(call.view, request.group)
         findings = screen(trial, draft_proposal(trial, request), detectors[request.group])
     except KgguardError as error:
+        # The policy gave no answer for this row, so there is none to report.
+        if error.code in FAULTS:
+            raise
         reasons = list(trial.reasons or [error.code])
         return {"exit": error.exit_code, "reasons": reasons, "flags": [], "error": str(error)}
     return {"exit": 0, "reasons": [], "flags": list(findings.for_approver())}

@@ -41,7 +41,8 @@ Query = Annotated[str, _text(_limits.QUERY_CHARS, 1)]
 Limit = Annotated[int, Field(ge=1, le=_limits.RESULTS)]
 Id = Annotated[str, _text(_limits.NAME_CHARS, 1)]
 Ids = Annotated[tuple[Id, ...], BeforeValidator(_listed), Field(max_length=_limits.IDS_PER_CALL)]
-Groups = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(max_length=_limits.GROUPS)]
+_Group = Annotated[str, StringConstraints(max_length=_limits.NAME_CHARS)]
+Groups = Annotated[tuple[_Group, ...], BeforeValidator(_listed), Field(max_length=_limits.GROUPS)]
 
 
 class InGroups(Request):
