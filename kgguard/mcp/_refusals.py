@@ -5,12 +5,14 @@ from typing import Any
 import mcp_types as types
 from anyio import to_thread
 
+from kgguard._limits import MALFORMED_CHARS
 from kgguard.errors import CarriesSecret
 from kgguard.guard import Guard
 from kgguard.mcp._frames import Unreadable
 from kgguard.mcp._server import refusal
 
 _MALFORMED = "the request is not a well-formed tools/call for this session; see tools/list"
+_TOO_LONG = "the request is not valid, and is too long to quote; correct it, and send less"
 
 
 async def unreadable_reply(guard: Guard, frame: Unreadable) -> types.JSONRPCError:
@@ -24,8 +26,10 @@ async def recorded_error(
     guard: Guard, request: types.JSONRPCRequest, sdk: types.ErrorData
 ) -> types.ErrorData:
     """The gate's own refusals are results, so a protocol error has no entry yet."""
+    # The SDK's errors may quote the request.
+    if len(sdk.model_dump_json()) > MALFORMED_CHARS:
+        sdk = types.ErrorData(code=sdk.code, message=_TOO_LONG)
     try:
-        # The SDK's errors may quote the request.
         await to_thread.run_sync(Guard.screen, sdk.model_dump())
     except CarriesSecret as secret:
         sdk = types.ErrorData(code=sdk.code, message=str(secret))

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from kgguard._version import __version__
 from kgguard.errors import KgguardError
 from kgguard.guard import Guard
-from kgguard.mcp._tools import TOOL_NAMES, TOOLS, names_fit
+from kgguard.mcp._tools import TOOL_NAMES, TOOLS
 
 _INSTRUCTIONS = (
     "A read-only knowledge graph in which every fact was approved. Each call is recorded."
@@ -68,7 +68,7 @@ def answer(
     reply = {
         "content": [{"type": "text", "text": to_json(result).decode()}],
         "structuredContent": result,
-        "isError": not names_fit(tool, arguments.keys()),
+        "isError": failure is not None,
     }
     return reply, failure
 

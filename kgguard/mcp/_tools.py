@@ -1,6 +1,5 @@
 """The six tools as clients see them. The gate, not these schemas, validates each call."""
 
-from collections.abc import Set
 from typing import Any
 
 from mcp_types import Tool, ToolAnnotations
@@ -109,9 +108,3 @@ TOOLS = (
     _tool("get_status", "Check the server, and list the groups that you may read.", {}, {}),
 )
 TOOL_NAMES = frozenset(tool.name for tool in TOOLS)
-
-
-def names_fit(name: str, given: Set[str]) -> bool:
-    """Whether there is such a tool, and these are its parameters, the required ones included."""
-    schemas = (tool.input_schema for tool in TOOLS if tool.name == name)
-    return any({*each.get("required", ())} <= given <= {*each["properties"]} for each in schemas)

@@ -96,7 +96,8 @@ def test_the_recorded_mcp_calls_keep_their_parameters_and_keys(make_world):
         assert len(theirs["calls"]) == 8
         for call in theirs["calls"]:
             result = wire.exchange(tool_call(call["tool"], call["arguments"]))["result"]
-            assert result["isError"] == call["isError"], call
+            # graphiti-local leaves the flag off most failures.
+            assert result["isError"] == (call["isError"] or "error" in call["text"]), call
             assert missing(call["text"], json.loads(result["content"][0]["text"])) == [], call
             assert set(call["structured_keys"]) <= result["structuredContent"].keys(), call
 

@@ -91,7 +91,8 @@ def test_graphiti_locals_schemas_and_calls_carry_over_with_every_key(make_world)
     tools, results = connected(world, talk)
     assert {tool.name: undescribed(tool.input_schema) for tool in tools} == theirs["input_schemas"]
     for call, result in zip(theirs["calls"], results, strict=True):
-        assert result.is_error == call["isError"]
+        # graphiti-local leaves the flag off most failures.
+        assert result.is_error == (call["isError"] or "error" in call["text"])
         assert json.loads(result.content[0].text) == result.structured_content
         assert keys(call["text"]) <= keys(result.structured_content), call["tool"]
         if (
