@@ -42,7 +42,7 @@ class ToFile(Request):
 def audits_whole_log(call: Call, request: InGroups) -> bool:
     """Entries of no group, or of one that is gone, are for those who audit every group."""
     every = call.roster.holds(call.caller.name, "auditor", EVERY_GROUP)
-    return every and not request.groups and not call.left_out
+    return every and not (request.groups or call.left_out or call.reach.is_confined)
 
 
 def audited(call: Call, request: Period) -> EntryFilter:
