@@ -94,9 +94,8 @@ def console(folder: Path) -> Iterator[httpx.Client]:
             link = json.loads(server.stdout.readline())["url"]
             origin = link.partition("/open/")[0]
             with httpx.Client(base_url=f"{origin}/api", timeout=120, trust_env=False) as client:
-                client.get(link)
-                csrf = client.get("/session").json()["csrf"]
-                client.headers.update({"origin": origin, "x-csrf-token": csrf})
+                key = client.get(link).headers["location"].partition("#key=")[2]
+                client.headers.update({"origin": origin, "x-session-key": key})
                 yield client
         finally:
             server.terminate()

@@ -6,7 +6,7 @@ Each `routes_*.py` beside this file has a `ROUTES = Routes()`, and the app finds
     def fact(visit: Visit) -> Json:
         return visit.guard.edge(visit.path["uuid"])
 
-A handler runs in a thread, once the Host, session, Origin and CSRF checks have passed. It returns
+A handler runs in a thread, once the Host, session and Origin checks have passed. It returns
 JSON or a Starlette response, and lets a `KgguardError` rise.
 """
 
@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from kgguard.console._sessions import Session, Sessions
+from kgguard.console._sessions import Credentials, Session, Sessions
 from kgguard.errors import InvalidInput
 from kgguard.guard import Guard
 
@@ -45,10 +45,12 @@ class Console:
         port = self.origin.partition("//")[2].partition(":")[2]
         return f"{'__Host-' if self.is_tls else ''}kgguard{port}"
 
-    def sign_in(self, guard: Guard, response: Response) -> Response:
-        value = self.sessions.begin(guard)
+    def sign_in(self, guard: Guard, carrying: Callable[[str], Response]) -> Response:
+        """`carrying` makes the reply that hands the page its key. No later reply holds it."""
+        given = self.sessions.begin(guard)
+        response = carrying(given.key)
         response.set_cookie(
-            self.cookie, value, httponly=True, samesite="strict", secure=self.is_tls
+            self.cookie, given.cookie, httponly=True, samesite="strict", secure=self.is_tls
         )
         return response
 
@@ -63,7 +65,7 @@ class Visit:
     body: bytes
     console: Console
     session: Session | None
-    cookie: str
+    credentials: Credentials
 
     def json(self, operation: str) -> Json:
         """The body's object. Anything else is recorded as a malformed call of `operation`."""

@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from kgguard.console._api import Console, Endpoint, Visit, json_response
-from kgguard.console._sessions import Session, same
+from kgguard.console._sessions import Credentials, Session
 from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
 
 BODY_SECONDS = 60
@@ -42,10 +42,10 @@ _HEADERS = {
 }
 _TURNED_AWAY = {
     "no_session": (401, "you are not signed in, or your session has ended; sign in again"),
+    "no_session_key": (401, "the request has a session's cookie but not its key; sign in again"),
     "bad_link": (401, "this link was used or is too old; run `kg console` again for a new one"),
     "bad_host": (403, "the Host header is not this console's; use the address that it printed"),
     "bad_origin": (403, "the request came from another site; use the console's own pages"),
-    "bad_csrf": (403, "the request lacks this session's CSRF token; reload the page"),
     "too_large": (413, "the request is too large; send less, or use the command line"),
     "unfinished": (408, "the request's body did not arrive in time; try again"),
 }
@@ -149,21 +149,28 @@ class App:
 
         return respond
 
-    def _session(self, request: Request) -> Session:
-        session = self._console.sessions.find(request.cookies.get(self._console.cookie, ""))
-        if session is None:
-            raise _TurnedAway("no_session")
-        return session
+    def _credentials(self, request: Request) -> Credentials:
+        cookie = request.cookies.get(self._console.cookie, "")
+        return Credentials(cookie, request.headers.get("x-session-key", ""))
+
+    def _session(self, given: Credentials) -> Session:
+        sessions = self._console.sessions
+        if session := sessions.find(given):
+            return session
+        raise _TurnedAway("no_session_key" if sessions.knows(given.cookie) else "no_session")
 
     async def _index(self, request: Request) -> Response:
-        self._session(request)
+        # A navigation cannot carry the key. The shell is the same with any status.
+        if not self._console.sessions.knows(self._credentials(request).cookie):
+            raise _TurnedAway("no_session")
         return Response(self._shell, media_type="text/html")
 
     async def _open(self, request: Request) -> Response:
         console = self._console
         if request.method != "GET" or not console.sessions.spend_link(request.path_params["token"]):
             raise _TurnedAway("bad_link")
-        return console.sign_in(console.guard, RedirectResponse("/", 303))
+        # In the fragment, which a browser sends to no server.
+        return console.sign_in(console.guard, lambda key: RedirectResponse(f"/#key={key}", 303))
 
     def _api(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         console = self._console
@@ -173,8 +180,9 @@ class App:
             return result if isinstance(result, Response) else json_response(result)
 
         async def answer(request: Request) -> Response:
-            session = None if endpoint.is_open else self._session(request)
-            self._check_sender(request, session)
+            given = self._credentials(request)
+            session = None if endpoint.is_open else self._session(given)
+            self._check_sender(request)
             body = await _body(request, endpoint.body_bytes if endpoint.method == "POST" else 0)
             if session:
                 console.sessions.touch(session)
@@ -185,13 +193,13 @@ class App:
                 body,
                 console,
                 session,
-                request.cookies.get(console.cookie, ""),
+                given,
             )
             return await run_in_threadpool(handle, visit)
 
         return answer
 
-    def _check_sender(self, request: Request, session: Session | None) -> None:
+    def _check_sender(self, request: Request) -> None:
         """Reads too, since another port of localhost is the same site, and a read is recorded."""
         headers, own = request.headers, self._console.origin
         is_post = request.method == "POST"
@@ -199,5 +207,3 @@ class App:
             raise _TurnedAway("bad_origin")
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             raise _TurnedAway("bad_origin")
-        if is_post and session and not same(headers.get("x-csrf-token", ""), session.csrf):
-            raise _TurnedAway("bad_csrf")

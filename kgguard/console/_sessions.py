@@ -1,4 +1,8 @@
-"""Who is signed in. Sessions live in memory, so a restart ends them all."""
+"""Who is signed in. Sessions live in memory, so a restart ends them all.
+
+A session has two secrets, and a request needs both. Browsers send a cookie to every port of its
+host (RFC 6265, section 8.5), so the page also keeps a key, in storage that is for one port alone.
+"""
 
 import hashlib
 import hmac
@@ -15,10 +19,16 @@ LINK_SECONDS = 15 * 60
 LONGEST_SECONDS = 12 * 60 * 60
 
 
+@dataclass(frozen=True)
+class Credentials:
+    cookie: str
+    key: str
+
+
 @dataclass
 class Session:
     guard: Guard
-    csrf: str
+    key: str
     began: float
     seen: float
 
@@ -51,15 +61,23 @@ class Sessions:
             made, self._link = self._link[1], None
             return self._clock() - made < LINK_SECONDS
 
-    def begin(self, guard: Guard) -> str:
-        """Returns the cookie's value."""
-        cookie, now = secrets.token_urlsafe(32), self._clock()
+    def begin(self, guard: Guard) -> Credentials:
+        given = Credentials(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
+        now = self._clock()
         with self._lock:
-            self._open = {key: each for key, each in self._open.items() if self._is_live(each)}
-            self._open[_digest(cookie)] = Session(guard, secrets.token_urlsafe(32), now, now)
-        return cookie
+            self._open = {name: each for name, each in self._open.items() if self._is_live(each)}
+            self._open[_digest(given.cookie)] = Session(guard, given.key, now, now)
+        return given
 
-    def find(self, cookie: str) -> Session | None:
+    def find(self, given: Credentials) -> Session | None:
+        session = self._with_cookie(given.cookie)
+        return session if session and same(given.key, session.key) else None
+
+    def knows(self, cookie: str) -> bool:
+        """Whether the cookie is a live session's. That alone admits nobody."""
+        return self._with_cookie(cookie) is not None
+
+    def _with_cookie(self, cookie: str) -> Session | None:
         with self._lock:
             session = self._open.get(_digest(cookie))
             if session and self._is_live(session):
@@ -70,9 +88,10 @@ class Sessions:
     def touch(self, session: Session) -> None:
         session.seen = self._clock()
 
-    def end(self, cookie: str) -> None:
-        with self._lock:
-            self._open.pop(_digest(cookie), None)
+    def end(self, given: Credentials) -> None:
+        if self.find(given):
+            with self._lock:
+                self._open.pop(_digest(given.cookie), None)
 
     def _is_live(self, session: Session) -> bool:
         now = self._clock()

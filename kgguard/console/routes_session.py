@@ -9,18 +9,13 @@ ROUTES = Routes()
 
 @ROUTES.get("/api/session")
 def session(visit: Visit) -> Json:
-    assert visit.session is not None
-    return {
-        **visit.guard.whoami(),
-        "csrf": visit.session.csrf,
-        "idle_seconds": visit.console.sessions.idle_seconds,
-    }
+    return {**visit.guard.whoami(), "idle_seconds": visit.console.sessions.idle_seconds}
 
 
 @ROUTES.post("/api/logout")
 def logout(visit: Visit) -> Response:
     console, response = visit.console, json_response({})
-    console.sessions.end(visit.cookie)
+    console.sessions.end(visit.credentials)
     response.delete_cookie(console.cookie, httponly=True, samesite="strict", secure=console.is_tls)
     return response
 
@@ -34,5 +29,5 @@ def login_options(visit: Visit) -> Json:
 def login(visit: Visit) -> Response:
     body = visit.json("login")
     guard = visit.guard.with_passkey(body.get("ticket", ""), body.get("credential", {}))
-    visit.console.sessions.end(visit.cookie)
-    return visit.console.sign_in(guard, json_response({}))
+    visit.console.sessions.end(visit.credentials)
+    return visit.console.sign_in(guard, lambda key: json_response({"key": key}))

@@ -1,3 +1,6 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 from console.served import Served
 from playwright.sync_api import expect, sync_playwright
@@ -19,6 +22,25 @@ def serve(world):
     yield start
     for each in started:
         each.stop()
+
+
+@pytest.fixture
+def other_port():
+    """Another server on localhost, which notes the cookies that it is sent."""
+
+    class Noting(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.cookies.append(self.headers.get("cookie", ""))
+            self.send_response(200)
+            self.send_header("content-type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<p>Hello")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Noting) as server:
+        server.cookies, server.url = [], f"http://localhost:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 # For one module at a time: while Playwright runs, no other test can start an event loop.

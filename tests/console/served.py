@@ -23,8 +23,10 @@ class Served:
     def launcher(self):
         """A client that has opened the link."""
         client = self.stranger()
-        assert client.get(self.url).status_code == 303
-        return with_csrf(client)
+        opened = client.get(self.url)
+        assert opened.status_code == 303
+        client.headers["x-session-key"] = key_in(opened)
+        return client
 
     def stop(self):
         while self._clients:
@@ -34,15 +36,17 @@ class Served:
         return self.process.wait(30)
 
 
-def with_csrf(client):
-    client.headers["x-csrf-token"] = client.get("/api/session").json()["csrf"]
-    return client
+def key_in(redirect):
+    return redirect.headers["location"].removeprefix("/#key=")
 
 
 def sign_in(client, passkey):
     begun = client.post("/api/login/options").json()
     answer = {"ticket": begun["ticket"], "credential": passkey.get(begun["options"])}
-    return client.post("/api/login", json=answer)
+    response = client.post("/api/login", json=answer)
+    if response.is_success:
+        client.headers["x-session-key"] = response.json()["key"]
+    return response
 
 
 def add_authenticator(page):

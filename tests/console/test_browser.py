@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from console.axe import axe
 from console.served import enrol
 from playwright.sync_api import expect
@@ -32,7 +33,7 @@ def test_a_fact_approved_with_a_passkey_has_a_receipt_that_verifies_offline(
     world, serve, page, tmp_path
 ):
     world.enrol("scout", "proposer", kind="agent").propose("example", FACT)
-    enrol(page, serve())
+    enrol(page, serve("--as", "ada"))
     open_queue(page)
     page.get_by_role("button", name="Approve", exact=True).click()
     page.get_by_role("button", name="Approve with passkey").click()
@@ -155,6 +156,42 @@ def test_an_expired_session_loses_no_typed_reason(world, serve, page):
         "Search runs in Frankfurt.",
         "it runs in Dublin",
     )
+
+
+@pytest.mark.parametrize("opened_by", ["link", "passkey"])
+def test_what_another_port_is_sent_opens_nothing_and_reloads_and_tabs_still_work(
+    world, serve, page, other_port, opened_by
+):
+    propose(world, FACT)
+    served = serve()
+    enrol(page, served)
+    if opened_by == "passkey":
+        page.get_by_role("button", name="Sign out").click()
+        page.get_by_role("button", name="Sign in with a passkey").click()
+    open_queue(page)
+    page.reload()
+    expect(page.get_by_text(FACT).first).to_be_visible()
+
+    tab = page.context.new_page()
+    tab.goto(other_port.url)
+    assert tab.evaluate("localStorage.length + sessionStorage.length") == 0
+    cookie = other_port.cookies[0]
+    assert "kgguard" in cookie
+    neighbour = served.stranger(headers={"origin": served.origin, "cookie": cookie})
+    for response in (neighbour.get("/api/queue"), neighbour.post("/api/logout")):
+        assert (response.status_code, response.json()["code"]) == (401, "no_session_key")
+
+    # A link with a made-up key signs nobody out.
+    for address in ("/#/queue", "/#key=made-up", "/"):
+        tab.goto("about:blank")
+        tab.goto(served.origin + address)
+        expect(tab.get_by_text(FACT).first).to_be_visible()
+        assert "key=" not in tab.url
+    tab.get_by_role("button", name="Sign out").click()
+    expect(tab.get_by_text("You have signed out.")).to_be_visible()
+    assert page.evaluate("localStorage.length") == 0
+    page.reload()
+    expect(page.get_by_role("button", name="Sign in with a passkey")).to_be_visible()
 
 
 def test_an_idle_page_is_cleared(world, serve, page):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from authenticator import Authenticator
-from console.served import sign_in, with_csrf
+from console.served import key_in, sign_in
 from world import program
 
 import kgguard.console
@@ -79,6 +79,35 @@ def test_with_no_session_no_route_gives_data_and_each_refusal_is_recorded(world,
     assert refusals(world, "no_session") == len(guarded) + 1
 
 
+@pytest.mark.parametrize("opened_by", ["link", "passkey"])
+def test_a_cookie_alone_or_a_key_alone_neither_reads_nor_acts(world, serve, visit, opened_by):
+    served = serve("--as", "ada")
+    owner = served.launcher()
+    bos = Authenticator(origin=served.origin).enrol(world.enrol("bo", "reader"), world.ada)
+    if opened_by == "passkey":
+        sign_in(owner, Authenticator(origin=served.origin).enrol(world.ada, world.ada))
+    key, before = owner.headers["x-session-key"], len(world.entries())
+    with_cookie = served.stranger(cookies=dict(owner.cookies))
+    with_key = served.stranger(headers=owner.headers)
+    guarded = [each for each in endpoints() if not each.is_open]
+    for client, code in ((with_cookie, "no_session_key"), (with_key, "no_session")):
+        for endpoint in guarded:
+            response = visit(client, endpoint)
+            assert (response.status_code, response.json()["code"]) == (401, code), endpoint
+    assert with_cookie.get("/").content == served.stranger().get("/").content
+    assert {each["outcome"] for each in world.entries()[before:]} == {"deny"}
+
+    # Nor does a session of one's own lend its key to the cookie, or end the cookie's session.
+    assert sign_in(with_cookie, bos).is_success
+    mixed = served.stranger(cookies=dict(owner.cookies), headers=with_cookie.headers)
+    assert mixed.get("/api/session").status_code == 401
+    session = owner.get("/api/session")
+    assert session.json()["principal"] == "ada" and key not in session.text
+    assert served.stop() == 0
+    assert refusals(world, "no_session_key") == len(guarded) + 1
+    assert key.encode() not in world.stored_bytes()
+
+
 def test_with_another_groups_role_no_route_gives_data_and_each_refusal_is_recorded(
     world, serve, visit
 ):
@@ -117,6 +146,7 @@ def test_the_link_opens_once_as_the_launcher(world, serve):
     assert opened.status_code == 200
     assert "HttpOnly" in (cookie := opened.history[0].headers["set-cookie"])
     assert "SameSite=strict" in cookie
+    first.headers["x-session-key"] = key_in(opened.history[0])
     assert first.get("/api/session").json()["principal"] == "ada"
     assert second.get(served.url).status_code == 401
     assert second.get("/api/session").status_code == 401
@@ -143,8 +173,7 @@ def test_a_locked_key_opens_the_console_only_with_its_passphrase(world, serve):
 
 def test_the_server_ends_an_idle_session(serve):
     served = serve("--idle-minutes", "0.001")
-    client = served.stranger()
-    assert client.get(served.url).status_code == 303
+    client = served.launcher()
     time.sleep(0.1)
     assert client.get("/api/session").json()["code"] == "no_session"
 
@@ -156,20 +185,22 @@ def test_a_forged_request_is_refused_and_recorded(world, serve):
         ("bad_host", {"host": "attacker.example"}),
         ("bad_origin", {"origin": "http://localhost:1"}),
         ("bad_origin", {"sec-fetch-site": "same-site"}),
-        ("bad_csrf", {"x-csrf-token": ""}),
-        ("bad_csrf", {"x-csrf-token": "é".encode()}),
     ]
     for code, headers in forgeries:
         response = client.post("/api/drain", headers=headers)
         assert (response.status_code, response.json()["code"]) == (403, code)
+    for key in ("", "é".encode()):
+        response = client.post("/api/drain", headers={"x-session-key": key})
+        assert (response.status_code, response.json()["code"]) == (401, "no_session_key")
     assert client.get("/api/queue", headers={"sec-fetch-site": "same-site"}).status_code == 403
     assert client.post("/api/drain", content=b" " * (1 << 20) + b"{}").status_code == 413
     origin = client.headers.pop("origin")
     assert client.post("/api/drain").status_code == 403
-    counts = [refusals(world, code) for code in ("bad_host", "bad_origin", "bad_csrf", "too_large")]
-    assert counts == [1, 4, 2, 1]
-    assert len(world.ada.queue(approved=True)["approved"]) == 1
-    assert client.post("/api/drain", headers={"origin": origin}).json()["ingested"] == 1
+    codes = ("bad_host", "bad_origin", "no_session_key", "too_large")
+    assert [refusals(world, code) for code in codes] == [1, 4, 2, 1]
+    (approved,) = world.ada.queue(approved=True)["approved"]
+    drained = client.post("/api/drain", json={"ids": [approved["id"]]}, headers={"origin": origin})
+    assert drained.json()["ingested"] == 1
 
 
 def test_every_reply_has_the_strict_policy_and_no_data_is_cached(serve):
@@ -218,7 +249,7 @@ def test_sessions_end_when_idle_or_old_and_links_lapse():
 def test_signing_out_or_revoking_the_passkey_ends_the_session(world, serve):
     served = serve("--as", "ada")
     client = served.launcher()
-    copy = served.stranger(cookies=dict(client.cookies))
+    copy = served.stranger(cookies=dict(client.cookies), headers=client.headers)
     assert copy.get("/api/queue").status_code == 200
     client.post("/api/logout")
     assert copy.get("/api/queue").status_code == 401
@@ -273,7 +304,7 @@ def test_another_address_gets_no_link_and_admits_only_a_passkey(world, serve, tm
     passkey = Authenticator(origin=origin).enrol(world.enrol("bo", "approver"), world.ada)
     cookie = sign_in(client, passkey).headers["set-cookie"]
     assert cookie.startswith("__Host-") and "Secure" in cookie
-    assert with_csrf(client).get("/api/session").json()["principal"] == "bo"
+    assert client.get("/api/session").json()["principal"] == "bo"
     assert client.post("/api/drain").status_code == 403
 
 

@@ -9,16 +9,31 @@ export class Refusal extends Error {
 
 /** Emits "active" when the server has seen this session, and "ended" when it has none. */
 export const sessionEvents = new EventTarget();
-let csrf = "";
 
-export function useCsrf(token) {
-  csrf = token;
+// Other ports of this host are sent the cookie, but cannot read this. The console's tabs share it.
+const KEY = "session-key";
+export const keepKey = (key) => localStorage.setItem(KEY, key);
+export const forgetKey = () => localStorage.removeItem(KEY);
+
+/** Who is signed in. Any site can link here with a key, so a link's is kept only if it works. */
+export async function openSession(linkKey) {
+  if (!linkKey) return get("/api/session");
+  try {
+    const response = await send("/api/session", {}, linkKey);
+    keepKey(linkKey);
+    return await response.json();
+  } catch (error) {
+    if (error.status === 401) return get("/api/session");
+    // The key was accepted, and the gate then refused. A reload may fare better.
+    if (error.status) keepKey(linkKey);
+    throw error;
+  }
 }
 
-async function send(path, options) {
+async function send(path, options = {}, key = localStorage.getItem(KEY) ?? "") {
   let response;
   try {
-    response = await fetch(path, options);
+    response = await fetch(path, { ...options, headers: { ...options.headers, "x-session-key": key } });
   } catch {
     const error = "the console does not answer; check that `kg console` is still running";
     throw new Refusal(0, { error, code: "unreachable" });
@@ -41,10 +56,7 @@ export const get = async (path, query = {}) => (await send(address(path, query))
 /** The body is sent as JSON, unless it is a file. */
 export async function post(path, body = {}) {
   const isFile = body instanceof Blob;
-  const headers = {
-    "content-type": isFile ? "application/octet-stream" : "application/json",
-    "x-csrf-token": csrf,
-  };
+  const headers = { "content-type": isFile ? "application/octet-stream" : "application/json" };
   return (await send(path, { method: "POST", headers, body: isFile ? body : JSON.stringify(body) })).json();
 }
 

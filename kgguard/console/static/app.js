@@ -11,7 +11,7 @@
 // A Refusal that is thrown is shown in the page's place. Build with dom.js and ui.js, fetch with
 // api.js, and declare routes as _api.py says.
 
-import { get, post, sessionEvents, useCsrf } from "./api.js";
+import { forgetKey, openSession, post, sessionEvents } from "./api.js";
 import { fill, h, href, svg } from "./dom.js";
 import { signInPage } from "./signin.js";
 import { button, empty, pageHead, refusal } from "./ui.js";
@@ -44,6 +44,7 @@ function drawSide() {
   const icon = (d) => svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d }));
   const signedOut = () => {
     sessionStorage.clear();
+    forgetKey();
     showSignIn("You have signed out.");
   };
   const signOut = () => post("/api/logout").then(signedOut, showError);
@@ -144,10 +145,10 @@ function ended() {
 
 async function start() {
   const spentLink = location.pathname !== "/";
-  if (spentLink) history.replaceState(null, "", `/${location.hash}`);
+  const linkKey = location.hash.match(/^#key=([\w-]+)$/)?.[1];
+  if (spentLink || linkKey) history.replaceState(null, "", linkKey ? "/" : `/${location.hash}`);
   try {
-    const session = await get("/api/session");
-    useCsrf(session.csrf);
+    const session = await openSession(linkKey);
     const held = [...new Set(Object.values(session.roles).flat())];
     me = { ...session, held, may: (...roles) => roles.some((role) => held.includes(role)) };
   } catch (error) {

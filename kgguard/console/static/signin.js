@@ -1,6 +1,6 @@
 // What is shown without a session.
 
-import { post } from "./api.js";
+import { keepKey, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { button, notice, prose, refusal } from "./ui.js";
 import { signWithPasskey } from "./webauthn.js";
@@ -11,7 +11,8 @@ export function signInPage(why, signedIn) {
   async function signIn() {
     try {
       const { ticket, options } = await post("/api/login/options");
-      await post("/api/login", { ticket, credential: await signWithPasskey(options) });
+      const { key } = await post("/api/login", { ticket, credential: await signWithPasskey(options) });
+      keepKey(key);
       await signedIn();
     } catch (error) {
       fill(problem, refusal(error));
