@@ -8,10 +8,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from kgguard._citation import innermost
 from kgguard._client.evidence import READ, proved_items, proved_roster
 from kgguard._client.reviews import Reviews
 from kgguard._client.roster_consent import RosterChange, listed, require
 from kgguard._client.wire import Json
+from kgguard._files import json_lines, read_bytes, read_text
+from kgguard._limits import SNAPSHOT_BYTES
 from kgguard.audit._changes import Key
 from kgguard.audit._content import Item
 from kgguard.audit._entry import Statement
@@ -48,12 +51,16 @@ class Consent:
     approves: bool = True
     _imported: tuple[_Stated, set[str]] | None = None
     _imports: dict[str | None, Statement] = field(default_factory=dict)
+    # The reasons that the caller's decisions give for each fact that they refuse.
+    _refused: dict[str, set[str]] = field(default_factory=dict)
+    # The proposals that file one of those facts, each with its reason.
+    _refusals: dict[str | None, tuple[Statement, str]] = field(default_factory=dict)
 
     def read_import(self) -> None:
         """Done before the service takes its lock, since it is slow."""
         if self.operation in _IMPORTS and self.arguments.get("apply"):
             try:
-                self._imported = _facts_in(self.operation, self.arguments)
+                self._imported, self._refused = _facts_in(self.operation, self.arguments)
             except (KgguardError, KeyError, TypeError, ValueError):
                 self._imported = None
 
@@ -75,7 +82,7 @@ class Consent:
         elif said.meaning == "proposed":
             self._check_proposal(said, items)
         elif self.operation in _IMPORTS:
-            self._check_own_import(said)
+            self._check_own_import(said, items)
         elif said.meaning in ("approved", "rejected"):
             self._check_decision(said, items)
         elif self.operation == "apply":
@@ -83,6 +90,8 @@ class Consent:
         else:
             draining = self.operation == "drain" and self.arguments.get("apply")
             require(draining, "it applies a proposal")
+            ids = self.arguments.get("ids")
+            require(ids is None or said.proposal in listed(ids), "it is of another proposal")
 
     def _text(self, name: str) -> str:
         return str(self.arguments.get(name) or "").strip()
@@ -115,6 +124,9 @@ class Consent:
         facts = {(each["fact"], each.get("source", {}).get("quote")) for each in records}
         if operation in _IMPORTS:
             require(arguments.get("apply"), "this is a dry run")
+            if reason := self._refusal_in(records, items):
+                self._refusals[said.proposal], self.approves = (said, reason), True
+                return
             # A fact may end only if the caller's file holds it, or one of its facts replaces it.
             added = {item.id for item in items if item.kind == "entity_edge"}
             endings = (json.loads(item.body) for item in items if item.kind == "ending")
@@ -142,31 +154,66 @@ class Consent:
             fits = not edges or {each.lower() for each in ended} <= edges
             require(fits and not (said.kind == "assert" and ended), "it ends other facts")
 
-    def _check_own_import(self, said: Statement) -> None:
+    def _refusal_in(self, records: list[Json], items: list[Item]) -> str | None:
+        """The reason, if the import is one refused fact, perhaps with itself under no heading."""
+        texts = [each["fact"] for each in records]
+        if not texts or len(items) != len(texts) + 1:
+            return None
+        reason = str(json.loads(items[0].body)["reason"])
+        is_one = texts[1:] in ([], [innermost(texts[0])])
+        return reason if is_one and reason in self._refused.get(texts[0], ()) else None
+
+    def _check_own_import(self, said: Statement, items: list[Item]) -> None:
+        if said.meaning == "rejected" and said.proposal in self._refusals:
+            filed, reason = self._refusals[said.proposal]
+            require(filed.digest() == said.proposal_digest, "it is of another proposal")
+            reasons = [item.body.decode() for item in items if item.kind == "reason"]
+            require(reasons == [reason], "it gives another reason")
+            return
         proposed = self._imports.get(said.proposal)
         ours = proposed is not None and proposed.digest() == said.proposal_digest
         require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
 
 
-def _facts_in(operation: str, arguments: Mapping[str, Any]) -> tuple[_Stated, set[str]] | None:
-    """Their texts and quotes, and any UUIDs that the file gives them."""
-    path = Path(arguments["file"])
-    # A pipe cannot be read a second time.
-    if str(path) == "-" or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
-        return None
+def _can_reread(path: Path) -> bool:
+    """A pipe cannot be read a second time."""
+    return str(path) != "-" and (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH112, PTH113
+
+
+def _refusals_in(decisions: str | Path | None) -> dict[str, str]:
+    """The reason for each refused fact, by its UUID."""
+    if not decisions or not _can_reread(path := Path(decisions)):
+        return {}
+    rows = json_lines(read_text(path, SNAPSHOT_BYTES, "the decisions"), "the decisions")
+    return {
+        row["uuid"]: str(row.get("reason") or "").strip()
+        for _, row in rows
+        if str(row.get("decision")).strip().lower() == "refuse"
+    }
+
+
+def _facts_in(
+    operation: str, arguments: Mapping[str, Any]
+) -> tuple[tuple[_Stated, set[str]] | None, dict[str, set[str]]]:
+    """Their texts and quotes, and any UUIDs that the file gives them. Then those refused."""
+    if not _can_reread(path := Path(arguments["file"])):
+        return None, {}
     if operation == "restore":
-        from kgguard._files import read_bytes
-        from kgguard._limits import SNAPSHOT_BYTES
         from kgguard._records import Fact
         from kgguard._snapshot import parse_snapshot
 
         records = parse_snapshot(read_bytes(path, SNAPSHOT_BYTES, "the snapshot")).records
         facts = [each for each in records if isinstance(each, Fact)]
+        reasons = _refusals_in(arguments.get("review_decisions"))
+        refused: dict[str, set[str]] = {}
+        for fact in (each for each in facts if each.uuid in reasons):
+            refused.setdefault(fact.fact, set()).add(reasons[fact.uuid])
+        facts = [each for each in facts if each.uuid not in reasons]
         stated = {(each.fact, each.source.quote if each.source else None) for each in facts}
-        return stated, {each.uuid for each in facts}
+        return (stated, {each.uuid for each in facts}), refused
     from kgguard._features.documents.inputs import read_input, read_record
 
     found = read_input(path, arguments.get("input_format", "auto"), True)
     readings = [*(each.reading for each in found.documents), *map(read_record, found.records)]
     passages = (each for reading in readings for each in reading.passages if each.states)
-    return {(each.fact, each.quote) for each in passages}, set()
+    return ({(each.fact, each.quote) for each in passages}, set()), {}

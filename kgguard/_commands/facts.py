@@ -37,8 +37,9 @@ class Facts(Commands):
     def reject(self, ids: Names, *, reason: str = "") -> Json:
         return self.call("reject", {"ids": ids, "reason": reason})
 
-    def drain(self, *, apply: bool = False) -> Json:
-        return self.call("drain", {"apply": apply})
+    def drain(self, ids: Names | None = None, *, apply: bool = False) -> Json:
+        """With `ids`, exactly those, and so none if it is empty. Without, all that is approved."""
+        return self.call("drain", {"apply": apply, **({} if ids is None else {"ids": ids})})
 
     def ask(self, query: str, groups: Names = (), **options: Any) -> Json:
         return self.call("ask", {"query": query, "groups": groups, **options})

@@ -67,6 +67,7 @@ def _checks(site: Site, offline: bool) -> Iterable[Check]:
         "activation": ledger.activation,
         "local-access": ledger.local_access,
         "citations": ledger.citations,
+        "erasure": ledger.erasure,
         "graph-sync": lambda site: services.graph_sync(site, files, offline),
     }
     for name, check in on_the_ledger.items():

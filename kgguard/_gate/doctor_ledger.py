@@ -12,6 +12,7 @@ from kgguard._gate.findings import fault_in
 from kgguard._gate.policies import settings_of
 from kgguard._gate.probes import sample_read
 from kgguard._gate.scope import Reach
+from kgguard._gate.scrubbing import outstanding
 from kgguard._gate.site import Site
 from kgguard._gate.token_config import enrolment
 from kgguard._policy.modules import read_modules
@@ -151,6 +152,13 @@ def citations(site: Site) -> Verdict:
             "or citation; ingest those files again with `kg ingest`, and approve the difference"
         )
     return "ok", "every current fact that was ingested from a file has its citation"
+
+
+def erasure(site: Site) -> Verdict:
+    with site.ledger.view() as view:
+        if warnings := outstanding(site, view).get("warnings"):
+            return "warn", ". ".join(warnings)
+    return "ok", "no file in the workspace is known to hold erased text"
 
 
 def _roster(site: Site) -> Roster:

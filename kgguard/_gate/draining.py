@@ -1,14 +1,17 @@
 """Applying approved proposals, each checked again under the roster and policy now in force."""
 
+from contextlib import suppress
+from functools import partial
+
 from kgguard._change_set import ChangeSet, Ending
 from kgguard._gate import describing, erasure, targets
 from kgguard._gate.auto_approval import meets
 from kgguard._gate.call import Call
 from kgguard._gate.detect import Detector
 from kgguard._gate.registry import Json, Outcome, operation
-from kgguard._gate.requests import Id, Request
+from kgguard._gate.requests import Id, Ids, Request
 from kgguard._gate.reviewing import open_proposal
-from kgguard._gate.scrubbing import scrub
+from kgguard._gate.scrubbing import expect, outstanding, scrub
 from kgguard._gate.site import Site
 from kgguard._gate.versions import check_versions
 from kgguard._records import Entity, Fact
@@ -20,6 +23,8 @@ from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
 
 class Drain(Request):
     apply: bool = False
+    # None is all that is approved. An empty list is nothing.
+    ids: Ids | None = None
 
 
 class Apply(Request):
@@ -28,10 +33,12 @@ class Apply(Request):
 
 @operation("drain", "drain", "operator", Drain, exclusive=True)
 def drain(call: Call, request: Drain) -> Outcome:
+    wanted = None if request.ids is None else dict.fromkeys(request.ids)
     waiting = [
         (seq, group, each)
         for group in call.groups
         for seq, each in call.queue.filed(group, "approved")
+        if wanted is None or each in wanted
     ]
     ids: dict[str, list[str]] = {group: [] for group in call.groups}
     approved = []
@@ -39,12 +46,26 @@ def drain(call: Call, request: Drain) -> Outcome:
         if proposal := open_proposal(call, proposal_id):
             ids[group].append(proposal.id)
             approved.append(proposal)
+    found = {proposal.id for proposal in approved}
+    missing = [_not_approved(call, each) for each in wanted or () if each not in found]
+    misses = [call.miss(call.queue.owner(each["id"])) for each in missing]
     applying = request.apply and bool(approved)
-    result: Json = {"applied": applying, "ingested": 0, "failed": [], "planned": []}
+    result: Json = {"applied": applying, "ingested": 0, "failed": missing, "planned": []}
     if not request.apply:
         result["planned"] = [row for proposal in approved for row in _planned(call, proposal)]
-        return Outcome(result, call.served(ids, data={"dry_run": True}))
-    return Outcome(result, call.served(ids), lambda _: _apply_each(call, approved))
+        result |= outstanding(call.site, call.view)
+        return Outcome(result, [*call.served(ids, data={"dry_run": True}), *misses])
+    drafts = [*call.served(ids), *misses]
+    return Outcome(result, drafts, lambda _: _apply_each(call, approved, missing))
+
+
+def _not_approved(call: Call, proposal_id: str) -> Json:
+    """A proposal of someone else's group reads as one that does not exist."""
+    if proposal := open_proposal(call, proposal_id):
+        why = "it is not approved; have it approved first"
+        return {"id": proposal_id, "domain": proposal.group, "error": why, "code": "not_approved"}
+    why = "it is unknown, or already applied or rejected; check it against the approved proposals"
+    return {"id": proposal_id, "domain": None, "error": why, "code": "not_found"}
 
 
 def _planned(call: Call, proposal: Proposal) -> list[Json]:
@@ -68,10 +89,10 @@ def _planned(call: Call, proposal: Proposal) -> list[Json]:
     return [{**common, "body": body} for body in item.get("facts", [item["text"]])]
 
 
-def _apply_each(call: Call, approved: list[Proposal]) -> Json:
+def _apply_each(call: Call, approved: list[Proposal], missing: list[Json]) -> Json:
     """Each proposal has its own commit, so one that is refused holds up no other."""
     landed: list[Json] = []
-    failed: list[Json] = []
+    failed = list(missing)
     for proposal in approved:
         where = {"id": proposal.id, "domain": proposal.group}
         try:
@@ -86,11 +107,17 @@ def _apply_each(call: Call, approved: list[Proposal]) -> Json:
 
 def project(site: Site) -> Json:
     """The ledger already holds the change, so a projection that fails is only a warning."""
+    scrubbed: Json | None = None
     try:
         scrubbed = scrub(site)
         site.projections.catch_up()
     except KgguardError as error:
-        return {"warnings": [f"the graph is behind the ledger until the next drain: {error}"]}
+        if scrubbed is None:
+            with suppress(KgguardError), site.ledger.view() as view:
+                scrubbed = outstanding(site, view)
+        told = scrubbed or {}
+        behind = f"the graph is behind the ledger until the next drain: {error}"
+        return {**told, "warnings": [behind, *told.get("warnings", ())]}
     return scrubbed
 
 
@@ -113,12 +140,15 @@ def apply(call: Call, request: Apply) -> Outcome:
         "ended": [ending.uuid for ending in change_set.endings],
     }
     fields: Json = {"parts": change_set.parts}
+    prepare = None
     if proposal.kind == "erase":
         swept = [each.as_item() for each in erasure.sweep(call, proposal, change_set)]
         fields |= {"erasures": change_set.erasures, "content": call.seal(swept) if swept else None}
         result |= erasure.report(call, proposal.group, change_set)
+        wordings = erasure.wordings(call, proposal.group, change_set)
+        prepare = partial(expect, call.site, proposal.id, wordings)
     applied = call.step("applied", proposal.entry, approvals, **fields)
-    return Outcome(result, [applied], _its_entry)
+    return Outcome(result, [applied], _its_entry, prepare)
 
 
 def _its_entry(entries: list[Entry]) -> Json:
@@ -137,6 +167,8 @@ def _quorum(call: Call, proposal: Proposal) -> list[Entry] | None:
 
 def _recheck(call: Call, proposal: Proposal, approvals: list[Entry]) -> ChangeSet:
     entry = proposal.entry
+    if describing.is_refusal(entry):
+        raise Failed(f"a staged review refused {proposal.id}; reject it", code="refused_in_review")
     change_set = call.queue.change_set(entry)
     findings = Detector(call.view, proposal.group, entry.seq).change_set(change_set)
     approvers = [each.principal for each in approvals]

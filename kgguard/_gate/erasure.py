@@ -8,8 +8,11 @@ from pydantic import Field
 from kgguard._change_set import ChangeSet, Details, Erasure
 from kgguard._gate import exposure
 from kgguard._gate.call import Call
+from kgguard._gate.erased_text import ErasedText
 from kgguard._gate.erasure_plan import ErasurePlan
+from kgguard._gate.leftovers.wordings import Digests, Wording
 from kgguard._gate.proposing import Drafted, new_proposal_id, queue_drafted
+from kgguard._gate.quotes import words_of
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Ids, Name, Reason, Request, Text
 from kgguard._records import Fact
@@ -19,7 +22,8 @@ from kgguard.audit._entry import Entry
 from kgguard.errors import Denied, Failed, InvalidInput
 
 UNREACHED = (
-    "erasure cannot reach backups, snapshots and receipts kept elsewhere, or copies already served"
+    "erasure cannot reach the files under `exports` that are kept outside the workspace, or copies "
+    "already served"
 )
 
 
@@ -157,6 +161,20 @@ def sweep(call: Call, proposal: Proposal, change_set: ChangeSet) -> list[Erasure
     return [e for e in plan.erasures if e.uuid not in approved and e.seq != proposal.entry.seq]
 
 
+def wordings(call: Call, group: str, change_set: ChangeSet) -> list[Wording]:
+    """What a copy can be known by, once the text has gone."""
+    view, digests = call.view, Digests(call.view)
+    facts = _stored_facts(call, (each for each in change_set.erasures if not each.dependent))
+    found = [digests.wording(group, words) for words in ErasedText(facts).wordings]
+    for each in change_set.erasures:
+        if each.of in ("query", "reason"):
+            item = view.item(view.entry(each.seq), each.item)
+            # A query is often part of some fact that stays.
+            if not item.erased and (words := words_of(item.body.decode(errors="replace"))):
+                found.append(digests.wording(group, words, whole=True))
+    return sorted(set(found))
+
+
 def report(call: Call, group: str, change_set: ChangeSet) -> Json:
     """Who already has the text, and so must be asked to erase their own copy."""
     subjects = [
@@ -164,10 +182,14 @@ def report(call: Call, group: str, change_set: ChangeSet) -> Json:
         for e in _facts(change_set.erasures)
     ]
     reads = {each["seq"]: each for one in subjects for each in exposure.reads(call, one)}
-    ordered = [reads[seq] for seq in sorted(reads)]
+    facts = {each.record for each in change_set.erasures if each.of == "entity_edge"}
+    stored = min((each.seq for each in change_set.erasures), default=call.view.head.size)
+    files = {seq: each for seq, each in reads.items() if each["through"] in exposure.FILES}
+    readers = {each["principal"] for seq, each in reads.items() if seq not in files}
+    files |= {each["seq"]: each for each in exposure.files(call, group, facts, stored)}
     return {
         "erased": [each.uuid for each in subjects],
-        "readers": sorted({e["principal"] for e in ordered if e["through"] not in exposure.FILES}),
-        "exports": [each for each in ordered if each["through"] in exposure.FILES],
+        "readers": sorted(readers),
+        "exports": [files[seq] for seq in sorted(files)],
         "note": UNREACHED,
     }

@@ -1,7 +1,8 @@
 """Everyone who was served a fact, by any route."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kgguard._gate.call import Call
 from kgguard._gate.registry import Json, Outcome, operation
@@ -12,6 +13,8 @@ from kgguard.audit._entry import Entry
 
 # These write every fact of a group to a file, so their entries list no IDs.
 FILES = ("export", "backup")
+# These write to a file the facts that their entries list.
+_LISTED_FILES = {"audit_report": "pack", "receipt": "receipt"}
 # These give an episode's body, and not only its name.
 _EPISODE_READS = ("episodes", "get_episodes")
 
@@ -62,6 +65,43 @@ def reads(call: Call, fact: Subject) -> list[Json]:
             if entry.operation == action:
                 rows.append(_row(entry, action))
     return sorted((row for row in rows if fact.since < row["seq"] < end), key=lambda r: r["seq"])
+
+
+def _file_kind(entry: Entry) -> str | None:
+    if "staged" in (data := entry.data or {}):
+        return "staging"
+    return "approved_snapshot" if "reviewed" in data else _LISTED_FILES.get(entry.operation)
+
+
+def _allowed(call: Call, group: str, action: str) -> Iterator[Entry]:
+    return EntryFilter(groups=(group,), action=action, outcome="allow").entries(call.view)
+
+
+def files(call: Call, group: str, facts: Collection[str], stored: int) -> list[Json]:
+    """The calls that wrote these facts to a file, and each backup since entry `stored`.
+
+    The log has none of a staged snapshot's text, which may hold the words under another ID or in
+    an episode. So a staged or approved snapshot that lists none of them is given as not `certain`.
+    """
+    rows = {
+        entry.seq: _row(entry, kind)
+        for entry in (_listing(call, group, set(facts)) if facts else ())
+        if (kind := _file_kind(entry))
+    }
+    for entry in takewhile(lambda each: each.seq > stored, _allowed(call, group, "backup")):
+        if not (entry.data or {}).get("dry_run"):
+            rows[entry.seq] = _row(entry, "backup")
+    is_given = False
+    staging = (entry for action in ("ingest", "restore") for entry in _allowed(call, group, action))
+    for entry in staging if facts else ():
+        if kind := _file_kind(entry):
+            # Newest first, so a call's first entry comes after those that continue it.
+            is_given |= entry.seq in rows
+            if not (entry.data or {}).get("continues"):
+                if not is_given:
+                    rows[entry.seq] = {**_row(entry, kind), "certain": False}
+                is_given = False
+    return list(rows.values())
 
 
 @operation("exposure", "audit", "auditor", ByUuid, scope="lookup")

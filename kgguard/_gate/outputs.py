@@ -7,7 +7,7 @@ from kgguard._files import private_dir, shown, writable_target, write_private
 from kgguard._gate.site import Site
 from kgguard.errors import InvalidInput
 
-_OURS = ("audit.", "log.key", "change.lock", "projections.lock", "index", "anchors")
+_OURS = ("audit.", "erasures.", "log.key", "change.lock", "projections.lock", "index", "anchors")
 
 
 def check_output(site: Site, path: Path) -> None:

@@ -133,7 +133,7 @@ def _decide(call: Call, answer: Answer) -> Outcome:
     def project(entries: list[Entry]) -> Json:
         return {"audit_seq": entries[0].seq, **draining.project(call.site)}
 
-    return Outcome(outcome.result, drafts, project if outcome.act else None)
+    return Outcome(outcome.result, drafts, project if outcome.act else None, outcome.prepare)
 
 
 def _proposal(step: Draft) -> str:

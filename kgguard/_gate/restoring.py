@@ -1,7 +1,7 @@
 """Restoring a snapshot: an import that passes the gate, and that someone signs for."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,8 +21,9 @@ from kgguard._gate.outside import proof_path
 from kgguard._gate.proposing import Drafted, new_proposal_id, proposed
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Request
-from kgguard._gate.review_files import approved_path, promote
+from kgguard._gate.review_files import approved_path, group_of, promote
 from kgguard._gate.screening import secrets_in
+from kgguard._gate.staged_refusals import file_refusals
 from kgguard._gate.trusting import Provenance, provenance
 from kgguard._limits import GROUPS, SNAPSHOT_BYTES
 from kgguard._records import Record
@@ -79,20 +80,28 @@ def restore(call: Call, request: Restore) -> Outcome:
         return restore_snapshot(call, request, data, proved)
     output = request.approved_output or approved_path(request.file)
     _check_review(call, request, output)
-    promotion = promote(data, request.review_decisions, call.now)
+    promotion = promote(data, request.review_decisions, request.group, call.now)
     receipt = {"output": str(output), **promotion.receipt}
     review = ", with {accepted} fact(s) accepted and {refused} refused".format(**receipt)
     # The staged file's digest covers the text that was refused, so it stays out of the ledger.
     outcome = restore_snapshot(
-        call, request, promotion.data, replace(proved, snapshot=NO_HASH), review
+        call,
+        request,
+        promotion.data,
+        replace(proved, snapshot=NO_HASH),
+        review,
+        also_in={each.fact.group_id for each in promotion.refusals},
     )
+    written = call.served(promotion.facts, data={"reviewed": True})
+    filed = file_refusals(call, promotion.refusals, request.apply)
 
     def write(entries: list[Entry]) -> Json:
         done = outcome.act(entries) if outcome.act else {}
         write_output(output, promotion.data)
-        return {**done, "review_receipt": receipt}
+        warnings = {**outcome.result, **done}["warnings"] + filed.warnings
+        return {**done, "review_receipt": receipt, "rejections": filed.rows, "warnings": warnings}
 
-    return replace(outcome, act=write)
+    return replace(outcome, drafts=[*outcome.drafts, *written, *filed.drafts], act=write)
 
 
 def _check_review(call: Call, request: Restore, output: Path) -> None:
@@ -111,8 +120,12 @@ def restore_snapshot(
     proved: Provenance,
     remark: str = "",
     place: Callable[[int], str] = "line {}".format,
+    also_in: Collection[str] = (),
 ) -> Outcome:
-    """`remark` ends the import's provenance. `place` says where the user finds a line's record."""
+    """`remark` ends the import's provenance. `place` says where the user finds a line's record.
+
+    The caller is admitted to the groups `also_in`, though the snapshot may have nothing for them.
+    """
     snapshot, malformed = _parse(data)
     source = {
         "provider": snapshot.provider,
@@ -120,6 +133,7 @@ def restore_snapshot(
         "created_at": snapshot.created_at,
     }
     by_group = _by_group(snapshot, request.group)
+    by_group |= {group: {} for group in sorted(also_in) if group not in by_group}
     _admit(call, by_group, source)
     lines = {
         record.uuid: line for record, line in zip(snapshot.records, snapshot.lines, strict=True)
@@ -171,11 +185,9 @@ def _parse(data: bytes) -> tuple[Snapshot, dict[int, Json]]:
 
 
 def _by_group(snapshot: Snapshot, target: str | None) -> dict[str, dict[str, Record]]:
-    # graphiti-local's single-file layout leaves every record's group empty.
-    only = snapshot.groups[0] if len(snapshot.groups) == 1 else ""
     groups: dict[str, dict[str, Record]] = defaultdict(dict, {target: {}} if target else {})
     for record in snapshot.records:
-        groups[target or record.group_id or only][record.uuid] = record
+        groups[group_of(record, snapshot, target)][record.uuid] = record
     return groups
 
 

@@ -12,7 +12,7 @@ from kgguard._files import decode_text, json_lines, read_bytes, shown
 from kgguard._gate.erased_text import ErasedText
 from kgguard._gate.registry import Json
 from kgguard._gate.screening import refuse_secrets
-from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._limits import FIELD_CHARS, SNAPSHOT_BYTES
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 from kgguard._snapshot import Snapshot, parse_snapshot, snapshot_lines
 from kgguard.audit._encoding import sha256_hex
@@ -27,12 +27,13 @@ def approved_path(snapshot: Path) -> Path:
     return Path(f"{snapshot}.approved.jsonl")
 
 
-def template(records: Sequence[Record], digest: str, now: datetime) -> Iterator[bytes]:
+def template(records: Sequence[Record], group: str, digest: str, now: datetime) -> Iterator[bytes]:
     yield _line(
         {
             "kind": "review",
             "format_version": 1,
             "created_at": now.isoformat(),
+            "groups": [group],
             "snapshot_sha256": digest,
             "snapshot_record_count": len(records),
             "decision_scope": "entity_edge",
@@ -44,14 +45,27 @@ def template(records: Sequence[Record], digest: str, now: datetime) -> Iterator[
         if isinstance(fact, Fact):
             row = {"kind": "decision", "record_kind": fact.kind, "uuid": fact.uuid}
             cited = {"source": fact.source.plain()} if fact.source else {}
-            ending = {"ends": True} if fact.source and fact.expired_at else {}
+            ending = {"ends": True} if _would_end(fact) else {}
             yield _line(
                 {**row, "fact": fact.fact, **cited, **ending, "decision": "review", "reason": ""}
             )
 
 
+def _would_end(fact: Fact) -> bool:
+    """Whether it is staged because a new version of its document no longer states it."""
+    return bool(fact.source and fact.expired_at)
+
+
 def _line(fields: Json) -> bytes:
     return orjson.dumps(fields, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A fact whose words the reviewer refused, in the group that it was to land in."""
+
+    fact: Fact
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -60,9 +74,12 @@ class Promotion:
 
     data: bytes
     receipt: Json
+    refusals: tuple[Refusal, ...]
+    # The facts that it holds, by group.
+    facts: dict[str, list[str]]
 
 
-def promote(staged: bytes, decisions: Path, now: datetime) -> Promotion:
+def promote(staged: bytes, decisions: Path, target: str | None, now: datetime) -> Promotion:
     snapshot = parse_snapshot(staged)
     if snapshot.invalid:
         bad = snapshot.invalid[0]
@@ -70,13 +87,19 @@ def promote(staged: bytes, decisions: Path, now: datetime) -> Promotion:
     digest = next(json_lines(decode_text(staged, "the snapshot"), "the snapshot"))[1].get("sha256")
     data, file = read_bytes(decisions, SNAPSHOT_BYTES, "the decisions"), shown(decisions)
     facts = {each.uuid: each for each in snapshot.records if isinstance(each, Fact)}
-    refused = _refused(json_lines(decode_text(data, file), file), file, digest, facts)
-    text, gone = ErasedText(refused), {fact.uuid for fact in refused}
-    # A fact whose context repeats a refused one would still state it.
+    reasons = _refused(json_lines(decode_text(data, file), file), file, digest, facts)
+    refused = [facts[uuid] for uuid in reasons]
+    # To refuse an ending is to keep the fact, and says nothing against its words.
+    rejected = [fact for fact in refused if not _would_end(fact)]
+    text = ErasedText(rejected)
+    # A new fact whose context repeats a refused one would still state it.
     refused += [
         fact
         for fact in facts.values()
-        if fact.uuid not in gone and text.held_by(fact) and not text.is_stated_by(fact)
+        if fact.uuid not in reasons
+        and not _would_end(fact)
+        and text.held_by(fact)
+        and not text.is_stated_by(fact)
     ]
     kept = _without(snapshot, refused)
     header, lines = snapshot_lines(
@@ -90,12 +113,26 @@ def promote(staged: bytes, decisions: Path, now: datetime) -> Promotion:
     }
     fields = {**orjson.loads(header), "review": review}
     receipt = {**review, "sha256": fields["sha256"], "record_count": len(kept)}
-    return Promotion(b"".join([_line(fields), *lines]), receipt)
+    refusals = tuple(
+        Refusal(f.model_copy(update={"group_id": group_of(f, snapshot, target)}), reasons[f.uuid])
+        for f in rejected
+    )
+    held: dict[str, list[str]] = {}
+    for fact in (each for each in kept if isinstance(each, Fact)):
+        held.setdefault(group_of(fact, snapshot, target), []).append(fact.uuid)
+    return Promotion(b"".join([_line(fields), *lines]), receipt, refusals, held)
+
+
+def group_of(record: Record, snapshot: Snapshot, target: str | None) -> str:
+    """Where a record is restored to, or "" if nothing says."""
+    # graphiti-local's single-file layout leaves every record's group empty.
+    return target or record.group_id or (snapshot.groups[0] if len(snapshot.groups) == 1 else "")
 
 
 def _refused(
     rows: Iterator[tuple[int, Json]], file: str, digest: str | None, facts: dict[str, Fact]
-) -> list[Fact]:
+) -> dict[str, str]:
+    """The reason for each refused fact, by its UUID."""
     number, header = next(rows, (1, {}))
     if (header.get("kind"), header.get("format_version")) != ("review", 1):
         raise InvalidInput(
@@ -104,26 +141,30 @@ def _refused(
         )
     if header.get("snapshot_sha256") != digest:
         raise InvalidInput(f"{file} decides on another snapshot; give the one written with it")
-    decided: dict[str, str] = {}
+    decided: dict[str, Json] = {}
     for number, row in rows:
         # The approved snapshot carries this file's digest, which would confirm a guess.
         refuse_secrets(row.get("reason"))
         if problem := _problem(row, facts, decided):
             raise InvalidInput(f"{file}, line {number}: {problem}. Nothing was restored")
-        decided[row["uuid"]] = _decision(row)
+        decided[row["uuid"]] = row
     if missing := len(facts) - len(decided):
         raise InvalidInput(
             f"{file} is missing the decisions on {missing} fact(s); give each entity_edge of the "
             "snapshot a row, and refuse those that are not to land"
         )
-    return [facts[uuid] for uuid, decision in decided.items() if decision == "refuse"]
+    return {uuid: _reason(row) for uuid, row in decided.items() if _decision(row) == "refuse"}
+
+
+def _reason(row: Json) -> str:
+    return str(row.get("reason") or "").strip()
 
 
 def _decision(row: Json) -> str:
     return str(row.get("decision")).strip().lower()
 
 
-def _problem(row: Json, facts: dict[str, Fact], decided: dict[str, str]) -> str | None:
+def _problem(row: Json, facts: dict[str, Fact], decided: dict[str, Json]) -> str | None:
     uuid, decision = row.get("uuid"), _decision(row)
     if (row.get("kind"), row.get("record_kind")) != ("decision", "entity_edge"):
         return "not a row of kind decision about an entity_edge; remove it"
@@ -139,8 +180,10 @@ def _problem(row: Json, facts: dict[str, Fact], decided: dict[str, str]) -> str 
         return f"the decision is unresolved ({decision}); set it to accept or refuse"
     if decision not in ("accept", "refuse"):
         return "the decision should be accept or refuse"
-    if decision == "refuse" and not str(row.get("reason") or "").strip():
+    if decision == "refuse" and not _reason(row):
         return "a refusal needs a reason; give one"
+    if decision == "refuse" and len(_reason(row)) > FIELD_CHARS:
+        return f"its reason is longer than {FIELD_CHARS:,} characters; shorten it"
     return None
 
 

@@ -1,76 +1,116 @@
 """After an erasure commits: removing the bytes that files in the workspace still hold.
 
 It needs none of the erased text, so after a crash the next drain or rebuild can finish it.
+An erasure is complete once the stores are rewritten and no known copy is left in the workspace.
 """
 
-import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from kgguard._files import shown, write_private
+from kgguard._gate.leftovers.files import Copy
+from kgguard._gate.leftovers.search import Notes, clear_extraction, find_copies
+from kgguard._gate.leftovers.wordings import Wording
 from kgguard._gate.registry import Json
 from kgguard._gate.site import Site
-from kgguard._store import database
 from kgguard._store.queue import Queue
+from kgguard._store.view import View
 
 _DONE = "erasures.done"
-_OUR_FILE = re.compile(rb'"kind": ?"export"|"type": ?"kgguard/(receipt|snapshot-proof)/')
-_OWN_STORES = ("index", "anchors", "audit.db-wal", "audit.db-shm", database.LEDGER_FILE)
-_BLOCK = 1 << 22
+_NAMED = 5
+_NOT_COMPLETE = "an erasure is not complete"
+_UNFINISHED = f"{_NOT_COMPLETE}: the ledger's old pages or the graph may still hold the text"
+_LONG_READ = (
+    f"{_NOT_COMPLETE}: a long read keeps erased text in the ledger's old pages; drain again to "
+    "finish"
+)
+
+
+def expect(site: Site, proposal: str, wordings: list[Wording]) -> None:
+    """Call before an erasure commits, while its text is known. Until then this means nothing."""
+    notes = Notes.read(site)
+    notes.about_to_go[proposal] = wordings
+    notes.save(site)
 
 
 def scrub(site: Site) -> Json:
-    """Call with the change lock held. It does nothing unless an erasure is unfinished."""
-    marker = site.workspace / _DONE
+    """Call with the change lock held. It deletes nothing unless an erasure is unfinished."""
     with site.ledger.view() as view:
-        queue = Queue(view)
-        applied = queue.applied_erasures()
-        position = f"{applied[-1][1]}:{view.entry(applied[-1][1]).nonce}" if applied else ""
-        done = ""
-        with suppress(OSError):
-            done = marker.read_text(errors="replace")
-        if not applied or done == position:
-            return {}
-        erasures = (e for seq, _ in applied for e in queue.change_set(view.entry(seq)).erasures)
-        facts = {each.record.encode() for each in erasures if each.of == "entity_edge"}
-    result = _other_files(site, facts)
+        position, saved = _position(view), Notes.read(site)
+        unfinished = _is_unfinished(site, position)
+        notes = _current(view, saved, unfinished)
+        copies = find_copies(site, view, notes) if position else []
+    deleted = [*_delete(copies), *clear_extraction(site)] if unfinished else []
+    left = _remaining(copies)
+    notes.copies = len(left)
+    if not left:
+        notes.erased = []
+    if notes != saved:
+        notes.save(site)
+    if not unfinished:
+        return _told(left) if left or saved.copies else {}
     # The ledger first, so that a graph server which is down does not hold it up.
     finished = site.ledger.scrub()
     site.projections.rebuild()
-    if not finished:
-        why = "a long read keeps erased text in the ledger's old pages; drain again to finish"
-        return {**result, "warnings": [why]}
-    write_private(marker, position.encode())
-    return result
+    if finished:
+        write_private(site.workspace / _DONE, position.encode())
+    warnings = [] if finished else [_LONG_READ]
+    return {"deleted_files": [shown(path) for path in deleted], **_told(left, *warnings)}
 
 
-def _other_files(site: Site, facts: set[bytes]) -> Json:
-    """Snapshots and receipts in the workspace are deleted. A copy of the ledger is only named."""
-    deleted, left = [], []
-    for path in sorted(site.workspace.rglob("*")):
-        own = path.relative_to(site.workspace).parts[0] in _OWN_STORES
-        if own or path.is_symlink() or not path.is_file():
-            continue
-        with path.open("rb") as file:
-            start = file.read(4096)
-        is_ledger, is_export = start.startswith(b"SQLite format 3"), _OUR_FILE.search(start)
-        if (is_ledger or is_export) and _names_any(path, facts):
-            if is_ledger:
-                left.append(shown(path))
-                continue
-            for each in (path, Path(f"{path}.proof")):
-                if each.exists():
-                    each.unlink()
-                    deleted.append(shown(each))
-    return {"deleted_files": deleted, "files_to_delete": left}
+def outstanding(site: Site, view: View) -> Json:
+    """What keeps any erasure from being complete, or nothing. It changes no file."""
+    if not (position := _position(view)):
+        return {}
+    unfinished = _is_unfinished(site, position)
+    left = _remaining(find_copies(site, view, _current(view, Notes.read(site), unfinished)))
+    warnings = [f"{_UNFINISHED}; a drain that applies finishes it"] if unfinished else []
+    return _told(left, *warnings) if left or unfinished else {}
 
 
-def _names_any(path: Path, facts: set[bytes]) -> bool:
-    quoted = re.compile(rb'"([A-Za-z0-9][A-Za-z0-9_.:-]{0,63})\\?"')
-    with path.open("rb") as file:
-        tail = b""
-        while block := file.read(_BLOCK):
-            if not facts.isdisjoint(quoted.findall(tail + block)):
-                return True
-            tail = block[-80:]
-    return False
+def _position(view: View) -> str:
+    applied = Queue(view).applied_erasures()
+    return f"{applied[-1][1]}:{view.entry(applied[-1][1]).nonce}" if applied else ""
+
+
+def _is_unfinished(site: Site, position: str) -> bool:
+    with suppress(OSError):
+        return bool(position) and (site.workspace / _DONE).read_text(errors="replace") != position
+    return bool(position)
+
+
+def _current(view: View, saved: Notes, unfinished: bool) -> Notes:
+    """The notes, with the wordings of each erasure that has committed, and of no other."""
+    erased, groups = dict.fromkeys(saved.erased), list(view.roster.settings.quorum)
+    for name, wordings in saved.about_to_go.items():
+        if (proposal := Queue(view).get(name, groups)) and proposal.status == "applied":
+            erased |= dict.fromkeys(wordings)
+    return Notes(erased=list(erased), clean=set() if unfinished else saved.clean)
+
+
+def _delete(copies: Iterable[Copy]) -> list[Path]:
+    deleted = []
+    for path in (path for copy in copies if copy.disposable for path in copy.paths):
+        # What cannot be deleted remains, and so is named.
+        with suppress(OSError):
+            path.unlink()
+            deleted.append(path)
+    return deleted
+
+
+def _remaining(copies: Iterable[Copy]) -> list[Path]:
+    return sorted({path for copy in copies for path in copy.paths if path.exists()})
+
+
+def _told(left: list[Path], *warnings: str) -> Json:
+    names = [shown(path) for path in left]
+    if names:
+        more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+        warnings += (
+            f"{_NOT_COMPLETE}: {len(names)} file(s) in the workspace still hold erased text: "
+            f"{', '.join(names[:_NAMED])}{more}. Delete them, or take the text out; if one is "
+            "your only backup, make a new one first",
+        )
+    told: Json = {"erasure_complete": not warnings, "files_to_delete": names}
+    return {**told, "warnings": list(warnings)} if warnings else told

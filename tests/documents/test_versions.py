@@ -294,6 +294,9 @@ def test_a_staged_version_ends_what_it_replaces_and_keeps_out_what_was_refused(d
     world.ada.restore(world.folder / "r", review_decisions=decisions, apply=True)
     assert set(docs.current()) == {EIGHT, MAIL} and docs.ingest()["proposals"] == []
     assert len(world.local.timeline(docs.current()[EIGHT]["uuid"])["facts"]) == 2
+    (rejection,) = world.ada.rejected()["rejected"]
+    assert rejection["text"] == "Ann holds the card." and b"returns" not in world.stored_bytes()
+    world.apply(world.local.erase("example", proposal=rejection["id"], reason="Request 7."))
     assert b"Ann" not in world.stored_bytes()
 
 

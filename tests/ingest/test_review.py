@@ -47,7 +47,10 @@ def test_a_refused_fact_lives_on_in_no_body_or_entity(world, staged):
     assert (
         ingest(world, world.folder / "notes.jsonl", "--apply", "--no-resume").json["skipped"] == 1
     )
-    assert b"Riga" not in world.stored_bytes() + Path(receipt["output"]).read_bytes()
+    assert b"Riga" not in Path(receipt["output"]).read_bytes()
+    (rejection,) = world.ada.rejected()["rejected"]
+    world.apply(world.local.erase("example", proposal=rejection["id"], reason="Request 7."))
+    assert b"Riga" not in world.stored_bytes()
     assert (
         ingest(world, receipt["output"], "--restore").json["unchanged"] == receipt["record_count"]
     )

@@ -192,3 +192,15 @@ def test_a_secret_in_a_ceremony_is_refused_and_kept_nowhere(world, console, bo, 
     ):
         assert secret not in str(refused(world, 6, attempt))
     assert secret.encode() not in world.stored_bytes()
+
+
+def test_an_erasure_applied_with_a_passkey_names_the_copies_that_remain(world, bo, passkey):
+    world.ada.principal_add("bo", roles=["operator"], groups=["example"])
+    fact, notes = world.land("Mail is sent from Riga."), world.workspace / "notes.txt"
+    notes.write_text("Mail is sent from Riga.")
+    erasure = world.local.erase("example", edges=[fact], reason="Request 7.")["proposed"]
+    other = world.local.propose("example", "Search is slow.")["proposed"]
+    world.ada.approve([erasure, other])
+    done = passkey.decide(bo, "applied", erasure)
+    assert (done["erasure_complete"], done["files_to_delete"]) == (False, [str(notes)])
+    assert [each["id"] for each in world.ada.queue(approved=True)["approved"]] == [other]

@@ -51,7 +51,7 @@ def stage(
 
     def write(entries: Sequence[Entry]) -> Json:
         write_output(output, [header, *lines])
-        write_output(decisions, template(records, digest, call.now))
+        write_output(decisions, template(records, group, digest, call.now))
         report.add(failed=batch.refusals_at(entries))
         count_facts(batch, report)
         return {
@@ -85,8 +85,9 @@ def stage(
             "promote": shlex.join(map(str, promote)),
         }
 
-    held = [each.uuid for each in records if each.uuid not in batch.records]
-    served = call.served({group: held}, data={"staged": counts})
+    # New facts are listed too, so that a later erasure can name this staging.
+    listed = [r.uuid for r in records if isinstance(r, Fact) or r.uuid not in batch.records]
+    served = call.served({group: listed}, data={"staged": counts})
     return Outcome({}, [*(draft for _, draft in batch.refusals), *served], write)
 
 

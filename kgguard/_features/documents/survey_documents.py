@@ -117,7 +117,7 @@ class DocumentSurvey:
         if not (revision.passages or document.reading.skipped or screened.refused or passages):
             self._report.leave_out(document.file, Place(), "it has no text")
         difference = comparison.compare(revision)
-        if self._is_new(difference, document):
+        if self._is_new(difference, document) and not self._is_reviewed(difference, document):
             if rejected := comparison.documents.rejection_of(job.uuid for job in revision.jobs):
                 revision.was_rejected = True
                 self._report.warnings.append(
@@ -218,6 +218,19 @@ class DocumentSurvey:
         for passage, _ in difference.new.values():
             self._report.leave_out(document.file, passage.place, _NOT_APPROVED)
         return False
+
+    def _is_reviewed(self, difference: Difference, document: Document) -> bool:
+        """Whether it is the newest version still, less what that version's review rejected."""
+        revision = difference.revision
+        group = revision.group
+        newest = self._admission.comparisons[group].documents.newest.get(revision.about.name)
+        if newest is None or newest.about.digest == revision.about.digest:
+            return False
+        whole = [each.fact for each in document.reading.passages]
+        return (
+            newest.about.digest == self._admission.ids[group].digest("version", whole)
+            and difference.uuids.keys() == difference.old.keys()
+        )
 
     def _removal(self, version: Version, group: str) -> Revision:
         update = {"version": version.about.version + 1, "removed": True, "digest": ""}

@@ -1,0 +1,1 @@
+"""Finding the files in the workspace that still hold erased text."""
