@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from kgguard._limits import IDS_PER_CALL
 from kgguard._visible import visible
 from kgguard.cli import _human
 from kgguard.cli._session import Group, Session, command, given, group
 from kgguard.cli._terminal import is_terminal, write
-from kgguard.errors import Failed, InvalidInput
+from kgguard.errors import Denied, Failed, InvalidInput
 
 app = typer.Typer()
 workspace = group("Review, sign and apply proposals. Also installed as kg-workspace.")
@@ -69,7 +71,10 @@ def show(session: Session, ids: Ids) -> None:
 def approve(
     session: Session,
     ids: Ids,
-    drain: Annotated[bool, typer.Option("--drain", help="Then drain with --apply.")] = False,
+    drain: Annotated[
+        bool,
+        typer.Option("--drain", help="Then apply them, and all else approved but erasures."),
+    ] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask at a terminal.")] = False,
 ) -> None:
     """Sign proposals. At a terminal, first shows exactly what is signed.
@@ -77,21 +82,73 @@ def approve(
     Example: kg workspace approve proposal-1f0c2a9b7d3e --as ada
     """
     interactive = is_terminal(sys.stdin) and is_terminal(sys.stderr)
-    shown = _show_first(session, ids, interactive and not yes) if is_terminal(sys.stderr) else None
+    others = _approved_before(session, ids) if drain else []
+    # As in graphiti-local, the rest of the queue lands too. An erasure cannot be undone.
+    along = [row for row in others if row["operation"] != "erase"]
+    ask = interactive and not yes
+    shown = _show_first(session, ids, along, ask) if is_terminal(sys.stderr) else None
     result = session.guard.approve(ids, shown=shown)
     try:
         if drain and result["proposals"]:
-            result["drain"] = session.guard.drain(apply=True)
+            ready = [each["id"] for each in result["proposals"] if each["status"] == "approved"]
+            result["drain"] = _drain(session, [*(row["id"] for row in along), *ready])
+            if left := sorted({row["id"] for row in others if row["operation"] == "erase"}):
+                result["drain"]["not_applied"] = left
+                result["drain"].setdefault("warnings", []).append(
+                    "an approved erasure is applied only if it is named; run "
+                    f"`kg workspace drain --apply {' '.join(left)}`"
+                )
             session.exit_code = int(bool(result["drain"]["failed"]))
     finally:
         # The approvals stand even if the drain is refused.
-        _decided(session, result)
+        _decided(session, result, _approved)
 
 
-def _show_first(session: Session, ids: list[str], ask: bool) -> dict[str, str]:
+def _approved_before(session: Session, ids: list[str]) -> list[_human.Json]:
+    """The drain's plan for other proposals. Someone who may not drain is told so afterwards."""
+    with suppress(Denied):
+        return [row for row in session.guard.drain()["planned"] if row["id"] not in ids]
+    return []
+
+
+def _drain(session: Session, ids: list[str]) -> _human.Json:
+    """As one drain, however many calls the IDs take."""
+    ids = list(dict.fromkeys(ids))
+    whole = session.guard.drain(ids[:IDS_PER_CALL], apply=True)
+    for start in range(IDS_PER_CALL, len(ids), IDS_PER_CALL):
+        part = session.guard.drain(ids[start : start + IDS_PER_CALL], apply=True)
+        summed = {key: whole[key] + part[key] for key in ("ingested", "failed", "landed")}
+        whole |= {**part, **summed, "applied": whole["applied"] or part["applied"]}
+    return whole
+
+
+def _approved(result: _human.Json) -> list[str]:
+    lines = _human.fields({key: value for key, value in result.items() if key != "drain"})
+    if "drain" in result:
+        lines += ["drain:", *(f"  {line}" for line in _drained(result["drain"]))]
+    return lines
+
+
+def _drained(result: _human.Json) -> list[str]:
+    """Warnings come last and whole, where a person looks first."""
+    rest = {k: v for k, v in result.items() if k not in ("warnings", "files_to_delete")}
+    exports = [each for row in result.get("landed", ()) for each in row.get("exports", ())]
+    if exports:
+        landed = [{k: v for k, v in row.items() if k != "exports"} for row in result["landed"]]
+        rest |= {"landed": landed, "exports": exports}
+    files = (f"still holds erased text: {visible(f)}" for f in result.get("files_to_delete", ()))
+    return [*_human.fields(rest), *files, *_human.footnotes(result)]
+
+
+def _show_first(
+    session: Session, ids: list[str], along: list[_human.Json], ask: bool
+) -> dict[str, str]:
     proposals = session.guard.review(ids, to_approve=True)["proposals"]
     for each in proposals:
         write(sys.stderr, "\n".join(_human.to_be_signed(each)))
+    if proposals and along:
+        rows = _human.table(along, ("id", "domain", "operation", "decided_by", "body"))
+        write(sys.stderr, "\n".join(["--drain also applies what was approved before:", *rows]))
     if proposals and ask:
         signer = visible(proposals[0]["signer"])
         sys.stderr.write(f"Sign {len(proposals)} proposal(s) as approved by {signer}? [y/N] ")
@@ -134,12 +191,15 @@ def rejected(session: Session, domain: Group = None) -> None:
 @command(workspace, "drain", "drain")
 def drain_queue(
     session: Session,
+    ids: Annotated[
+        list[str] | None, typer.Argument(help="Only these. By default, all that is approved.")
+    ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Without it, only a dry run.")] = False,
 ) -> None:
     """Check approved proposals again, and apply them to the graph.
 
     Example: kg workspace drain --apply --as ada
     """
-    result = session.guard.drain(apply=apply)
-    session.emit(result)
+    result = session.guard.drain(ids or None, apply=apply)
+    session.emit(result, _drained)
     session.exit_code = int(bool(result["failed"]))

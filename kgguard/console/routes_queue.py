@@ -49,4 +49,8 @@ def plan(visit: Visit) -> Json:
 
 @ROUTES.post("/api/drain")
 def drain(visit: Visit) -> Json:
-    return visit.guard.drain(apply=True)
+    """Only what the page names: more may have been approved since it showed its plan."""
+    ids = visit.json("drain").get("ids")
+    if not isinstance(ids, list):
+        visit.guard.refuse("drain", [], "name the proposals to apply under ids; reload the page")
+    return visit.guard.drain(ids or [], apply=True)

@@ -1,4 +1,4 @@
-// Applying all that is approved: first the plan, then what landed.
+// Applying what is approved: first the plan, then what landed. Only what the plan showed is applied.
 
 import { get, post } from "../api.js";
 import { fill, h, href } from "../dom.js";
@@ -6,26 +6,30 @@ import { button, count, dialog, notice, prose, refusal } from "../ui.js";
 
 const LISTED = 50;
 
-const some = (rows, draw) => [
-  h("ul", { class: "quoted" }, rows.slice(0, LISTED).map((row) => h("li", null, draw(row)))),
-  rows.length > LISTED && h("p", { class: "muted" }, `And ${count(rows.length - LISTED, "more", "more")}.`),
+const list = (rows, draw) => h("ul", { class: "quoted" }, rows.map((row) => h("li", null, draw(row))));
+
+const cautions = ({ warnings = [], files_to_delete: files = [] }) => [
+  warnings.map((each) => notice("warn", prose(each))),
+  files.length > 0 && list(files, (file) => h("code", null, file)),
 ];
 
 function planned(row) {
   return [
     h("p", { class: "fact" }, row.body),
     h("p", { class: "muted small" }, `${row.domain} · ${row.operation} · approved by ${row.decided_by}`),
+    row.operation === "erase" && notice("warn", "This erases text for good."),
     row.binding !== "ok" && notice("warn", "It will not land: ", prose(row.binding)),
   ];
 }
 
-function landed({ ingested, landed: rows = [], failed, warnings = [] }, plan) {
+function landed(result, plan) {
+  const { ingested, landed: rows = [], failed } = result;
   const stated = (id) => h("p", { class: "fact" }, plan.find((row) => row.id === id)?.body ?? id);
   return [
-    notice(failed.length ? "warn" : "good", h("strong", null, `${count(ingested, "proposal")} applied.`),
+    notice(failed.length || result.erasure_complete === false ? "warn" : "good", h("strong", null, `${count(ingested, "proposal")} applied.`),
       failed.length > 0 && ` ${failed.length} failed the second check.`),
-    warnings.map((each) => notice("warn", prose(each))),
-    some([...failed, ...rows], (row) => [
+    cautions(result),
+    list([...failed, ...rows], (row) => [
       // The plan was read before an erasure removed any text.
       plan.some((each) => each.id === row.id && each.operation === "erase") ? h("p", null, `Erasure ${row.id}`) : stated(row.id),
       row.error ? notice("bad", prose(row.error))
@@ -39,12 +43,12 @@ export async function drain(done) {
   const close = button("Close", () => box.close());
   const submit = button("Apply", apply, "primary", { disabled: true });
   const box = dialog("Apply what is approved", body, h("div", { class: "row end" }, close, submit));
-  let plan;
+  let plan, ids;
 
   async function apply() {
     submit.disabled = true;
     try {
-      fill(body, landed(await post("/api/drain"), plan));
+      fill(body, landed(await post("/api/drain", { ids }), plan));
     } catch (error) {
       fill(body, refusal(error));
     }
@@ -55,12 +59,19 @@ export async function drain(done) {
   }
 
   try {
-    plan = (await get("/api/drain")).planned;
-    const proposals = new Set(plan.map((row) => row.id)).size;
-    fill(body, proposals ? some(plan, planned) : "Nothing is approved and waiting to be applied.");
-    fill(submit, `Apply ${count(proposals, "proposal")}`);
-    submit.disabled = submit.hidden = !proposals;
-    (proposals ? submit : close).focus();
+    const found = await get("/api/drain");
+    const approved = [...new Set(found.planned.map((row) => row.id))];
+    ids = approved.slice(0, LISTED);
+    plan = found.planned.filter((row) => ids.includes(row.id));
+    const later = approved.length - ids.length;
+    fill(body, cautions(found),
+      ids.length ? list(plan, planned) : "Nothing is approved and waiting to be applied.",
+      later > 0 && h("p", { class: "muted" }, `${count(later, "more is", "more are")} approved. Apply these, then open this again.`));
+    // With nothing to apply, a drain still finishes an erasure that was cut short.
+    const useful = ids.length > 0 || found.erasure_complete === false;
+    fill(submit, ids.length ? `Apply ${count(ids.length, "proposal")}` : "Finish the erasure");
+    submit.disabled = submit.hidden = !useful;
+    (useful ? submit : close).focus();
   } catch (error) {
     fill(body, refusal(error));
   }
