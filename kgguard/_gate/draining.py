@@ -8,6 +8,7 @@ from kgguard._gate import describing, erasure, targets
 from kgguard._gate.auto_approval import meets
 from kgguard._gate.call import Call
 from kgguard._gate.detect import Detector
+from kgguard._gate.findings import FAULTS
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Id, Ids, Request
 from kgguard._gate.reviewing import open_proposal
@@ -76,6 +77,8 @@ def _planned(call: Call, proposal: Proposal) -> list[Json]:
             _recheck(call.trial("apply"), proposal, approvals)
         binding = _SHORT if approvals is None else "ok"
     except KgguardError as error:
+        if error.code in FAULTS:
+            raise
         binding = str(error)
     common = {
         "id": proposal.id,
