@@ -11,7 +11,7 @@ from kgguard._gate.doctor_check import Verdict
 from kgguard._gate.findings import fault_in
 from kgguard._gate.policies import settings_of
 from kgguard._gate.probes import sample_read
-from kgguard._gate.scope import Reach
+from kgguard._gate.scope import Reach, closed_groups
 from kgguard._gate.scrubbing import outstanding
 from kgguard._gate.site import Site
 from kgguard._gate.token_config import enrolment
@@ -124,16 +124,11 @@ def activation(site: Site) -> Verdict:
 
 def local_access(site: Site) -> Verdict:
     roster = _roster(site)
-
-    def reads(name: str) -> set[str]:
-        return set(Reach.of(roster, site.config.graph.groups, name).own(["reader"]))
-
-    agents = [p.id for p in roster.principals.values() if p.kind == "agent" and not p.revoked]
-    if gaps := [gap for agent in agents if (gap := reads("local") - reads(agent))]:
-        groups = sorted(set().union(*gaps))
-        return "warn", (
-            f"`local` can read {', '.join(groups)}, which {len(gaps)} agent(s) may not, and any "
-            "program run by this user can be `local`; narrow it with `kg principal revoke local`"
+    granted = Reach.granted(roster, site.config.graph.groups, "local").roles
+    if lost := [group for group in sorted(closed_groups(roster)) if granted.get(group)]:
+        return "ok", (
+            f"`local` is kept out of {', '.join(lost)}, which an agent or token may not read; "
+            "there, name the caller with --as"
         )
     return "ok", "`local` can read nothing that an agent may not"
 

@@ -70,7 +70,7 @@ FAULTS = {
         lambda w: set_config(w, "server", auth={"token": fake_secret()}),
         {"activation": "warn"},
     ),
-    "narrow agent": (lambda w: w.enrol("scout", "reader", kind="agent"), {"local-access": "warn"}),
+    "narrow agent": (lambda w: w.enrol("scout", "reader", kind="agent"), {}),
     "wide agent": (lambda w: w.enrol("scout", "reader", kind="agent", groups=["*"]), {}),
     "behind": (leave_graph_behind, {"graph-sync": "warn"}),
     "damaged graph": (
