@@ -1,6 +1,7 @@
 """kg documents, and the -H form of kg ingest."""
 
 import shutil
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,13 @@ from kgguard._visible import visible
 from kgguard.cli import _human
 from kgguard.cli._human import Json
 from kgguard.cli._session import Groups, Session, command, given
+from kgguard.cli._terminal import is_terminal
 
 app = typer.Typer()
 
 _COUNTS = ("added", "changed", "removed", "unchanged")
 _PLACES_SHOWN = 8
+_WIDEST_COLUMN = 80
 # A new document is all additions, and its first few show how it was read.
 _NEW_FACTS_SHOWN = 20
 
@@ -70,7 +73,11 @@ def ingested(result: Json) -> list[str]:
 
 
 def _difference(rows: Sequence[Json], documents: Sequence[Json]) -> Iterator[str]:
-    width = max((shutil.get_terminal_size((120, 24)).columns - 14) // 2, 24)
+    longest = max((len(each["old"] or "") for each in rows), default=0)
+    width = wrapped = max((shutil.get_terminal_size().columns - 14) // 2, 24)
+    if not is_terminal(sys.stdout):
+        # In a file or a pipe each change is one line, so that it can be searched for.
+        width, wrapped = min(longest, _WIDEST_COLUMN), sys.maxsize
     new = {each["document"] for each in documents if each["status"] == "new"}
     for document, found in groupby(rows, key=lambda each: each["document"]):
         changes = list(found)
@@ -82,7 +89,7 @@ def _difference(rows: Sequence[Json], documents: Sequence[Json]) -> Iterator[str
             continue
         yield f"  {'':<9}{'OLD':<{width}} | NEW"
         for each in changes:
-            sides = (textwrap.wrap(visible(each[key] or ""), width) for key in ("old", "new"))
+            sides = (textwrap.wrap(visible(each[key] or ""), wrapped) for key in ("old", "new"))
             for change, old, text in zip_longest([each["change"]], *sides, fillvalue=""):
                 yield f"  {change:<9}{_human.padded(old, width)} | {text}".rstrip()
 
