@@ -127,7 +127,7 @@ def test_an_approver_who_is_no_reader_sees_a_removed_document_and_is_denied_noth
     page.goto(serve("--as", "abe").url)
     pane = review(page)
     expect(pane).to_contain_text("office.mdRemoved · collection handbook")
-    expect(pane).to_contain_text("Doors lock at night.From office.md · version 1")
+    expect(pane).to_contain_text("Doors lock at night.Quoted from office.md · version 1")
     assert world.ada.audit_log(outcome="deny")["entries"] == []
 
 

@@ -36,7 +36,8 @@ def keys(value, path=""):
 
 def less_additions(value):
     if isinstance(value, dict):
-        added = ("approvers", "entry", "stated", "derived") if "fact" in value else ()
+        ours = ("approvers", "entry", "stated", "derived", "source", "stale")
+        added = ours if "fact" in value else ()
         return {key: less_additions(each) for key, each in value.items() if key not in added}
     return list(map(less_additions, value)) if isinstance(value, list) else value
 
