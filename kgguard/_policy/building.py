@@ -28,7 +28,8 @@ _IMPURE = re.compile(
     r"|uuid\.rfc4122|io\.jwt\.decode_verify|print(?=\s*\())\b"
 )
 _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
-_FORMATS = re.compile(rf"\bsprintf\(\s*({_STRING})|{_STRING}|#[^\n]*")
+# Each string, with the function whose first operand it is. Comments are matched to be skipped.
+_LITERALS = re.compile(rf"(?:(?<![\w.])([\w.]++)\(\s*)?({_STRING})|#[^\n]*")
 
 
 def entrypoints(modules: Modules) -> list[str]:
@@ -96,11 +97,22 @@ def _faults_in_source(modules: Modules) -> Iterator[str]:
                 f"{name} reads data.{missing}, which no .rego file defines; data files are not "
                 f"loaded, so write the values as rules in `package {missing}`"
             )
-        for template in _FORMATS.findall(modules[name]):
-            if directive := sprintf.unsupported(template[1:-1]):
-                yield f"{name} has {directive} in a sprintf, which is not supplied; use %v"
+        for function, literal in _LITERALS.findall(modules[name]):
+            if fault := _fault_in_literal(function, literal[1:-1]):
+                yield f"{name} has {fault}"
     if not any(map(_DECISION.search, code.values())):
         yield "no file defines `decision` in `package kgguard`; see docs/policy.md"
+
+
+def _fault_in_literal(function: str, text: str) -> str | None:
+    """A format or a pattern that the module would read otherwise than `opa eval` does."""
+    if function == "sprintf" and (directive := sprintf.unsupported(text)):
+        return f"{directive} in a sprintf, which kgguard does not supply; use %v"
+    if function == "glob.match" and re.search(r"[()$]", text):
+        return "`(`, `)` or `$` in a glob, which OPA's WebAssembly misreads; use regex.match"
+    if re.search(r"\(\?<\w+>", text):
+        return "(?<name>…) in a pattern, which OPA's WebAssembly cannot read; write (?P<name>…)"
+    return None
 
 
 def _unfit(why: str) -> InvalidInput:

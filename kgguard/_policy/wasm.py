@@ -5,6 +5,7 @@ The calling convention is OPA's ABI 1.2: https://www.openpolicyagent.org/docs/wa
 
 import json
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,9 +15,8 @@ from typing import Any
 
 import wasmtime
 
-from kgguard._policy import code_cache
+from kgguard._policy import code_cache, conformance
 from kgguard._policy.evaluation import UNDEFINED, VALUE_BYTES, EvaluationError, LimitExceeded
-from kgguard._policy.ordering import with_sorted_iteration
 
 MEMORY_BYTES = 128 * 2**20
 # An instance never gives memory back, so one that has grown past this is not used again.
@@ -25,6 +25,28 @@ _PAGE_BYTES = 2**16
 _TICK_SECONDS = 0.05
 _SECONDS_TO_START = 5
 _MOST_OPERANDS = 4
+
+
+class _LeftAtExit:
+    """wasmtime's own finaliser prints a traceback if it runs while Python is shutting down."""
+
+    close: Callable[[], None]
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self.close()
+
+
+class _Engine(_LeftAtExit, wasmtime.Engine): ...
+
+
+class _Linker(_LeftAtExit, wasmtime.Linker): ...
+
+
+class _Module(_LeftAtExit, wasmtime.Module): ...
+
+
+class _Store(_LeftAtExit, wasmtime.Store): ...
 
 
 def _engine() -> wasmtime.Engine:
@@ -37,7 +59,7 @@ def _engine() -> wasmtime.Engine:
     # kgguard is also a library, so it leaves the program no signal handlers or thread pool.
     config.signals_based_traps = False
     config.parallel_compilation = False
-    return wasmtime.Engine(config)
+    return _Engine(config)
 
 
 class _Ticker:
@@ -72,14 +94,16 @@ class _Ticker:
 class _Instance:
     """One thread uses it at a time."""
 
-    def __init__(self, module: wasmtime.Module) -> None:
-        self.store = store = wasmtime.Store(_ENGINE)
+    def __init__(self, module: wasmtime.Module, module_bytes: int) -> None:
+        self.store = store = _Store(_ENGINE)
         store.set_limits(memory_size=MEMORY_BYTES)
         self.fault: EvaluationError | None = None
         imports: list[Any] = []
         for each in module.imports:
             if isinstance(each.type, wasmtime.MemoryType):
                 self._memory = wasmtime.Memory(store, each.type)
+                # The size that OPA asks for leaves out its table of rules, which may then not fit.
+                self._memory.grow(store, math.ceil(module_bytes / _PAGE_BYTES))
                 imports.append(self._memory)
             else:
                 imports.append(_LINKER.get(store, each.module, each.name or ""))
@@ -124,7 +148,9 @@ class _Instance:
         from kgguard._policy import builtins
 
         operands = [self._text(self._call("opa_value_dump", each)) for each in addresses]
-        result = builtins.call(self.builtins[number], operands)
+        result = builtins.call(
+            conformance.REDIRECTED.get(number) or self.builtins[number], operands
+        )
         return 0 if result is None else self._parse(result)
 
     def _call(self, name: str, *arguments: int) -> int:
@@ -165,7 +191,7 @@ def _host(method: Callable[..., int | None]) -> Callable[..., int | None]:
 
 def _linker() -> wasmtime.Linker:
     """A module can reach nothing but these functions."""
-    linker, i32 = wasmtime.Linker(_ENGINE), wasmtime.ValType.i32
+    linker, i32 = _Linker(_ENGINE), wasmtime.ValType.i32
     linker.define_func("env", "opa_abort", wasmtime.FuncType([i32()], []), _host(_Instance.abort))
     for operands in range(_MOST_OPERANDS + 1):
         signature = wasmtime.FuncType([i32() for _ in range(2 + operands)], [i32()])
@@ -180,12 +206,12 @@ _RUNNING = threading.local()
 
 
 def _compile(signed: bytes, cache: Path | None) -> wasmtime.Module:
-    wasm = with_sorted_iteration(signed)
+    wasm = conformance.corrected(signed)
     if cache and (code := code_cache.read(cache, wasm)):
         # wasmtime refuses code that is for another processor, or from another version.
         with suppress(wasmtime.WasmtimeError):
-            return wasmtime.Module.deserialize(_ENGINE, code)
-    module = wasmtime.Module(_ENGINE, wasm)
+            return _Module.deserialize(_ENGINE, code)
+    module = _Module(_ENGINE, wasm)
     if cache:
         code_cache.write(cache, wasm, bytes(module.serialize()))
     return module
@@ -204,7 +230,7 @@ class Program:
         with self._lock:
             try:
                 self._module = self._module or _compile(self._wasm, cache)
-                return self._idle.pop() if self._idle else _Instance(self._module)
+                return self._idle.pop() if self._idle else _Instance(self._module, len(self._wasm))
             except Exception as error:
                 raise EvaluationError("it is not a module that this release can run") from error
 

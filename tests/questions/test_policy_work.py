@@ -4,7 +4,7 @@ import time
 import pytest
 from gate.samples import FACT, fake_secret, refused, settle
 from shared_data import ROOT
-from world import ALLOW_ALL, DENY_ALL
+from world import ALLOW_ALL, DENY_ALL, program
 
 from kgguard.errors import KgguardError
 
@@ -12,6 +12,7 @@ EXAMPLES = ROOT / "config" / "policies"
 
 
 def draft(world, extra=None, only=None):
+    program("opa")
     folder = world.folder / "draft"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -117,6 +118,7 @@ def test_an_auditor_explains_and_replays_only_their_own_groups(busy):
 
 @pytest.mark.parametrize("folder", [None, *sorted(EXAMPLES.iterdir())], ids=lambda p: p and p.name)
 def test_the_shipped_policies_pass_their_tests(world, folder):
+    program("opa")
     result = world.ada.policy_test(folder)
     assert (result["failed"], result["passed"] >= 3) == ([], True)
 
@@ -131,7 +133,19 @@ def test_a_failing_test_is_named_and_no_tests_is_not_a_pass(world):
     assert (ran.exit, ran.json) == (1, {"passed": 1, "failed": failed})
 
 
+def test_a_test_that_passes_hides_no_other_of_its_name_and_an_error_is_told(world):
+    folder = draft(world)
+    (folder / "t_test.rego").write_text(
+        'package t\n\ntest_it if 1 == 1\n\ntest_it if 1 == 2\n\ntest_yaml if yaml.is_valid("a")\n'
+    )
+    result = world.ada.policy_test(folder)
+    twin, erring = result["failed"]
+    assert (result["passed"], twin) == (1, {"test": "test_it", "at": "t_test.rego:5"})
+    assert "yaml.is_valid" in erring["error"]
+
+
 def test_the_two_approver_example_holds_a_fact_until_a_second_person_signs(world):
+    program("opa")
     world.ada.policy_activate(EXAMPLES / "two-approvers")
     proposed = world.local.propose("finance", FACT)["proposed"]
     world.ada.approve(proposed)
@@ -150,6 +164,7 @@ def test_the_expiring_access_example_denies_once_the_time_has_come(world):
 
 
 def test_the_personal_data_example_refuses_an_address_but_not_a_search_for_one(world):
+    program("opa")
     world.ada.policy_activate(EXAMPLES / "no-personal-data")
     refused(world, 7, lambda: world.local.propose("example", "Write to jo.doe@mail.org for it."))
     world.land(FACT)

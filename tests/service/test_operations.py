@@ -11,6 +11,7 @@ from typing import get_args
 import pytest
 from gate.samples import FACT, fake_secret, furnish, samples, set_config
 from shared_data import ROOT
+from world import program
 
 from kgguard import Guard
 from kgguard._client.carried import CARRIED, is_host_only
@@ -212,6 +213,7 @@ def test_a_thin_client_loads_no_gate_ledger_or_engine(world, serve):
 
 
 def test_a_clients_rego_cannot_read_the_services_credentials(world, serve, monkeypatch):
+    program("opa")
     monkeypatch.setenv("KGGUARD_LOG_PASSPHRASE", "four plain words here")
     monkeypatch.setenv("PGPASSWORD", "five more plain words here")
     desk = serve().desk()

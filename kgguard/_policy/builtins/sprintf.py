@@ -143,10 +143,10 @@ def _string(directive: _Directive, text: str) -> str | None:
 def _integer(directive: _Directive, number: int) -> str | None:
     verb, precision = directive.verb, directive.precision
     spaced = replace(directive, flags=directive.flags.replace("0", ""))
+    if number not in INT64 and verb in "sv":
+        return _integer(replace(directive, verb="d"), number)
     if number not in INT64 and verb not in _BASES:
-        if verb != "s":
-            return f"%!{verb}(big.Int={number})"
-        verb = "d"
+        return f"%!{verb}(big.Int={number})"
     if verb in "cq":
         char = chr(number) if 0 <= number < 0xD800 or 0xE000 <= number < 0x110000 else "\ufffd"
         return directive.pad(char if verb == "c" else quote(char, "'", "+" in directive.flags))

@@ -2,7 +2,7 @@
 
 import re
 
-from kgguard._policy.builtins.values import BuiltinError, Set, Value, joined, render, string
+from kgguard._policy.builtins.values import BuiltinError, Object, Set, Value, joined, render, string
 from kgguard._policy.evaluation import EvaluationError
 
 
@@ -23,6 +23,30 @@ def any_suffix_match(search: Value, base: Value) -> bool:
 
 def count(search: Value, substring: Value) -> int:
     return string(search).count(string(substring))
+
+
+def indexof(haystack: Value, needle: Value) -> int:
+    if not string(needle):
+        raise BuiltinError
+    return string(haystack).find(string(needle))
+
+
+def replace(text: Value, old: Value, new: Value) -> str:
+    return _replaced(string(text), {string(old): string(new)})
+
+
+def replace_n(patterns: Value, text: Value) -> str:
+    if not isinstance(patterns, Object):
+        raise BuiltinError
+    return _replaced(string(text), {string(old): string(new) for old, new in patterns.pairs})
+
+
+def _replaced(text: str, patterns: dict[str, str]) -> str:
+    """In one pass, so that no replacement is replaced. The first pattern that matches wins."""
+    if not patterns:
+        return text
+    parts = re.split(f"({'|'.join(map(re.escape, patterns))})", text)
+    return joined(patterns[part] if place % 2 else part for place, part in enumerate(parts))
 
 
 def indexof_n(haystack: Value, needle: Value) -> list[int]:

@@ -10,6 +10,7 @@ from kgguard._policy.evaluation import VALUE_BYTES, LimitExceeded
 
 INT64 = range(-(2**63), 2**63)
 
+_MOST_DIGITS = 21
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|set\(\)|[\w.+-]+|\S', re.S)
 _CONSTANTS = {"null": None, "true": True, "false": False}
 _ESCAPES = dict(zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True))
@@ -40,7 +41,7 @@ Value = None | bool | Number | str | list["Value"] | Object | Set
 
 
 def parse(text: str) -> Value:
-    """Read what the module's `opa_value_dump` wrote. Members and keys come sorted."""
+    """Read what the module's `opa_value_dump` wrote. Members and keys are put in order."""
     tokens = (found[0] for found in _TOKEN.finditer(text))
     return _value(next(tokens), tokens)
 
@@ -55,13 +56,21 @@ def _value(token: str, tokens: Iterator[str]) -> Value:
         if token == "[":
             return parts
         if parts and not keyed:
-            return Set(parts)
-        return Object(list(zip(parts[::2], parts[1::2], strict=True)))
+            return Set(sorted(parts, key=identity))
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        return Object(sorted(pairs, key=lambda pair: identity(pair[0])))
     if token == "set()":
         return Set([])
     if token.startswith('"'):
         return str(json.loads(token, strict=False))
-    return _CONSTANTS[token] if token in _CONSTANTS else Number(token)
+    return _CONSTANTS[token] if token in _CONSTANTS else Number(_plain(token))
+
+
+def _plain(number: str) -> str:
+    """The module writes the product `4 * 1e9` as 4e+9, where `opa eval` has all its digits."""
+    if "e+" in number and Decimal(number).adjusted() < _MOST_DIGITS:
+        return format(Decimal(number), "f")
+    return number
 
 
 def dump(result: object) -> str:
@@ -101,18 +110,22 @@ def quote(text: str, mark: str = '"', ascii_only: bool = False) -> str:
     return mark + "".join(map(escaped, text)) + mark
 
 
-def identity(value: Value) -> object:
-    """Hashable, and equal for values that Rego holds equal."""
+def identity(value: Value) -> tuple[object, ...]:
+    """Hashable, and compares as Rego compares values: by type, and then by content."""
     match value:
+        case bool():
+            return 1, value
         case Number(text):
-            return Number, Decimal(text)
+            return 2, Decimal(text)
+        case str():
+            return 3, value
         case list():
-            return list, *map(identity, value)
-        case Set(members):
-            return Set, *map(identity, members)
+            return 4, *map(identity, value)
         case Object(pairs):
-            return Object, *((identity(k), identity(v)) for k, v in pairs)
-    return value
+            return 5, *((identity(k), identity(v)) for k, v in pairs)
+        case Set(members):
+            return 6, *map(identity, members)
+    return (0,)
 
 
 def string(value: Value) -> str:
