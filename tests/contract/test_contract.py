@@ -76,7 +76,7 @@ def test_a_reader_finds_their_own_group_only_and_text_stays_text(world):
         scout.ask("invoices", "finance")
     with pytest.raises(NotFound):
         scout.edge(pay)
-    assert world.facts("invoices", groups="finance") == [PAY]
+    assert world.facts("invoices", by="ada", groups="finance") == [PAY]
 
 
 def test_the_policy_that_an_admin_activated_decides(world):

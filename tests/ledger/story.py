@@ -43,13 +43,13 @@ class Story(World):
         super().__init__(folder)
         self.enrol("bo", "approver", "proposer")
         self.enrol("eve", "reader", "approver")
-        self.enrol("bot", "reader", kind="agent")
         # With this an insider can write a valid application, and lacks only the approval.
         self.ada.principal_add("local", roles=["operator"], groups=["example"])
         self.applied = self.local.propose("example", CURRENT)
         self.current = self.applied["fact_uuids"][0]
         self.ada.approve(self.applied["proposed"])
         self.finance = self._approved(self.local.propose("finance", FINANCE))
+        self.enrol("bot", "reader", kind="agent")
         self.retired = self._approved(self.local.propose("example", RETIRED))
         self.ada.drain(apply=True)
         self.restate(OLD_SUMMARY)

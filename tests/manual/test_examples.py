@@ -90,7 +90,7 @@ def test_the_rego_example_refuses_an_agents_belief_and_nothing_else(world):
     folder = shutil.copytree(ROOT / "policies", world.folder / "mine")
     (folder / "mine.rego").write_text(block.text)
     world.ada.policy_activate(folder)
-    agent = world.enrol("scout", "proposer", kind="agent")
+    agent = world.enrol("scout", "reader", "proposer", kind="agent")
     with pytest.raises(Denied, match="agents_state_no_beliefs"):
         agent.propose("example", FACT, fact_type="belief")
     assert agent.propose("example", FACT, fact_type="source-fact")["status"] == "pending"

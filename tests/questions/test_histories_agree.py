@@ -202,7 +202,7 @@ def play(request, make_world, monkeypatch):
     play = Play(request.param)
     monkeypatch.setattr(Site.__init__, "__defaults__", (Sources(lambda: play.now, os.urandom),))
     play.world = make_world()
-    play.world.enrol("scout", "reader", kind="agent")
+    play.world.enrol("scout", "reader")
     steps = [play.propose, play.revise, play.bring_in, play.bring_in_again] * 3
     steps += [play.retire, play.erase, play.export] * 2 + [play.read] * 14
     play.chance.shuffle(steps)

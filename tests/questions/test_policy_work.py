@@ -41,7 +41,7 @@ def busy(world):
         "secret": denial(lambda: local.propose("example", f"It uses {fake_secret()}.")),
         "invalid": denial(lambda: local.propose("example", FACT, valid_at="soon")),
         "scope": denial(lambda: scout.ask("invoices", "finance")),
-        "unknown": denial(lambda: local.ask("invoices", "nowhere")),
+        "unknown": denial(lambda: world.ada.ask("invoices", "nowhere")),
         "missing": denial(lambda: scout.edge("absent")),
         "login": denial(lambda: world.guard("nobody").status()),
         "own": denial(

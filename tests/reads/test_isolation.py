@@ -69,12 +69,13 @@ def scout(world):
 
 
 def test_every_answer_is_the_same_whatever_the_other_group_holds(world, scout, make_world):
-    world.local.propose("finance", "Billing owes the bank money.")
-    world.apply(world.local.retire("finance", edges=[uid("theirs 1")], reason="moved"))
+    bo = world.enrol("bo", "proposer", groups=["finance"])
+    bo.propose("finance", "Billing owes the bank money.")
+    world.apply(bo.retire("finance", edges=[uid("theirs 1")], reason="moved"))
     empty = make_world("empty")
     restore(empty, OURS)
     twin = empty.enrol("scout", "reader", kind="agent")
-    assert len(world.facts("invoices", groups="finance", limit=20)) == 11
+    assert len(world.facts("invoices", by="ada", groups="finance", limit=20)) == 11
     assert len(world.facts("invoices", by="scout")) == 2
     for name, arguments in calls():
         assert answer(scout, name, arguments) == answer(twin, name, arguments), (name, arguments)
@@ -104,7 +105,7 @@ def test_no_groups_means_ones_own_and_with_none_nothing(world, scout, groups):
 
 
 def test_a_call_over_two_groups_files_each_groups_ids_in_its_own_entry(world, scout):
-    found = world.local.ask("invoices", limit=20)["facts"]
+    found = world.ada.ask("invoices", limit=20)["facts"]
     assert {entry["group"]: entry["ids"] for entry in world.entries()[-2:]} == {
         group: [each["uuid"] for each in found if each["group_id"] == group]
         for group in ("example", "finance")

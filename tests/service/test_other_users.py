@@ -111,21 +111,24 @@ def test_a_second_user_works_within_their_role_and_cannot_open_the_ledger_graph_
             agent.kg("workspace", "approve", proposal, "--as", "scout", exit=7)
             agent.kg("workspace", "approve", proposal, "--as", "ada", exit=7)
             agent.kg("backup", "--output", "stolen.db", "--as", "scout", exit=7)
-            assert ada.kg("workspace", "approve", proposal, "--drain")["drain"]["ingested"] == 1
+            # With a group closed, a key that has no passphrase is used only by name.
+            ada.kg("workspace", "approve", proposal, exit=7)
+            approved = ada.kg("workspace", "approve", proposal, "--drain", "--as", "ada")
+            assert approved["drain"]["ingested"] == 1
             assert agent.kg("ask", "invoices", "--as", "scout")["facts"][0]["fact"] == FACT
             assert agent.kg("ask", "invoices")["facts"][0]["fact"] == FACT
             agent.kg("ask", "invoices", "finance", "--as", "scout", exit=7)
+            agent.kg("ask", "invoices", "finance", exit=7)
 
             for name in ("audit.db", "graph.ladybug", "log.key"):
                 assert (workspace / name).exists()
                 tried = agent.run("-c", f"open({str(workspace / name)!r})")
                 assert "PermissionError" in tried.stderr
-            assert ada.kg("ingest", str(workspace / "log.key"), exit=2)["error"].startswith(
-                "cannot read"
-            )
-            ada.kg("export", "--output", str(workspace / "audit.db"), exit=2)
+            refusal = ada.kg("ingest", str(workspace / "log.key"), "--as", "ada", exit=2)
+            assert refusal["error"].startswith("cannot read")
+            ada.kg("export", "--output", str(workspace / "audit.db"), "--as", "ada", exit=2)
 
-            entries = ada.kg("audit", "log", "--limit", "0")["entries"]
+            entries = ada.kg("audit", "log", "--limit", "0", "--as", "ada")["entries"]
             seen = {(each["principal"], each["operation"], each["os_user"]) for each in entries}
             assert seen >= {
                 ("scout", "propose", f"uid:{agent.uid}"),
