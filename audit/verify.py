@@ -14,6 +14,7 @@ import argparse
 import base64
 import hashlib
 import json
+import math
 import os
 import re
 import stat
@@ -94,6 +95,15 @@ def same(one: Any, other: Any) -> bool:
     return canonical(one) == canonical(other)
 
 
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
+
+
+def finite(spelling: str) -> float:
+    if not math.isfinite(value := float(spelling)):
+        raise ValueError("a number is not finite")
+    return value
+
+
 def parse(data: bytes | str, what: str) -> Json:
     """A JSON object, with no repeated key, NaN or lone surrogate. Bytes are UTF-8."""
 
@@ -103,13 +113,44 @@ def parse(data: bytes | str, what: str) -> Json:
 
     try:
         source = data.decode() if isinstance(data, bytes) else data
-        value = json.loads(source, object_pairs_hook=unique)
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        value = json.loads(
+            source, object_pairs_hook=unique, parse_float=finite, parse_constant=finite
+        )
+        if SURROGATE.search(source):
+            # Refuses a lone one. It goes piece by piece, so a large value is not held twice.
+            for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+                piece.encode()
     except (ValueError, RecursionError):
         raise Unverifiable(f"{what} is not well-formed JSON") from None
     if not isinstance(value, dict):
         raise Unverifiable(f"{what} is not a JSON object")
     return value
+
+
+STRUCTURE = re.compile(r'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{},])', re.DOTALL)
+
+
+def parse_sparse(data: bytes | str, what: str) -> Json:
+    """Counts brackets and commas first, since each `{},` costs 25 times its size once parsed."""
+    source = data.decode(errors="replace") if isinstance(data, bytes) else data
+    containers, commas = 4096 + len(source) // 100, 4096 + len(source) // 30
+    room: list[int] = []  # for each open container, the commas that it may still hold
+    end = 0
+    while found := STRUCTURE.match(source, end):
+        end, mark = found.end(), found[1]
+        if mark in "[{":
+            containers -= 1
+            room.append(63 if mark == "{" else commas)
+        elif not room:
+            break
+        elif mark == ",":
+            commas, room[-1] = commas - 1, room[-1] - 1
+        else:
+            room.pop()
+        if containers < 0 or commas < 0 or (room and room[-1] < 0):
+            raise Unverifiable(f"{what} holds far more values than one of its size can")
+    del source, found
+    return parse(data, what)
 
 
 def unbase64(encoded: str) -> bytes:
@@ -441,6 +482,7 @@ STATEMENT = fields(
         "rule?": RULE,
         "proposal_digest?": HASH,
         "change_set?": TREE,
+        "carried?": lambda value: value is True,
     }
 )
 
@@ -583,6 +625,14 @@ def check_sound(entry: Json, roster: "Roster") -> None:
 def check_under(entry: Json, roster: "Roster") -> None:
     need(entry["control"] == roster.seq, "an entry does not follow the last control entry")
     need(entry["policy"] == roster.policy, "an entry names a policy that was not in force")
+    statement = entry.get("statement", {})
+    carried = "carried" in statement
+    need(carried == (entry["seq"] < roster.carried_until), "a rollback's steps are out of place")
+    if carried:
+        need(entry["principal"] == roster.rollbacks[-1]["principal"], "another admin went back")
+        meaning, kind = statement["meaning"], statement.get("kind")
+        ends = meaning in ("proposed", "applied") and kind in ("retire", "erase")
+        need(ends or meaning == "rejected", "a carried step does not end, erase or reject")
 
 
 # 5. Control entries and the roster -----------------------------------------------------------
@@ -620,6 +670,7 @@ class Roster:
     seen_keys: frozenset[bytes] = frozenset()
     abandoned: frozenset[str] = frozenset()
     rollbacks: tuple[Json, ...] = ()
+    carried_until: int = 0  # the steps that the last rollback carries end before this entry
 
     def active(self, name: str) -> Principal:
         known = name in self.principals and not self.principals[name].revoked
@@ -754,6 +805,7 @@ def op_rollback(roster: Roster, change: Json, entry: Json) -> None:
     roster.abandoned |= {*roster.origins(), *(each["origin"] for each in change["abandons"])}
     need(named and origin not in roster.abandoned, "a rollback must take a new origin")
     roster.rollbacks += ({"seq": entry["seq"], "principal": entry["principal"]},)
+    roster.carried_until = entry["seq"] + 1 + change.get("carries", 0)
     roster.set_log_key(change["vkey"], entry)
 
 
@@ -776,6 +828,11 @@ KIND = one_of("human", "agent", "local")
 ROLE = one_of("reader", "proposer", "approver", "operator", "auditor", "admin")
 ORIGIN = one_of("issued", "configuration")
 ABANDONED = fields({"origin": text, "size": number, "root": HASH})
+ROLLBACK: dict[str, Shape] = {
+    "vkey": text,
+    "abandons": list_of(ABANDONED),
+    "carries?": lambda value: number(value) and value > 0,
+}
 OPS: dict[str, tuple[Callable[[Roster, Json, Json], None], dict[str, Shape]]] = {
     "enrol": (op_enrol, {"principal": text, "kind": KIND, "name": text, "key?": KEY}),
     "grants": (op_grants, {"principal": text, "grants": map_of(list_of(ROLE))}),
@@ -785,7 +842,7 @@ OPS: dict[str, tuple[Callable[[Roster, Json, Json], None], dict[str, Shape]]] = 
     "policy": (op_policy, {"policy": fields({"modules": map_of(HASH), "settings": OBJECT})}),
     "trust": (op_trust, {"root": OBJECT}),
     "distrust": (op_distrust, {"log": RANDOM}),
-    "rollback": (op_rollback, {"vkey": text, "abandons": list_of(ABANDONED)}),
+    "rollback": (op_rollback, ROLLBACK),
     "token": (op_token, {"id": text, "principal": text, "origin": ORIGIN, "expires?": time}),
     "revoke_token": (op_revoke_token, {"id": text}),
     "passkey": (op_passkey, {"principal": text, "key": PASSKEY, "consent": text}),
@@ -865,6 +922,10 @@ class Step:
         return str(self.statement["principal"])
 
     @property
+    def carried(self) -> bool:
+        return "carried" in self.statement
+
+    @property
     def principal(self) -> Principal:
         return self.roster.principals[self.who]
 
@@ -895,7 +956,8 @@ class History:
     def check_step(self, entry: Json) -> Step:
         statement, roster = entry["statement"], self.roster
         meaning, group = statement["meaning"], statement.get("group")
-        need(group in roster.quorum and "changes" not in statement, "a step is malformed")
+        known = text(group) if "carried" in statement else group in roster.quorum
+        need(known and "changes" not in statement, "a step is malformed")
         check_sound(entry, roster)
         cited = entry.get("basis", [])
         need(all(seq in self.steps for seq in cited), "a step rests on one that is not shown")
@@ -904,7 +966,9 @@ class History:
         )
         importing = meaning == "proposed" and statement.get("kind") == "import"
         role = "operator" if importing else ROLE_FOR[meaning]
-        need(step.principal.holds(role, group), f"a step is by someone who is no {role} there")
+        allowed = step.carried or step.principal.holds(role, group)
+        need(allowed, f"a step is by someone who is no {role} there")
+        carries_it = step.carried and meaning == "applied"
 
         if meaning == "proposed":
             need(statement.keys() >= {"proposal", "kind", "content"}, "a proposal is malformed")
@@ -915,9 +979,11 @@ class History:
             need(len(cited) == 1 or (cited and meaning == "applied"), "a step has the wrong basis")
             check_about(step, step.basis[0])
             need(self.is_open[statement["proposal"]], "a step follows its proposal's last")
+            paired = step.basis[0].carried == carries_it and (len(cited) == 1 or not carries_it)
+            need(paired, "a carried proposal takes one step: a carried application")
         if meaning == "approved":
             check_eligible(step.who, step.basis[0], roster)
-        if meaning == "applied":
+        if meaning == "applied" and not carries_it:
             check_quorum(step)
         self.is_open[statement["proposal"]] = meaning not in ("applied", "rejected")
         return step
@@ -1128,6 +1194,7 @@ def check_receipt(receipt: Json, root: Json) -> Json:
     applied, issued = evidence.applied[0], evidence.issued[0]
     group, data = applied.statement["group"], issued.get("data", {})
 
+    need(not applied.carried, "a carried change set adds a fact")
     leaf = item_leaf("entity_edge", uuid, item["salt"], item["body"].encode())
     check_inclusion(leaf, item["index"], item["path"], applied.statement["change_set"])
     record = parse(item["body"], "the record")
@@ -1235,6 +1302,8 @@ def revealed_items(items: list[Any], applied: Step, lines: dict[str, bytes]) -> 
             tree.append(bytes.fromhex(item))
             continue
         need(item["id"] in lines, "an item is revealed that is not in the snapshot")
+        adds_fact = item["kind"] == "entity_edge"
+        need(not (adds_fact and applied.carried), "a carried change set adds a fact")
         body = item["body"].encode() if "body" in item else lines[item["id"]]
         tree.append(item_leaf(item["kind"], item["id"], item["salt"], body))
         revealed.append(item)
@@ -1417,9 +1486,10 @@ def lines_of(chunks: Iterable[bytes], longest: int) -> Iterator[bytes]:
 
 def check_pack(archive: Archive, root: Json) -> Json:
     archive.survey()
-    limit = MAX_RECEIPT + 4 * os.fstat(archive.fileno()).st_size
+    zipped = os.fstat(archive.fileno()).st_size
+    limit = min(MAX_RECEIPT + 4 * zipped, (4 << 20) + 128 * zipped)
     data = b"".join(archive.member("proof.json", limit))
-    proof = parse(data, "the pack's proof")
+    proof = parse_sparse(data, "the pack's proof")
     if proof.get("type") != "kgguard/pack/v1":
         raise Unverifiable("the pack's proof is not of the type kgguard/pack/v1")
     need(PACK_PROOF(proof) and canonical(proof) == data, "the pack's proof is not as written")
@@ -1477,8 +1547,9 @@ def revealed_facts(lines: Iterator[bytes], applied: Step) -> Iterator[tuple[str,
     group, tree, end = applied.statement["group"], applied.statement["change_set"], 0
     peaks: list[tuple[int, bytes]] = []
     while end < tree["size"]:
-        part = parse(next(lines, b"{}"), "a line of the pack's facts")
+        part = parse_sparse(next(lines, b"{}"), "a line of the pack's facts")
         if FACT(part):
+            need(not applied.carried, "a carried change set adds a fact")
             size, node = (
                 1,
                 item_leaf("entity_edge", part["id"], part["salt"], part["body"].encode()),
@@ -1520,9 +1591,11 @@ def read_document(path: Path, what: str, expected: str, limit: int) -> Json:
             raise Unverifiable(f"{what} is larger than {limit} bytes")
         data = file.read(size)
     try:
-        document = parse(data.decode(json.detect_encoding(data)).lstrip("\ufeff"), what)
+        source = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
     except UnicodeError:
         raise Unverifiable(f"{what} is not Unicode text") from None
+    del data
+    document = parse_sparse(source, what)
     if document.get("type") != expected:
         raise Unverifiable(f"{what} is not of the type {expected}")
     return document

@@ -98,6 +98,21 @@ class Erasure(Exact):
         return "erasure", self.uuid, self.encode()
 
 
+class Tombstone(Exact):
+    """In a carried change set: what must not come back, of which the backup holds no text."""
+
+    of: Literal["ended", "erased", "rejected"]
+    # A record's UUID; for a rejection, the proposal's ID.
+    record: str
+    # The record had been served, so no fact may take its UUID again.
+    whole: bool = False
+    # Keyed digests of its words.
+    words: tuple[str, ...] = ()
+
+    def as_item(self) -> tuple[str, str, bytes]:
+        return "tombstone", self.record, self.encode()
+
+
 class Erased(NamedTuple):
     """What is left of an item. It is enough to replay the log."""
 
@@ -141,6 +156,13 @@ def parse_erasure(item: Item) -> Erasure:
         raise ValueError("it holds a malformed erasure, or something else after one") from None
 
 
+def parse_tombstone(item: Item) -> Tombstone:
+    try:
+        return Tombstone.model_validate_json(item.body if item.kind == "tombstone" else b"")
+    except ValueError:
+        raise ValueError("its change set holds a malformed tombstone") from None
+
+
 def parse_source(item: Item) -> Source:
     try:
         return Source.model_validate_json(item.body if item.kind == "source" else b"")
@@ -150,8 +172,8 @@ def parse_source(item: Item) -> Source:
 
 def parse_items(
     items: Iterable[Item], group: str
-) -> Iterator[Details | Part | Erased | Source | Erasure]:
-    """The details, then the parts, then any sources or any erasures. Raises ValueError."""
+) -> Iterator[Details | Part | Erased | Source | Erasure | Tombstone]:
+    """The details, the parts and tombstones, then any sources or erasures. Raises ValueError."""
     remaining = iter(items)
     yield parse_details(next(remaining, Item("", "", b"", b"")))
     seen: set[tuple[bool, str]] = set()
@@ -160,6 +182,8 @@ def parse_items(
             yield from map(parse_source, chain([item], remaining))
         elif item.kind == "erasure":
             yield from map(parse_erasure, chain([item], remaining))
+        elif item.kind == "tombstone":
+            yield parse_tombstone(item)
         elif (name := (item.kind == "ending", item.id)) in seen:
             raise ValueError("its change set names one record twice")
         else:
@@ -174,6 +198,7 @@ class ChangeSet:
     parts: tuple[Part, ...]
     sources: tuple[Source, ...] = ()
     erasures: tuple[Erasure, ...] = ()
+    tombstones: tuple[Tombstone, ...] = ()
 
     @classmethod
     def parse(cls, items: Iterable[Item], group: str) -> "ChangeSet":
@@ -184,12 +209,14 @@ class ChangeSet:
             tuple(each for each in rest if isinstance(each, Part)),
             tuple(each for each in rest if isinstance(each, Source)),
             tuple(each for each in rest if isinstance(each, Erasure)),
+            tuple(each for each in rest if isinstance(each, Tombstone)),
         )
 
     def encode(self) -> list[tuple[str, str, bytes]]:
         return [
             ("details", "", self.details.model_dump_json().encode()),
             *((part.kind, part.uuid, part.model_dump_json().encode()) for part in self.parts),
+            *(tombstone.as_item() for tombstone in self.tombstones),
             *(("source", "", source.encode()) for source in self.sources),
             *(erasure.as_item() for erasure in self.erasures),
         ]

@@ -81,6 +81,8 @@ def _signer(signer: SignerSummary) -> Html:
 def _signers(by: Applied) -> tuple[object, ...]:
     said = by.signatures
     rule = said.rule and f"Rule: {said.rule.fact_type} with {said.rule.require}"
+    if said.independence == "carried":
+        rule = "Made again by the admin who went back to a backup"
     weak = said.independence != "two-person"
     return (
         _signer(said.proposer),

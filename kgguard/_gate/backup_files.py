@@ -32,6 +32,7 @@ class GoBack(Request):
     reason: Reason
     trust: Path | None = None
     apply: bool = False
+    without_record: bool = False
 
 
 def require_full_operator(call: Call, what_holds: str) -> None:
@@ -63,7 +64,14 @@ def backup(call: Call, request: Backup) -> Outcome:
                 raise Failed(
                     f"{shown(output)} cannot be written ({error}); check the free space"
                 ) from None
-            return {"entries": view.head.size, "audit_seq": entries[0].seq}
+            # The record then reaches the backup, even if nothing ever ends after it.
+            warnings = [
+                f"the recovery record in {shown(folder)} cannot be written, so it could not keep "
+                "ended facts ended if the ledger were lost; check its permissions and free space"
+                for folder in call.site.recorder.extend(view, even_if_empty=True)
+            ]
+            done = {"entries": view.head.size, "audit_seq": entries[0].seq}
+            return {**done, "warnings": warnings} if warnings else done
 
     return Outcome({"output": str(output)}, [call.draft(g) for g in call.groups], copy)
 

@@ -3,8 +3,9 @@
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -14,14 +15,18 @@ from kgguard._gate.call import Call
 from kgguard._gate.draining import project
 from kgguard._gate.principals import administer
 from kgguard._gate.registry import Json, Operation, Outcome, operations
+from kgguard._gate.rollback import carrying
+from kgguard._gate.rollback.carrying import Carried
+from kgguard._gate.rollback.since import Since, read_since
 from kgguard._gate.screening import refuse_secrets
 from kgguard._gate.site import Site
 from kgguard._gate.withdrawals import withdrawn_since
 from kgguard._store import key_files
+from kgguard._store.pins import PIN_DAMAGED
 from kgguard._store.view import View
 from kgguard._validation import describe_validation
 from kgguard.audit._amend import origin
-from kgguard.audit._changes import EVERY_GROUP, Abandoned, Revoke, Rollback, SetGrants, SetKey
+from kgguard.audit._changes import EVERY_GROUP, Abandoned, Hold, Revoke, Rollback, SetGrants, SetKey
 from kgguard.audit._note import Checkpoint, VerifierKey
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied, InvalidInput, KgguardError, LogUnwritable, Tampered
@@ -30,8 +35,8 @@ Run = Callable[[Site, Operation, Json], Json]
 
 _NOT_THAT_ADMIN = ("no_role", "unauthenticated")
 _ADVICE = (
-    "every other change since the backup is undone, retirements and policies included, so make "
-    "them again; then give auditors a new `kg audit trust`, and each witness the new vkey"
+    "facts, grants and policies added since the backup are undone, so make them again; then give "
+    "auditors a new `kg audit trust`, and each witness the new vkey"
 )
 
 
@@ -42,41 +47,49 @@ class _Signing:
     site: Site
     live: Roster | None
     abandons: list[Abandoned]
-    # Whether the live ledger's own gate has admitted the caller.
-    checked: bool = False
     signed: bool = False
+    # Whether the roster that the rollback leaves has yet to admit the caller.
+    unproved: bool = False
 
-    def sign(self, call: Call, request: GoBack) -> Outcome:
+    def sign(self, call: Call, request: GoBack, latest: Roster, carried: Carried) -> Outcome:
         roster, name, random = call.roster, call.caller.name, self.site.sources.random
-        if (live := self.live) and not self.checked:
-            admin = live.holds(name, "admin", EVERY_GROUP)
-            key_now, signer = admin and live.principals[name].key, call.caller.signer
-            if not (key_now and signer and key_now.public == signer.public):
-                raise Denied(f"{name} is no longer an admin with this key", code="no_role")
+        if not latest.holds(name, "admin", EVERY_GROUP):
+            raise Denied(f"{name} is no longer an admin of every group", code="no_role")
         private = key_files.generate(random)
         key = VerifierKey(
             f"{origin(roster.log)}/{random(4).hex()}", key_files.public_bytes(private)
         )
         rollback = Rollback(
-            op="rollback", vkey=str(key), abandons=tuple(dict.fromkeys(self.abandons))
+            op="rollback",
+            vkey=str(key),
+            abandons=tuple(dict.fromkeys(self.abandons)),
+            carries=carried.entries or None,
         )
-        again = list(withdrawn_since(roster, self.live, name)) if self.live else []
+        again = list(withdrawn_since(roster, latest, name))
         reason = call.seal([("reason", "", request.reason.encode())])
         _, draft = administer(call, [rollback, *again], reason)
-        self.signed = True
+        rekeyed = [each.principal for each in again if isinstance(each, SetKey)]
+        self.signed, self.unproved = True, bool(carried.entries) or name in rekeyed
         result = {
             "applied": True,
             "vkey": str(key),
             "revoked_again": [each.principal for each in again if isinstance(each, Revoke)],
             "narrowed_again": [each.principal for each in again if isinstance(each, SetGrants)],
-            "rekeyed_again": [each.principal for each in again if isinstance(each, SetKey)],
+            "rekeyed_again": rekeyed,
+            "held_again": sum(isinstance(each, Hold) for each in again),
         }
+        current = self.live.log_key if self.live else None
         return Outcome(
             result,
             [draft],
             lambda entries: {"audit_seq": entries[0].seq},
-            prepare=lambda: self.site.log_key.stage(private, live.log_key if live else None),
+            prepare=lambda: self.site.log_key.stage(private, current),
         )
+
+    def carry(self, call: Call, request: GoBack, carried: Carried) -> Outcome:
+        """Under the rollback's own roster, so an admin whose key was replaced needs the new one."""
+        self.unproved = False
+        return Outcome({}, [*carrying.sign(call, carried), call.draft(None)])
 
 
 def go_back(site: Site, run: Run, arguments: Json) -> Json:
@@ -85,32 +98,78 @@ def go_back(site: Site, run: Run, arguments: Json) -> Json:
     private_dir(site.workspace)
     with site.lock("change"):
         signing = _signing(site)
+        sizes: Json = {"ledger_entries": None}
         if signing.live:
             try:
-                checked = run(site, checking, arguments)
+                sizes = run(site, checking, arguments)
             except Tampered as error:
                 # Damage past its head, say to its Rego, is just what a backup is for.
                 if error.code == BAD_BACKUP:
                     raise
-            else:
-                signing.checked = True
-                if not arguments.get("apply"):
-                    return checked
         request = _valid(arguments)
         with _staging(site) as staged:
             size = verified_backup(site, request, copy_to=staged.ledger.path).size
+            since, carried = _since(site, staged, signing)
+            found = {"backup_entries": size, **carried.counts(), "record": _reach(site, since)}
             if not request.apply:
-                return {"applied": False, "backup_entries": size, "ledger_entries": None}
-            operation = replace(checking, name="go_back", handler=signing.sign, asks_policy=False)
+                warnings = {} if since.whole else {"warnings": [_lacking(since, size)]}
+                return {"applied": False, **sizes, **found, **warnings}
+            signing.abandons += map(_abandoned, since.checkpoints)
+            operation = replace(checking, name="go_back", asks_policy=False)
+            sign = partial(signing.sign, latest=since.authority.now, carried=carried)
             try:
-                result = run(staged, operation, arguments)
+                if not (since.whole or request.without_record):
+                    raise InvalidInput(_lacking(since, size), code="no_record")
+                result = run(staged, replace(operation, handler=sign), arguments)
+                if signing.unproved:
+                    carry = partial(signing.carry, carried=carried)
+                    run(staged, replace(operation, handler=carry), arguments)
             except KgguardError as error:
                 raise _refusal(site, run, arguments, signing, error) from None
-            return {**result, "backup_entries": size, **_install(site, staged)}
+            if any(kind == "erase" for _, kind, _ in carried.change_sets):
+                # Its freed pages hold the erased text, and would be copied with the rest.
+                staged.ledger.scrub()
+            installed = _install(site, staged)
+        return {**result, **found, **installed, **project(site)}
+
+
+def _since(site: Site, staged: Site, signing: _Signing) -> tuple[Since, Carried]:
+    seen = site.pin.seen(to_replace=True)
+    with ExitStack() as views:
+        backup = views.enter_context(staged.ledger.view())
+        live = views.enter_context(site.ledger.view()) if signing.live else None
+        folders = site.recorder.folders(backup.roster.log)
+        since = read_since(backup, live, folders, seen.origin if seen else None)
+        return since, carrying.plan(backup, since.steps.values(), site.sources.now())
+
+
+def _reach(site: Site, since: Since) -> Json:
+    seen = site.pin.seen(to_replace=True)
+    return {
+        "source": since.source,
+        "entries": since.last and since.last.seq + 1,
+        "time": since.last and since.last.time,
+        "whole": since.whole,
+        "last_seen_entries": seen and seen.size,
+    }
+
+
+def _lacking(since: Since, size: int) -> str:
+    what = (
+        f"the record of what happened after this backup reaches entry {since.last.seq} "
+        f"({since.last.time}), but part of it is missing or damaged"
+        if since.last and since.last.seq >= size
+        else "there is no whole record of what happened after this backup"
+    )
+    return (
+        f"{what}, so facts that were retired or erased, and access that was revoked, may come "
+        "back; go back with the KGGUARD_HOME or the audit.checkpoint_dir that holds the record, "
+        "or confirm with --without-record"
+    )
 
 
 def _signing(site: Site) -> _Signing:
-    seen = [_abandoned(each) for each in filter(None, [site.pin.seen()])]
+    seen = [_abandoned(each) for each in filter(None, [site.pin.seen(to_replace=True)])]
     try:
         with site.ledger.view() as view:
             known = [_abandoned(view.head.checkpoint), *seen, *_abandoned_before(view)]
@@ -118,6 +177,8 @@ def _signing(site: Site) -> _Signing:
     except (Tampered, LogUnwritable) as error:
         # A ledger that is only locked or unreadable to this user still has its say.
         if isinstance(error, LogUnwritable) and error.code != "no_ledger":
+            raise
+        if error.code == PIN_DAMAGED and site.ledger.storage.exists():
             raise
     return _Signing(site, None, seen)
 
@@ -167,6 +228,12 @@ def _refusal(
             "key that they had then; name one with --as NAME, or use a later backup",
             code="no_role",
         )
+    elif signing.unproved:
+        error = Denied(
+            "this admin's key was replaced after the backup, so going back needs both the old "
+            "key and the new one; put both in KGGUARD_HOME, or name another admin with --as NAME",
+            code="no_role",
+        )
     error.audit_seq = None
 
     def fail(call: Call, request: GoBack) -> Outcome:
@@ -191,4 +258,5 @@ def _install(site: Site, staged: Site) -> Json:
         site.pin.forget_keys_from(root.keys[-1].seq)
         assert isinstance(view.db, sqlite3.Connection)
         site.ledger.replace(view.db, aside, settle)
-    return {"abandoned": str(aside) if aside.exists() else None, "next": _ADVICE, **project(site)}
+        site.recorder.extend(view)
+    return {"abandoned": str(aside) if aside.exists() else None, "next": _ADVICE}

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from kgguard._change_set import ChangeSet, Details, Ending, Part
+from kgguard._change_set import ChangeSet, Details, Ending, Part, Tombstone
 from kgguard._citation import innermost
 from kgguard._gate.findings import NOTHING, Findings, Resemblance
+from kgguard._gate.rollback.digests import WordDigests
 from kgguard._gate.screening import secrets_in
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._policy.atomicity import sentences
@@ -14,9 +15,15 @@ from kgguard._policy.similarity import Match, Rejections
 from kgguard._records import UUID, Entity, Episode, Fact
 from kgguard._store.queue import Queue
 from kgguard._store.schema import place
+from kgguard._store.tombstones import tombstones
 from kgguard._store.view import View
 
 Scan = Callable[[str], Findings]
+
+_KEPT_OUT = {
+    "rejected": "it was rejected before the ledger went back to a backup",
+    "ended": "it was retired before the ledger went back to a backup",
+}
 
 
 def cached_scan() -> Scan:
@@ -40,7 +47,12 @@ class Detector:
         self._newer = place(view.head.size if proposed is None else proposed)
         self._scan = scan or cached_scan()
         fingerprints = self._queue.fingerprints(group)
-        self.has_rejections = bool(fingerprints)
+        self._tombstones: dict[str, list[tuple[int, Tombstone]]] = {}
+        for seq, tombstone in tombstones(view, group):
+            for digest in tombstone.words if tombstone.of != "erased" else ():
+                self._tombstones.setdefault(digest, []).append((seq, tombstone))
+        self._digests = WordDigests(view) if self._tombstones else None
+        self.has_rejections = bool(fingerprints or self._tombstones)
         self._rejections = Rejections(
             fingerprints,
             lambda key: self._queue.rejected_fact(key, group)[1],
@@ -49,14 +61,18 @@ class Detector:
 
     def change_set(self, change_set: ChangeSet) -> Findings:
         acknowledged = change_set.details.supersedes_rejection
-        parts = (self.part(part, acknowledged) for part in change_set.parts)
+        parts = (self.part(part, acknowledged, retired=False) for part in change_set.parts)
         return Findings.merge([self._details(change_set.details), *parts])
 
     def _details(self, details: Details) -> Findings:
         texts = [value for _, value in details if isinstance(value, str)]
         return secrets_in([*texts, *(details.migrated or {}).values()])
 
-    def part(self, part: Part, acknowledged: str = "") -> Findings:
+    def part(self, part: Part, acknowledged: str = "", retired: bool = True) -> Findings:
+        """With `retired`, words that were retired in an abandoned history count as rejected.
+
+        A person may propose such words again, and no ingest or restore may.
+        """
         found = [
             findings
             for value in _texts(part)
@@ -65,21 +81,39 @@ class Detector:
             is not NOTHING
         ]
         if isinstance(part, Fact):
-            worded = self.wording(part.fact, part.context_length, acknowledged)
+            retired &= part.ends_at is None
+            worded = self.wording(part.fact, part.context_length, acknowledged, retired)
             found.append(replace(worded, sentences=_sentence_count(part)))
         return Findings.merge(found) if len(found) > 1 else found[0] if found else NOTHING
 
     def secrets(self, text: str) -> Findings:
         return self._scan(text)
 
-    def wording(self, text: str, context: int = 0, acknowledged: str = "") -> Findings:
+    def wording(
+        self, text: str, context: int = 0, acknowledged: str = "", retired: bool = True
+    ) -> Findings:
         """The rejections that a fact resembles. A heading above the same words hides none."""
         inner = innermost(text)
         found = self._compared(text, context, acknowledged)
+        if self._digests:
+            digests = {self._digests.of(self._group, each) for each in (text, inner)}
+            found = Findings.merge([found, self._kept_out(text, digests, acknowledged, retired)])
         if inner == text:
             return found
         context -= len(text) - len(inner)
         return Findings.merge([found, self._compared(inner, max(context, 0), acknowledged)])
+
+    def _kept_out(self, text: str, digests: set[str], acknowledged: str, retired: bool) -> Findings:
+        """Only a digest of the words is left, so the text shown is the caller's own."""
+        matches = {
+            Resemblance(each.record, 1.0, text, _KEPT_OUT[each.of]): place(seq)
+            for digest in sorted(digests)
+            for seq, each in self._tombstones.get(digest, ())
+            if retired or each.of == "rejected"
+        }
+        waived = any(each.proposal == acknowledged for each in matches)
+        binding = tuple(each for each, at in matches.items() if not waived and at < self._newer)
+        return Findings(rejections=binding, near=tuple(e for e in matches if e not in binding))
 
     def _compared(self, text: str, context: int, acknowledged: str) -> Findings:
         compared = self._rejections.compare(text, self._threshold, context)

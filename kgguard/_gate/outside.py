@@ -87,7 +87,9 @@ def _check(path: Path, trust: TrustRoot) -> dict[str, Any]:
         data = first + file.read(RECEIPT_BYTES)
     if len(data) > RECEIPT_BYTES:
         raise Unverifiable(f"{shown(path)} is far too large to be a receipt; check its path")
-    return check_receipt(decode_text(data, shown(path)), trust)
+    text = decode_text(data, shown(path))
+    del data  # A large file would otherwise be held twice while it is parsed.
+    return check_receipt(text, trust)
 
 
 def _check_pack(path: Path, trust: TrustRoot) -> dict[str, Any]:

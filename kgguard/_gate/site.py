@@ -10,6 +10,7 @@ from pathlib import Path
 from kgguard._gate.engines import configured_engine
 from kgguard._gate.passphrases import Passphrases
 from kgguard._gate.projections import Projections
+from kgguard._gate.rollback.recorder import Recorder
 from kgguard._policy.secrets import compile_patterns
 from kgguard._store import database
 from kgguard._store.append import Sources
@@ -44,6 +45,8 @@ class Site:
         self.log_key = LogKey(self.workspace, env.get("KGGUARD_LOG_PASSPHRASE"))
         self._patience = config.graph.writer_lock_timeout_seconds
         self.ledger = Ledger(self.workspace, self._storage(), self.log_key, self.pin, sources)
+        self.recorder = Recorder(self.ledger, self.home, config.audit.checkpoint_dir)
+        self.ledger.after_commit = self.recorder.follow
         self.engine = configured_engine(self)
         self.projections = Projections(config, self.ledger, lambda: self.lock("projections"))
 

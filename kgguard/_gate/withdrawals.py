@@ -41,7 +41,7 @@ def withdrawn_since(backup: Roster, live: Roster, signer: str) -> Iterator[Chang
         yield Distrust(op="distrust", log=log)
     # Nor may going back lift a hold.
     for group, fact in live.legal_holds:
-        if (group, fact) not in backup.legal_holds and group in backup.groups:
+        if (group, fact) not in backup.legal_holds and backup.holds(signer, "admin", group):
             yield Hold(op="hold", group=group, fact=fact)
 
 

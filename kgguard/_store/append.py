@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from kgguard._change_set import Erasure, Part, parse_erasure
+from kgguard._change_set import Erasure, Part, Tombstone, parse_erasure
 from kgguard._store import entry_index, erasing
 from kgguard._store.derived import derive
 from kgguard._store.marks import NO_MARKS, Marks
 from kgguard._store.schema import place
 from kgguard._store.sql import Db
 from kgguard._store.trees import StoredTree
-from kgguard._store.view import Head, Proved
+from kgguard._store.view import Head, Proved, tampered
 from kgguard.audit import _merkle, _rules
 from kgguard.audit._content import Content
 from kgguard.audit._control import Authority
@@ -63,7 +63,7 @@ class Draft:
     signature: str | None = None
     # Entries of the log, or earlier drafts of the same commit.
     basis: "Sequence[Entry | Draft]" = ()
-    parts: Sequence[Part] = ()
+    parts: Sequence[Part | Tombstone] = ()
     # Those of the change set that this applies. Any in its own content follow them.
     erasures: Sequence[Erasure] = ()
 
@@ -91,6 +91,8 @@ class Appender:
         fields = self._fields(draft, basis)
         body = _encode(fields)
         entry = Entry.parse(body)
+        if entry.seq and entry.seq < self.authority.now.carried_until and not entry.carried:
+            raise tampered(None, "it ends before the last of the steps that its rollback carries")
         if entry.meaning == "administered":
             self.authority = self.authority.advance(entry, _merkle.leaf_hash(body))
         elif entry.statement:

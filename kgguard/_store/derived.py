@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
-from kgguard._change_set import Ending, Erased, Erasure, Part
+from kgguard._change_set import Ending, Erased, Erasure, Part, Tombstone
 from kgguard._document_part import history_node, is_superseded, part_of, parts_node
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 from kgguard._store.marks import Mark, Marks, key
@@ -17,8 +17,10 @@ from kgguard.audit._roster import RuleBroken
 _BATCH = 20_000
 _NOT_HELD = "the change set ends a fact that its group does not hold"
 
+Change = Part | Erased | Erasure | Tombstone
 
-def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]) -> None:
+
+def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Change]) -> None:
     """`parts` is the change set that the entry proposes or applies, and is otherwise unread.
 
     When it applies one, the erasures in the entry's own content follow.
@@ -65,17 +67,20 @@ def _name(db: Db, seq: int, parts: Iterable[tuple[int, object]]) -> None:
     )
 
 
-def _apply(
-    db: Db, known: Marks, entry: Entry, parts: Iterable[Part | Erased | Erasure]
-) -> list[Mark]:
+def _apply(db: Db, known: Marks, entry: Entry, parts: Iterable[Change]) -> list[Mark]:
     marks: list[Mark] = []
     erasures: list[tuple[int, Erasure]] = []
     numbered, proposed = enumerate(parts, 1), (entry.basis or (0,))[0]
     while batch := list(islice(numbered, _BATCH)):
         placed = _place_new(db, entry, batch)
+        if placed and entry.carried:
+            raise RuleBroken("no_quorum", "a carried change set adds no record")
         for item, part in batch:
             if isinstance(part, Erasure):
                 erasures.append((item, part))
+            elif isinstance(part, Tombstone):
+                _check_tombstone(db, entry, part)
+                marks += [Mark(key("erased", part.record), entry.seq, item)] * part.whole
             elif isinstance(part, Ending):
                 _end(db, entry, part)
                 marks.append(Mark(key("ended", part.uuid), entry.seq, item))
@@ -86,6 +91,16 @@ def _apply(
         links = sorted((*link, place(proposed, i)) for i, part in batch for link in _links(part))
         db.executemany("INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING", links)
     return [*marks, *_erase(db, entry, erasures)] if erasures else marks
+
+
+def _check_tombstone(db: Db, entry: Entry, tombstone: Tombstone) -> None:
+    if not entry.carried or (tombstone.of == "erased") != (entry.said.kind == "erase"):
+        raise RuleBroken("malformed", "a tombstone is outside a carried change set of its kind")
+    query = "SELECT 1 FROM records WHERE id = ?"
+    if tombstone.whole and (
+        tombstone.of != "erased" or db.execute(query, (tombstone.record,)).fetchone()
+    ):
+        raise RuleBroken("conflict", "a tombstone stands for a record that was not erased")
 
 
 def _erase(db: Db, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Mark]:
@@ -119,13 +134,11 @@ def _row(entry: Entry, item: int, record: Record | Erased) -> tuple[object, ...]
     return record.uuid, entry.group, record.kind, entry.seq, item, starts, ends
 
 
-def _place_new(
-    db: Db, entry: Entry, batch: Sequence[tuple[int, Part | Erased | Erasure]]
-) -> set[int]:
+def _place_new(db: Db, entry: Entry, batch: Sequence[tuple[int, Change]]) -> set[int]:
     """Note where each record lies whose UUID is new, all at once. Returns their items."""
     first: dict[str, tuple[int, Record | Erased]] = {}
     for item, part in batch:
-        if not isinstance(part, Ending | Erasure):
+        if not isinstance(part, Ending | Erasure | Tombstone):
             first.setdefault(part.uuid, (item, part))
     uuids = iter(list(first))
     while some := list(islice(uuids, 500)):
@@ -154,6 +167,8 @@ def _replace(db: Db, entry: Entry, item: int, record: Record | Erased) -> bool:
     owner = db.execute("SELECT grp, kind FROM records WHERE id = ?", (record.uuid,)).fetchone()
     if owner != (entry.group, record.kind):
         raise RuleBroken("conflict", "the change set reuses the UUID of another record")
+    if entry.carried and record.kind == "entity_edge":
+        raise RuleBroken("no_quorum", "a carried change set adds no fact")
     if entry.said.kind not in ("import", "erase"):
         if record.kind == "entity_node":
             return False

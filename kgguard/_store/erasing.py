@@ -51,7 +51,9 @@ def check(
         # A search of several groups leaves a copy of its query in each.
         if groups[seq] != entry.group and (item.kind != "query" or erasure.whole):
             raise RuleBroken("conflict", "the erasure reaches into another group")
-        if held(roster, entry.group) or held(roster, groups[seq], item.id):
+        # No hold covered a carried erasure when it was first applied.
+        on_hold = held(roster, entry.group) or held(roster, groups[seq], item.id)
+        if on_hold and not entry.carried:
             raise RuleBroken(
                 "legal_hold", "a legal hold covers this; an admin must release it first"
             )

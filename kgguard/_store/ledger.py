@@ -46,6 +46,8 @@ class Ledger:
         self._head: Head | None = None
         self._turns: Turns[_Job] = Turns()
         self._writing = threading.Lock()
+        # Told of each commit once it is durable, and before its caller is.
+        self.after_commit: Callable[[Head], None] = lambda head: None
 
     def create(self, genesis: Draft, before_it_appears: Callable[[Head], None]) -> Head:
         """Write entry 0. The ledger appears whole or not at all."""
@@ -77,6 +79,8 @@ class Ledger:
         job = _Job(drafts, decided_at)
         self._turns.take(job, self._lead)
         if isinstance(job.result, list):
+            if head := self._head:
+                self.after_commit(head)
             return job.result
         raise job.result or LogUnwritable("the commit was interrupted; try again")
 

@@ -19,6 +19,7 @@ from kgguard._records import Fact, Record
 from kgguard._store.lookups import Lookups
 from kgguard._store.marks import Mark
 from kgguard._store.sql import slots, stream
+from kgguard._store.tombstones import tombstones
 from kgguard._store.view import View, blaming, tampered
 from kgguard.audit._application import Application
 from kgguard.audit._content import Item
@@ -132,6 +133,8 @@ class Records(Lookups):
         record = self._part(by, index, uuid, group, items)
         if isinstance(record, Ending):
             raise tampered(applied, "a table points to what is not a record")
+        if by.proposal.carried and isinstance(record, Fact):
+            raise tampered(applied, "a carried change set adds no fact")
         if mark is None or not isinstance(record, Fact):
             return Accounted(record, by, index, first)
         ended_by = self.application(mark.seq)
@@ -175,8 +178,11 @@ class Records(Lookups):
         if mark is None or self._view.entry(mark.seq).group not in groups:
             return None
         by = self.application(mark.seq)
+        item = self._view.item(by.proposal, mark.item)
+        if item.kind == "tombstone":
+            return None
         with blaming(by.proposal.seq):
-            erasure = parse_erasure(self._view.item(by.proposal, mark.item))
+            erasure = parse_erasure(item)
         return (by, erasure) if erasure.of == "entity_edge" else None
 
     def was_erased(self, uuid: str) -> bool:
@@ -187,7 +193,12 @@ class Records(Lookups):
         query = (
             "SELECT closed FROM proposals WHERE kind = 'erase' AND status = 'applied' AND grp = ?"
         )
-        digests = set()
+        digests: set[str | None] = {
+            words
+            for _, each in tombstones(self._view, group)
+            if each.of == "erased"
+            for words in each.words
+        }
         for (seq,) in self._db.execute(query, (group,)).fetchall():
             by = self.application(seq)
             for entry in (by.proposal, by.applied):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from hashlib import sha256
 from itertools import accumulate, islice
 
-from kgguard._change_set import Details, Erased, Erasure, Part, Source, parse_erasure, parse_items
+from kgguard._change_set import Details, Erasure, Source, parse_erasure, parse_items
 from kgguard._store import entry_index, erasing, schema
-from kgguard._store.derived import derive
+from kgguard._store.derived import Change, derive
 from kgguard._store.gists import Gist, gist
 from kgguard._store.head import stored_note
 from kgguard._store.marks import NO_MARKS, Marks
@@ -122,6 +122,7 @@ class Replay:
                 and (said_seq, prev, (like.control, like.policy, marks))
                 == (seq, previous, in_force)
                 and like.operation not in observers
+                and seq >= self.authority.now.carried_until
             ):
                 if root:
                     self._check_item(seq, root)
@@ -213,7 +214,7 @@ class Replay:
         query = "SELECT CAST(body AS BLOB) FROM entries WHERE seq = ?"
         return Entry.parse(self._db.execute(query, (seq,)).fetchone()[0])
 
-    def _parts(self, entry: Entry, proposal: Entry) -> Iterator[Part | Erased | Erasure]:
+    def _parts(self, entry: Entry, proposal: Entry) -> Iterator[Change]:
         approved = []
         for each in parse_items(stored_items(self._db, proposal.seq), proposal.group or ""):
             if isinstance(each, Erasure):

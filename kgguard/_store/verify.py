@@ -48,6 +48,11 @@ def verify(
                 "the ledger ends before a change of its key that the trust root knows",
                 seq=checkpoint.size,
             )
+        if checkpoint.size < authority.now.carried_until:
+            raise Tampered(
+                "the ledger ends before the last of the steps that its rollback carries",
+                seq=checkpoint.size,
+            )
         replay.check_nothing_else()
         if wrong := replay.wrong_tables():
             raise Tampered(

@@ -141,7 +141,12 @@ def _roll_back(roster: Roster, change: Rollback, signer: str, seq: int) -> Roste
     if key.name in ended.union(*(each.origins for each in roster.rollbacks)):
         raise RuleBroken("malformed", "a rollback must give the log a name that it has not used")
     rolled = Rolled(seq, signer, ended, max((each.size for each in change.abandons), default=None))
-    return replace(_using(roster, key.public), log_key=key, rollbacks=(*roster.rollbacks, rolled))
+    return replace(
+        _using(roster, key.public),
+        log_key=key,
+        rollbacks=(*roster.rollbacks, rolled),
+        carried_until=seq + 1 + (change.carries or 0),
+    )
 
 
 def _enrol(roster: Roster, change: Enrol, seq: int) -> Roster:

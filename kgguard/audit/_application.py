@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import FailFast
 
 from kgguard.audit import _passkey, _rules
 from kgguard.audit._base import Count, Exact, Hash, Id, PrincipalName, Time
@@ -25,7 +27,7 @@ class SignerSummary(Exact):
 class Signatures(Exact):
     proposal: Id
     proposer: SignerSummary
-    approvals: tuple[SignerSummary, ...]
+    approvals: Annotated[tuple[SignerSummary, ...], FailFast()]
     applied_by: SignerSummary
     policy: Hash
     independence: _rules.Independence

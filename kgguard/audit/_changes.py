@@ -167,9 +167,12 @@ class Abandoned(Exact):
 
 
 class Rollback(Exact):
+    """`carries` is the number of carried steps that must follow it at once."""
+
     op: Literal["rollback"]
     vkey: str
     abandons: tuple[Abandoned, ...]
+    carries: Annotated[int, Field(ge=1, lt=2**53)] | None = None
 
 
 Change = Annotated[

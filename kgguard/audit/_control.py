@@ -16,7 +16,7 @@ from kgguard.audit._roster import (
     Roster,
     RuleBroken,
 )
-from kgguard.audit._rules import check_statement
+from kgguard.audit._rules import check_carried, check_statement
 from kgguard.audit._trust import LogKey, TrustRoot
 
 
@@ -62,6 +62,7 @@ class Authority:
             return self.advance(entry, leaf)
         if (entry.control, entry.policy) != (self.now.seq, self.now.policy_digest):
             raise ValueError("it names a roster or policy that was not in force")
+        check_carried(entry, self.now)
         return self
 
     def advance(self, entry: Entry, leaf: bytes) -> "Authority":

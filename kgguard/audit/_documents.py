@@ -1,11 +1,13 @@
 """Reading the JSON that an outsider hands us, so that it has one meaning (SPEC section 1)."""
 
 import json
+import math
 import re
 from typing import Any, TypeVar
 
 from kgguard.audit._base import Exact
 from kgguard.audit._cosignature import witness_key
+from kgguard.audit._density import check_density
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import ED25519, VerifierKey
 from kgguard.audit._trust import TrustRoot
@@ -13,6 +15,7 @@ from kgguard.errors import Tampered, Unverifiable
 
 E = TypeVar("E", bound=Exact)
 _DEPTH = 32
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -20,6 +23,16 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) != len(pairs):
         raise ValueError("a key appears twice")
     return found
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError("a number is not finite")
+    return number
 
 
 def spelt(value: object) -> bytes:
@@ -31,8 +44,13 @@ def strict_json(text: str | bytes) -> dict[str, Any]:
     try:
         # Given bytes, json.loads would also take UTF-16.
         source = text.decode() if isinstance(text, bytes) else text
-        value = json.loads(source, object_pairs_hook=_unique_keys)
-        spelt(value)  # Refuses NaN, infinities and lone surrogates.
+        value = json.loads(
+            source, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
+        )
+        if _SURROGATE.search(source):
+            # Refuses a lone one. It goes piece by piece, so a large value is not held twice.
+            for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+                piece.encode()
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
@@ -42,20 +60,23 @@ def strict_json(text: str | bytes) -> dict[str, Any]:
 
 def parse(model: type[E], expected_type: str, text: str, what: str) -> E:
     try:
-        value = strict_json(text)
+        check_density(text)
+        # Only the type is kept, so that one parsed copy is in memory at a time.
+        is_expected = strict_json(text).get("type") == expected_type
     except ValueError as fault:
         raise Unverifiable(f"{what} cannot be read: {fault}; get a whole copy of it") from None
-    if value.get("type") != expected_type:
+    if not is_expected:
         raise Unverifiable(
             f"{what} is not of the type {expected_type}; check that it is the right file, or "
             "upgrade kgguard",
             code="unknown_version",
         )
     try:
-        parsed = model.model_validate_json(text)
+        # Validating the text itself would make a copy of it for every error.
+        parsed = model.model_validate(json.loads(text, object_hook=_with_tuples))
     except ValueError:
         parsed = None
-    if parsed is None or parsed.plain() != value:
+    if parsed is None or parsed.plain() != json.loads(text):
         raise Tampered(f"{what} has a key or a value that its format does not allow")
     return parsed
 

@@ -40,6 +40,7 @@ class Statement(Exact):
     rule: Rule | None = None
     proposal_digest: Hash | None = None
     change_set: Tree | None = None
+    carried: Literal[True] | None = None
 
 
 class Entry(Exact):
@@ -107,6 +108,11 @@ class Entry(Exact):
         if self.statement is None:
             raise ValueError("it holds no statement")
         return self.statement
+
+    @property
+    def carried(self) -> bool:
+        """Whether it makes again, after a rollback, what the abandoned history had ended."""
+        return bool(self.statement and self.statement.carried)
 
     @property
     def last_control(self) -> int:

@@ -18,7 +18,7 @@ from kgguard.audit._note import Checkpoint
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered
 
-Path = Annotated[tuple[Hash, ...], Field(max_length=128)]
+Path = Annotated[tuple[Hash, ...], Field(max_length=128, fail_fast=True)]
 Salt = Hash
 
 
@@ -36,8 +36,8 @@ class Witnessed(Exact):
 class Evidence(Exact):
     log: LogId
     checkpoint: str
-    entries: tuple[ProvedEntry, ...]
-    issued: Annotated[tuple[Count, ...], Field(min_length=1)]
+    entries: Annotated[tuple[ProvedEntry, ...], Field(fail_fast=True)]
+    issued: Annotated[tuple[Count, ...], Field(min_length=1, fail_fast=True)]
     witnessed: Witnessed | None = None
 
 

@@ -46,10 +46,10 @@ class PackProof(Evidence):
 
 
 def _proof(read: Read, archive_bytes: int) -> PackProof:
-    data = bytearray()
+    data, limit = bytearray(), min((32 << 20) + 4 * archive_bytes, (4 << 20) + 128 * archive_bytes)
     for chunk in read(PROOF):
         data += chunk
-        if len(data) > (32 << 20) + 4 * archive_bytes:
+        if len(data) > limit:
             raise Unverifiable(f"the pack's {PROOF} is far too large; get another copy of the pack")
     proof = parse(PackProof, PACK_TYPE, data.decode(errors="replace"), f"the pack's {PROOF}")
     if proof.encode() != data:
@@ -121,7 +121,7 @@ def check_pack(read: Read, archive_bytes: int, trust: TrustRoot) -> dict[str, An
             last_statement = seq
             ours = entry.group in groups and entry.time >= (manifest.since or "")
             if ours and entry.meaning == "applied":
-                applied.append((seq, entry.group or "", entry.said.change_set))
+                applied.append((seq, entry.group or "", entry.said.change_set, entry.carried))
     size, root = reading.frontier.size, reading.frontier.root()
     with contradiction(f"the pack's {LOG}"):
         _merkle.check_consistency(size, root, head.size, head.root, hashes(proof.path))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from kgguard.audit import _merkle
 from kgguard.audit._base import Count, Exact, Hash, Tree
 from kgguard.audit._content import Item
+from kgguard.audit._density import check_density
 from kgguard.audit._documents import strict_json
 from kgguard.audit._encoding import canonical
 
@@ -63,10 +64,10 @@ def revealing(applied: int, items: Iterable[tuple[Item, bool]]) -> Iterator[byte
 
 
 def revealed(
-    lines: Iterator[bytes], applied: Sequence[tuple[int, str, Tree | None]]
+    lines: Iterator[bytes], applied: Sequence[tuple[int, str, Tree | None, bool]]
 ) -> Iterator[tuple[str, str]]:
     """Each fact's group and UUID. Raises ValueError; act on none until the last is given."""
-    for seq, group, change_set in applied:
+    for seq, group, change_set, carried in applied:
         if change_set is None or next(lines, None) != canonical({"applied": seq}):
             raise ValueError(f"the change set that entry {seq} applied is missing")
         built = _Subtrees()
@@ -75,6 +76,8 @@ def revealed(
             if isinstance(part, _Subtree):
                 built.add(part.size, bytes.fromhex(part.hash))
                 continue
+            if carried:
+                raise ValueError("a carried change set adds no fact")
             built.add(1, Item(_FACT, part.id, bytes.fromhex(part.salt), part.body.encode()).leaf())
             record = strict_json(part.body)
             said = (record.get("kind"), record.get("uuid"), record.get("group_id"))
@@ -89,6 +92,7 @@ def revealed(
 
 def _part(line: bytes) -> _Fact | _Subtree:
     try:
+        check_density(line.decode())
         fields = strict_json(line)
         return _Subtree.model_validate(fields) if "hash" in fields else _Fact.model_validate(fields)
     except ValueError:

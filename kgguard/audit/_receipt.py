@@ -58,6 +58,8 @@ def check_receipt(text: str, trust: TrustRoot) -> dict[str, Any]:
     proposal, issued = application.proposal, opened.issued[0]
     # 1. The fact is in the change set that was approved.
     with contradiction("the fact is not the one that was approved", proposal.seq):
+        if proposal.carried:
+            raise ValueError("a carried change set adds no fact")
         item = Item("entity_edge", receipt.uuid, bytes.fromhex(record.salt), record.body.encode())
         tree = proposal.content
         assert tree is not None

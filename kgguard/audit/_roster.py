@@ -89,6 +89,8 @@ class Roster:
     legal_holds: Mapping[tuple[str, str | None], LegalHold] = field(default_factory=dict)
     rollbacks: tuple[Rolled, ...] = ()
     passkeys: Mapping[str, EnrolledPasskey] = field(default_factory=dict)
+    # The steps that the last rollback carries end before this entry.
+    carried_until: int = 0
 
     @cached_property
     def policy_digest(self) -> str:

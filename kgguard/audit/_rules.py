@@ -13,7 +13,7 @@ from kgguard.audit._entry import Entry, Meaning
 from kgguard.audit._roster import Roster, RuleBroken
 
 RosterBefore = Callable[[int], Roster]
-Independence = Literal["two-person", "single-person", "rule", "unverified"]
+Independence = Literal["two-person", "single-person", "rule", "unverified", "carried"]
 
 _ROLES: dict[Meaning, Role] = {
     "proposed": "proposer",
@@ -23,6 +23,23 @@ _ROLES: dict[Meaning, Role] = {
     "reopened": "operator",
 }
 _BY_PASSKEY = ("approved", "rejected", "applied")
+_CARRIED_KINDS = ("retire", "erase")
+
+
+def check_carried(entry: Entry, roster: Roster) -> None:
+    """The entries that a rollback says it carries are its signer's carried steps. No others are."""
+    if entry.carried != (entry.seq < roster.carried_until):
+        raise RuleBroken("malformed", "a rollback is not followed by exactly the steps it carries")
+    if not entry.carried:
+        return
+    said = entry.said
+    takes_away = said.meaning == "rejected" or (
+        said.meaning in ("proposed", "applied") and said.kind in _CARRIED_KINDS
+    )
+    if said.principal != roster.rollbacks[-1].by or said.group is None or not takes_away:
+        raise RuleBroken(
+            "malformed", "only a rollback's signer may carry, and only what ends, erases or rejects"
+        )
 
 
 def check_statement(entry: Entry, roster: Roster) -> None:
@@ -39,6 +56,7 @@ def check_statement(entry: Entry, roster: Roster) -> None:
         raise RuleBroken("replayed", "the statement was made for another log, roster or policy")
     if said.checkpoint.size > entry.seq:
         raise RuleBroken("replayed", "the statement names a checkpoint later than itself")
+    check_carried(entry, roster)
     # 3. Whoever has a key must sign with it, or with a passkey of their own.
     if principal is None or principal.name != said.name:
         raise RuleBroken("unknown_principal", "the statement's author is not in the roster")
@@ -66,9 +84,10 @@ def check_step(entry: Entry, basis: Sequence[Entry], before: RosterBefore) -> No
     role = (
         "operator" if (said.meaning, said.kind) == ("proposed", "import") else _ROLES[said.meaning]
     )
-    if said.group not in roster.settings.quorum or not roster.holds(
+    has_role = said.group in roster.settings.quorum and roster.holds(
         said.principal, role, said.group or ""
-    ):
+    )
+    if not (has_role or entry.carried):
         raise RuleBroken("no_role", f"{said.principal} lacks the {role} role in {said.group}")
     seqs = tuple(each.seq for each in basis)
     if seqs != (entry.basis or ()) or any(seq >= entry.seq for seq in seqs):
@@ -83,9 +102,12 @@ def check_step(entry: Entry, basis: Sequence[Entry], before: RosterBefore) -> No
         raise RuleBroken("malformed", "the entry names no proposal, or claims a rule")
     proposal, *approvals = basis
     _check_about(entry, proposal)
+    carries_it = entry.carried and said.meaning == "applied"
+    if proposal.carried != carries_it or (carries_it and approvals):
+        raise RuleBroken("malformed", "a carried proposal takes one step: a carried application")
     if said.meaning == "approved":
         check_approver(said.principal, proposal, roster)
-    elif said.meaning == "applied":
+    elif said.meaning == "applied" and not carries_it:
         _check_quorum(proposal, approvals, roster)
     if approvals and said.meaning != "applied":
         raise RuleBroken("malformed", "only an application rests on approvals")
@@ -170,7 +192,7 @@ def _check_quorum(proposal: Entry, approvals: Sequence[Entry], roster: Roster) -
 def independence(proposal: Entry, approvals: Sequence[Entry], before: RosterBefore) -> Independence:
     """How many people the signatures show, and no more."""
     if not approvals:
-        return "rule"
+        return "carried" if proposal.carried else "rule"
     keys = [before(each.seq).principals[each.principal].key for each in approvals]
     if proposal.signature is None or any(key is None or key.made_by == "admin" for key in keys):
         return "unverified"

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import FailFast
 
 from kgguard.audit import _merkle
 from kgguard.audit._application import Application, Signatures
@@ -31,12 +33,12 @@ class Revealed(Exact):
 
 class ProvedChangeSet(Exact):
     applied: Count
-    items: tuple[Hash | Revealed, ...]
+    items: Annotated[tuple[Hash | Revealed, ...], FailFast()]
 
 
 class SnapshotProof(Evidence):
     type: Literal["kgguard/snapshot-proof/v1"]
-    change_sets: tuple[ProvedChangeSet, ...]
+    change_sets: Annotated[tuple[ProvedChangeSet, ...], FailFast()]
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ def _revealed(
         kind = "entity_edge" if item.kind == "ending" else item.kind
         if line is None or (line.kind, line.group) != (kind, by.proposal.group):
             raise ValueError("it reveals what is not in the snapshot, or not in its group")
+        if by.proposal.carried and item.kind == "entity_edge":
+            raise ValueError("a carried change set adds no fact")
         body = line.data if item.body is None else item.body.encode()
         frontier.append(Item(item.kind, item.id, bytes.fromhex(item.salt), body).leaf())
         revealed.append(item)

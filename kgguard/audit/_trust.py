@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from kgguard.audit._base import Count, Exact, Hash, LogId
+from kgguard.audit._density import check_density
 from kgguard.errors import Tampered, Unverifiable
 
 
@@ -20,12 +21,13 @@ class TrustRoot(Exact):
     type: Literal["kgguard/trust/v1"]
     log: LogId
     vkey: str
-    keys: Annotated[tuple[LogKey, ...], Field(min_length=1)]
+    keys: Annotated[tuple[LogKey, ...], Field(min_length=1, fail_fast=True)]
     witnesses: tuple[str, ...] | None = None
 
     @classmethod
     def parse(cls, text: str) -> "TrustRoot":
         try:
+            check_density(text)
             root = cls.model_validate_json(text)
         except ValueError:
             root = None

@@ -31,6 +31,10 @@ def backup(
     restore: Annotated[Path | None, typer.Option(help="A backup to go back to.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why; kept with the rollback.")] = None,
     trust: Annotated[Path | None, typer.Option(help="The trust root, if none is pinned.")] = None,
+    without_record: Annotated[
+        bool,
+        typer.Option("--without-record", help="Go back though what ended since is not known."),
+    ] = False,
     apply: Apply = False,
 ) -> None:
     """Copy the ledger while it is in use; or, as an admin, go back to such a copy.
@@ -41,7 +45,8 @@ def backup(
     if output and not restore:
         session.emit(guard.backup(output))
     elif restore and reason and not output:
-        session.emit(guard.go_back(restore, reason=reason, apply=apply, **given(trust=trust)))
+        options = {"apply": apply, "without_record": without_record, **given(trust=trust)}
+        session.emit(guard.go_back(restore, reason=reason, **options))
     else:
         why = (
             "give --output FILE to make a backup, or --restore FILE --reason WHY to go back to one"

@@ -149,9 +149,18 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         return self.call("adopt_discard" if discard else "adopt", {"group": group, **options})
 
     def go_back(
-        self, backup: AnyPath, *, reason: str, apply: bool = False, trust: AnyPath | None = None
+        self,
+        backup: AnyPath,
+        *,
+        reason: str,
+        apply: bool = False,
+        trust: AnyPath | None = None,
+        without_record: bool = False,
     ) -> Json:
-        """Replace the ledger with a backup, under an admin's signature."""
+        """Replace the ledger with a backup, under an admin's signature. What ended stays ended.
+
+        `without_record` confirms going back though the record of what ended is missing.
+        """
         from kgguard._gate.backups import go_back
 
         self._gate.require_session("go_back")
@@ -160,5 +169,6 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
             "reason": reason,
             "apply": apply,
             "trust": as_path(trust),
+            "without_record": without_record,
         }
         return go_back(self._site, self._gate.run_at, arguments)

@@ -1,0 +1,1 @@
+"""What keeps ended things ended when the ledger goes back to a backup."""
