@@ -16,6 +16,7 @@ from kgguard._gate.scope import Reach
 from kgguard._gate.site import Site
 from kgguard._policy.rego import Decision
 from kgguard._store.append import Draft
+from kgguard._store.endings import Endings
 from kgguard._store.queue import Queue
 from kgguard._store.records import Records
 from kgguard._store.view import View
@@ -36,6 +37,7 @@ class Call:
     operation: Operation
     caller: Caller
     via: str
+    # The clock, for dating what is written. `endings` says what has ended or expired.
     now: datetime
     # Runs another operation as this caller, under the lock that this call holds.
     then: Callable[[str, Json], Json]
@@ -62,6 +64,10 @@ class Call:
     @cached_property
     def records(self) -> Records:
         return Records(self.view)
+
+    @cached_property
+    def endings(self) -> Endings:
+        return Endings(self.view, self.records, self.now)
 
     @cached_property
     def queue(self) -> Queue:

@@ -8,6 +8,7 @@ from typing import Any
 from kgguard._change_set import Erasure, Part, Tombstone, parse_erasure
 from kgguard._store import entry_index, erasing
 from kgguard._store.derived import derive
+from kgguard._store.log_time import LogTime
 from kgguard._store.marks import NO_MARKS, Marks
 from kgguard._store.schema import place
 from kgguard._store.sql import Db
@@ -78,6 +79,7 @@ class Appender:
         self._frontier = head.frontier.copy() if head else _merkle.Frontier()
         self._last_leaf = head.last_leaf if head else bytes.fromhex(NO_HASH)
         self._proved = head.proved if head else Proved()
+        self._time = head.time if head else LogTime(sources.now())
         self._hashes: list[bytes] = []
         # Rows that wait to be written together.
         self._bodies: list[tuple[int, bytes]] = []
@@ -118,13 +120,14 @@ class Appender:
 
     def _fields(self, draft: Draft, basis: list[Entry]) -> dict[str, Any]:
         roster = self.authority.now if self.authority.rosters else None
-        said = draft.statement
+        said, clock = draft.statement, self._sources.now()
+        self._time = self._time.after(clock, draft.data)
         optional = {
             "os_user": draft.os_user,
             "group": draft.group,
             "input": draft.input,
             "ids": draft.ids,
-            "data": draft.data,
+            "data": {**draft.data, **self._time.carried(clock)},
             "content": draft.content and draft.content.tree.plain(),
             "basis": [each.seq for each in basis],
             "statement": said and said.plain(),
@@ -133,7 +136,7 @@ class Appender:
         return {
             "v": FORMAT_VERSION,
             "seq": self._frontier.size,
-            "time": timestamp(self._sources.now()),
+            "time": timestamp(clock),
             "prev": self._last_leaf.hex(),
             "nonce": self._sources.random(16).hex(),
             "control": roster.seq if roster else 0,
@@ -176,6 +179,7 @@ class Appender:
             self._last_leaf,
             self.marks.digest,
             self.authority,
+            self._time,
             self._proved,
         )
         self._db.execute(_SET_HEAD, (head.note,))

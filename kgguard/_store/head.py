@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kgguard._store.log_time import LogTime
 from kgguard._store.marks import Marks
 from kgguard._store.pins import Sighting, seen_of
 from kgguard._store.sql import Db
@@ -61,7 +62,9 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
             code="rolled_back",
         )
     proved = base.proved if base else Proved()
-    return Head(checkpoint, frontier, log.leaf(last.seq), last.marks, authority, proved)
+    with blaming(last.seq):
+        time = LogTime.at(last)
+    return Head(checkpoint, frontier, log.leaf(last.seq), last.marks, authority, time, proved)
 
 
 def check_continues(db: Db, head: Head, sightings: Sequence[Sighting]) -> None:
@@ -91,13 +94,15 @@ def _followed(db: Db, known: Head, checkpoint: Checkpoint) -> Head | None:
         return None
     try:
         last = Entry.parse(body)
+        time = LogTime.at(last)
         checkpoint.check(known.authority.now.log_key)
     except ValueError:
         return None
     unchanged = (checkpoint.size - 1, known.authority.now.seq, known.marks)
     if (last.seq, last.last_control, last.marks) != unchanged:
         return None
-    return Head(checkpoint, frontier, leaf_hash(body), known.marks, known.authority, known.proved)
+    leaf = leaf_hash(body)
+    return Head(checkpoint, frontier, leaf, known.marks, known.authority, time, known.proved)
 
 
 def _signed_rollback(authority: Authority, earlier: Checkpoint, known: Head | None) -> bool:

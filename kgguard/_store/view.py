@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from kgguard._store.content_tree import ProvedTree
+from kgguard._store.log_time import LogTime
 from kgguard._store.marks import Marks
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import Db, stream
@@ -61,6 +62,7 @@ class Head:
     last_leaf: bytes
     marks: str
     authority: Authority
+    time: LogTime
     proved: Proved = field(default_factory=Proved)
 
     @cached_property
