@@ -183,7 +183,7 @@ def _fate(call: Call, entry: Entry) -> Json:
         "ends": [ending.uuid for ending in change_set.endings[:RESULTS]],
         "erases": change_set.erased_facts[:RESULTS],
         "current": sum(
-            isinstance(each.record, Fact) and each.record.is_current(call.now)
+            isinstance(each.record, Fact) and call.endings.is_current(each.record)
             for each in held
             if each
         ),

@@ -19,6 +19,7 @@ from kgguard._policy.modules import read_modules
 from kgguard._policy.opa import OpaEngine
 from kgguard._policy.rego import BROKEN, TOO_SLOW
 from kgguard._store.documents import Documents
+from kgguard._store.endings import Endings
 from kgguard._store.records import Records
 from kgguard.audit._roster import Roster
 from kgguard.errors import InvalidInput
@@ -137,10 +138,12 @@ def citations(site: Site) -> Verdict:
     uncited: set[str] = set()
     with site.ledger.view() as view:
         for group in site.config.graph.groups:
-            documents = Documents(view, Records(view), group)
+            records = Records(view)
+            documents = Documents(view, records, group)
+            endings = Endings(view, records, site.sources.now())
             uuids = (uuid for each in documents.unversioned() for uuid in each.entity_edges)
             facts = (fact for fact, _ in documents.facts(uuids))
-            uncited |= {f.uuid for f in facts if not f.source and f.is_current(site.sources.now())}
+            uncited |= {f.uuid for f in facts if not f.source and endings.is_current(f)}
     if uncited:
         return "warn", (
             f"{len(uncited):,} fact(s) that an earlier release ingested from files have no context "

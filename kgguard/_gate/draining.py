@@ -199,7 +199,7 @@ def _check_fit(call: Call, proposal: Proposal, change_set: ChangeSet) -> None:
             fits &= not call.records.was_erased(part.uuid)
             if held and isinstance(old := held.record, Fact):
                 fits &= (old.fact, old.ends_at) == (part.fact, part.ends_at)
-            elif retired and part.is_current(call.now):
+            elif retired and call.endings.is_current(part):
                 fits &= targets.wording(part.fact) not in retired
         if not fits:
             raise Failed(

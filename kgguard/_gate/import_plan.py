@@ -122,14 +122,15 @@ class Plan:
     def _fit_fact(
         self, key: str, fact: Fact, held: Accounted | None, retired: dict[str, Fact]
     ) -> tuple[Fact, Accounted | None]:
-        now, live = self.call.now, fact.is_current(self.call.now)
+        is_current = self.call.endings.is_current
+        live = is_current(fact)
         while held and held.ended and held.ended.ending.successor and _text(held) != fact.fact:
             held = self.call.records.get(held.ended.ending.successor, [self.group])
         old = held.record if held and isinstance(held.record, Fact) else None
         same = old is not None and old.fact == fact.fact
         twin = retired.get(wording(fact.fact)) if retired and live and not same else None
         # A fact ends once, so one whose end is approved but still to come cannot be revised.
-        closed = old and held and (not old.is_current(now) or (held.ended and not same))
+        closed = old and held and (not is_current(old) or (held.ended and not same))
         if old and (twin or closed):
             if live:
                 self.kept_retired[key] = twin.uuid if twin and not closed else old.uuid

@@ -104,7 +104,9 @@ class _Gathering:
                 shown = ApprovedFact(by, item.id, fact.fact, "")
                 if self._is_replaced(by, item):
                     shown = shown._replace(status="since replaced")
-                elif self._view.marks.get("ended", item.id) or not fact.is_current(self._call.now):
+                elif self._view.marks.get("ended", item.id) or not (
+                    self._call.endings.is_current(fact)
+                ):
                     shown = shown._replace(status="since ended")
                 yield shown
 

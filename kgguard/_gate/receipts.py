@@ -11,6 +11,7 @@ from kgguard._gate.issuing import Issuing, hexes
 from kgguard._gate.outputs import check_output, write_output
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import ByUuid
+from kgguard._gate.revisions import ENDS_NO_FACT, acknowledges
 from kgguard._gate.serving import Serving, find_fact
 from kgguard.audit._application import Application
 from kgguard.audit._entry import Entry
@@ -26,6 +27,8 @@ def _with_reasons(call: Call, by: Application) -> Json:
     for signer, approval in zip(signatures["approvals"], by.approvals, strict=True):
         if approval.content and (item := call.view.item(approval, 0)).kind == "reason":
             signer["reason"] = ERASED_TEXT if item.erased else item.body.decode(errors="replace")
+        if acknowledges(call, approval):
+            signer["acknowledged"] = [ENDS_NO_FACT]
     return signatures
 
 
@@ -37,7 +40,7 @@ def who(call: Call, request: ByUuid) -> Outcome:
         "fact": fact.fact,
         "uuid": fact.uuid,
         "group": fact.group_id,
-        "status": "current" if fact.is_current(call.now) else "ended",
+        "status": "current" if call.endings.is_current(fact) else "ended",
         **Serving(call).standing(held),
         **here,
         "proof": {"log": call.roster.log, **call.view.head.tree.plain()},
@@ -63,7 +66,7 @@ def receipt(call: Call, request: ForFact) -> Outcome:
         check_output(call.site, request.output)
     by, issuing = evidence.by, Issuing(call)
     item, path = call.view.item_proof(by.proposal, evidence.item)
-    status = "current" if fact.is_current(call.now) else "ended"
+    status = "current" if call.endings.is_current(fact) else "ended"
     record = {
         "applied": by.applied.seq,
         "index": evidence.item,

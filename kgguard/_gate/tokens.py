@@ -63,6 +63,12 @@ def create(call: Call, request: Create) -> Outcome:
         origin="issued",
         expires=_expiry(request.expires, call.now),
     )
+    if change.expires and change.expires <= (log_time := timestamp(call.endings.now)):
+        raise InvalidInput(
+            f"the token would have expired already, since the log's time is {log_time}; correct "
+            "this clock, or if it is right, run `kg audit reset-clock --reason TEXT`",
+            code="clock_behind",
+        )
     after, draft = administer(call, [change], call.seal([hash_item(change.id, digest_of(secret))]))
     result = {
         "token": secret,
@@ -98,7 +104,7 @@ def list_tokens(call: Call, request: Request) -> Outcome:
         holder = roster.principals[token.principal]
         if token.id in roster.tokens and (whole or any(map(holder.roles, call.groups))):
             removed = token.origin == "configuration" and digest not in in_file
-            status = "expired" if expired(token, call.now) else "removed" if removed else "live"
+            status = "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
             listed.append(
                 {
                     "id": token.id,

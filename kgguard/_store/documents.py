@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from kgguard._document_part import (
@@ -15,6 +14,7 @@ from kgguard._document_part import (
     parts_node,
 )
 from kgguard._records import Episode, Fact
+from kgguard._store.endings import Endings
 from kgguard._store.records import Accounted, Records
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import stream
@@ -67,7 +67,6 @@ class Documents:
 
     def __init__(self, view: View, records: Records, group: str) -> None:
         self._view, self._records, self._group = view, records, group
-        self._ended_by: dict[datetime, set[str]] = {}
 
     @cached_property
     def newest(self) -> dict[DocumentName, Version]:
@@ -104,18 +103,13 @@ class Documents:
             else None
         )
 
-    def count_current(self, version: Version, now: datetime) -> int:
+    def count_current(self, version: Version, endings: Endings) -> int:
         """Unchecked, since to prove each fact would make a listing as slow as an export."""
-        uuids, ended = version.fact_uuids, self._ended(now)
+        uuids, ended = version.fact_uuids, endings.ended(self._group)
         restated = self.facts(uuid for uuid in uuids if uuid in ended)
         return sum(uuid not in ended for uuid in uuids) + sum(
-            f.is_current(now) for f, _ in restated
+            endings.is_current(fact) for fact, _ in restated
         )
-
-    def _ended(self, now: datetime) -> set[str]:
-        if now not in self._ended_by:
-            self._ended_by[now] = set(self._records.ended_facts(self._group, now))
-        return self._ended_by[now]
 
     def is_superseded(self, episode: str) -> bool:
         return episode in self._superseded

@@ -112,7 +112,8 @@ class Comparison:
     def current_facts(self, name: DocumentName) -> list[Fact]:
         newest = self.documents.newest.get(name)
         found = self.documents.facts(newest.fact_uuids if newest else ())
-        return [fact for fact, held in found if not held.ended and fact.is_current(self._call.now)]
+        is_current = self._call.endings.is_current
+        return [fact for fact, held in found if not held.ended and is_current(fact)]
 
     def compare(self, revision: Revision) -> Difference:
         """It counts towards other documents only once it is passed to `accept`."""

@@ -17,7 +17,6 @@ class Ended:
 
     def __init__(self, call: Call, group: str, ids: ContentIds) -> None:
         self._records, self._group, self._ids = call.records, group, ids
-        self._now = call.now
         self.retired = retired_wordings(call, group)
         self._erased = call.records.erased_words(group)
         self._any_erased = bool(call.queue.applied_erasures())

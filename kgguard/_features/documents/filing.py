@@ -108,7 +108,7 @@ def _propose_ending(call: Call, batch: Batch, row: Json) -> Draft | None:
     (group,) = call.groups
     old = batch.records.get(row["contradicts"]) or open_fact(call, group, row["contradicts"])
     new = batch.records[row["fact"]]
-    if not (isinstance(old, Fact) and isinstance(new, Fact) and new.is_current(call.now)):
+    if not (isinstance(old, Fact) and isinstance(new, Fact) and call.endings.is_current(new)):
         return None
     why = f"a model found that {new.uuid} contradicts {old.uuid}"
     details = Details(fact_type="action-record", provenance=why, reason=why)

@@ -35,7 +35,9 @@ def listing(call: Call, request: ListDocuments) -> Outcome:
     ((ledger, newest),) = found
     history = ledger.history(newest.about.name)
     current = [
-        Held(*each) for each in ledger.facts(newest.fact_uuids) if each[0].is_current(call.now)
+        Held(fact, held)
+        for fact, held in ledger.facts(newest.fact_uuids)
+        if call.endings.is_current(fact)
     ]
     versions = [_version(serving, *each) for each in zip([None, *history], history, strict=False)]
     result = {
@@ -54,7 +56,7 @@ def _summary(serving: Serving, ledger: Documents, version: Version) -> Json:
         "collection": about.collection,
         "group": first.group_id,
         "version": about.version,
-        "facts": ledger.count_current(version, serving.call.now),
+        "facts": ledger.count_current(version, serving.call.endings),
         **_signed(serving, version),
         "pending": next(waiting, None),
         **({"removed": True} if about.removed else {}),
