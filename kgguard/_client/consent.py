@@ -110,6 +110,8 @@ class Consent:
         digest = digest if shown is None else shown.get(proposal)
         require(digest == said.proposal_digest, "it is not of what was shown")
         self._check_reason(items)
+        knowing = any(item.kind == "acknowledged" for item in items)
+        require(not knowing or self.arguments.get("ends_nothing"), "it accepts that no fact ends")
         self.decided.append(proposal)
 
     def _check_proposal(self, said: Statement, items: list[Item]) -> None:

@@ -33,6 +33,10 @@ class Oversight(Commands):
     def audit_log(self, groups: Names = (), **options: Any) -> Json:
         return self.call("audit_log", {"groups": groups, **options})
 
+    def clock_reset(self, *, reason: str) -> Json:
+        """Set the log's time to this clock's, after a wrong clock has moved it ahead."""
+        return self.call("clock_reset", {"reason": reason})
+
     def who(self, uuid: str) -> Json:
         return self.call("who", {"uuid": uuid})
 

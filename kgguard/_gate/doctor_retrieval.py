@@ -37,7 +37,7 @@ def verify_retrieval(call: Call, request: Probe) -> Outcome:
 def _invalidation(serving: Serving) -> Json:
     """Search for ended facts by their own words, which would rank them first."""
     call = serving.call
-    ended = [uuid for group in call.groups for uuid in call.endings.ended(group)]
+    ended = [uuid for group in call.groups for uuid in sorted(call.endings.ended(group))]
     tried = list(filter(None, (serving.get(Fact, uuid) for uuid in ended[:_ENDED_TRIED])))
     if not tried:
         return _check("invalidation", "warn", "no fact has ended, so there is nothing to try")

@@ -12,6 +12,7 @@ from kgguard._gate.findings import FAULTS
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import Id, Ids, Request
 from kgguard._gate.reviewing import open_proposal
+from kgguard._gate.revisions import informed_approvals
 from kgguard._gate.scrubbing import expect, outstanding, scrub
 from kgguard._gate.site import Site
 from kgguard._gate.versions import check_versions
@@ -160,7 +161,7 @@ def _its_entry(entries: list[Entry]) -> Json:
 
 def _quorum(call: Call, proposal: Proposal) -> list[Entry] | None:
     """The approvals that count now: no approvals if a rule covers it, and None if too few."""
-    approvals = _rules.counted(proposal.entry, proposal.approvals, call.roster)
+    approvals = _rules.counted(proposal.entry, informed_approvals(call, proposal), call.roster)
     if len(approvals) >= call.roster.settings.quorum[proposal.group]:
         return approvals
     rule = proposal.entry.said.rule

@@ -27,6 +27,7 @@ class Prepare(deciding.Decide):
     meaning: Literal["approved", "rejected", "applied"]
     shown: dict[str, str]
     origin: ceremony.Origin
+    ends_nothing: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _unsigned(call: Call, request: Prepare) -> Outcome:
     call.signs_later = True
     given = request.model_dump(include={"ids", "shown", "reason"})
     if request.meaning == "approved":
-        return deciding.approve(call, deciding.Approve(**given))
+        return deciding.approve(call, deciding.Approve(**given, ends_nothing=request.ends_nothing))
     if request.meaning == "rejected":
         return deciding.reject(call, deciding.Reject(**given))
     # Each application is checked against what the one before it left.

@@ -94,6 +94,7 @@ _FAMILIES = (
     "duplicates",
     "doctor_retrieval",
     "backups",
+    "clock_reset",
 )
 _LOOK_FIRST = {"ask": "reading", "search_memory_facts": "tools"}
 _DECLARED: dict[str, Operation] = {}

@@ -69,6 +69,17 @@ def report(session: Session, check: Callable[[], _human.Json]) -> None:
     session.emit(result)
 
 
+@command(audit, "reset-clock", "clock_reset")
+def reset_clock(
+    session: Session, reason: Annotated[str, typer.Option(help="What was wrong with the clock.")]
+) -> None:
+    """Set the log's time back to this clock's, after a wrong clock moved it ahead.
+
+    Example: kg audit reset-clock --reason "The host started with the wrong date." --as ada
+    """
+    session.emit(session.guard.clock_reset(reason=reason))
+
+
 @command(audit, "verify", None)
 def verify(
     session: Session,

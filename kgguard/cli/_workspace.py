@@ -76,6 +76,9 @@ def approve(
         typer.Option("--drain", help="Then apply them, and all else approved but erasures."),
     ] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask at a terminal.")] = False,
+    ends_nothing: Annotated[
+        bool, typer.Option("--ends-nothing", help="Sign for a revision that ends no fact.")
+    ] = False,
 ) -> None:
     """Sign proposals. At a terminal, first shows exactly what is signed.
 
@@ -87,7 +90,8 @@ def approve(
     along = [row for row in others if row["operation"] != "erase"]
     ask = interactive and not yes
     shown = _show_first(session, ids, along, ask) if is_terminal(sys.stderr) else None
-    result = session.guard.approve(ids, shown=shown)
+    # The question names any revision that ends nothing, so a yes is given knowing it.
+    result = session.guard.approve(ids, shown=shown, ends_nothing=ends_nothing or ask)
     try:
         if drain and result["proposals"]:
             ready = [each["id"] for each in result["proposals"] if each["status"] == "approved"]
@@ -151,7 +155,11 @@ def _show_first(
         write(sys.stderr, "\n".join(["--drain also applies what was approved before:", *rows]))
     if proposals and ask:
         signer = visible(proposals[0]["signer"])
-        sys.stderr.write(f"Sign {len(proposals)} proposal(s) as approved by {signer}? [y/N] ")
+        idle = sum(map(_human.ends_nothing, proposals))
+        despite = f", although {idle} revision(s) end no fact" if idle else ""
+        sys.stderr.write(
+            f"Sign {len(proposals)} proposal(s) as approved by {signer}{despite}? [y/N] "
+        )
         sys.stderr.flush()
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise Failed("nothing was signed; answer y, or pass --yes", code="declined")

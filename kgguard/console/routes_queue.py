@@ -32,6 +32,7 @@ def prepare(visit: Visit) -> Json:
         body.get("ids", ()),
         shown=body.get("shown", {}),
         reason=body.get("reason", ""),
+        ends_nothing=body.get("ends_nothing", False),
         origin=visit.console.origin,
     )
 

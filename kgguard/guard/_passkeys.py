@@ -38,7 +38,14 @@ class Passkeys(Opening):
         return self._gate.run(ASK, {"ticket": ticket, "credential": credential, "label": label})
 
     def prepare_decision(
-        self, meaning: str, ids: Names, *, shown: Mapping[str, str], reason: str = "", origin: str
+        self,
+        meaning: str,
+        ids: Names,
+        *,
+        shown: Mapping[str, str],
+        reason: str = "",
+        origin: str,
+        ends_nothing: bool = False,
     ) -> Json:
         """`{"ticket", "options"}` for `navigator.credentials.get`: one touch signs all the IDs.
 
@@ -49,7 +56,7 @@ class Passkeys(Opening):
         from kgguard._gate.passkey_signing import prepare
 
         arguments = {"ids": ids, "shown": shown, "reason": reason, "origin": origin}
-        return prepare(self._gate, {"meaning": meaning, **arguments})
+        return prepare(self._gate, {"meaning": meaning, "ends_nothing": ends_nothing, **arguments})
 
     def decide(self, ticket: str, credential: Json) -> Json:
         """Check a prepared decision again and record it. Returns what `approve` or `reject` does.

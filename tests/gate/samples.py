@@ -123,6 +123,7 @@ def samples(it):
         "token_create": {"principal": "ada"},
         "token_list": {},
         "token_revoke": {"target": "ada"},
+        "clock_reset": {"reason": "A wrong date."},
         "whoami": {},
         "passkey_options": {"origin": ORIGIN},
         "passkey_list": {},
