@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
-from kgguard._store.head import load_head
+from kgguard._store.head import check_continues, load_head
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
 from kgguard._store.sql import Db
@@ -66,8 +66,11 @@ class Ledger:
             # Both are read before the transaction begins, so neither can be newer than it.
             known = self._head
             seen = None if known else self._pin.seen()
+            elsewhere = [] if known else self._pin.seen_elsewhere()
             with self.storage.reading() as db:
                 head = load_head(db, known, seen)
+                if elsewhere:
+                    check_continues(db, head, elsewhere)
                 if known is None and (root := self._pin.pinned_here()):
                     root.check(head.authority.trust_root(), 1)
                 if self._head is known:
