@@ -34,6 +34,7 @@ LINKS = [
 
 
 def furnish(world):
+    payroll = world.land(PAYROLL, "finance")
     bot = world.enrol("support-bot", "reader", "proposer", kind="agent")
     world.enrol("eve", "reader", "auditor")
     world.enrol("rita", "reader")
@@ -43,7 +44,7 @@ def furnish(world):
         triple = {"subject": subject, "predicate": predicate, "object": thing}
         world.land(f"{subject} {predicate} {thing}.", valid_at=f"2025-0{n + 3}-01", **triple, **by)
     new = world.land(NEW, operation="revise", supersedes=old, **by)
-    markup, payroll = world.land(MARKUP), world.land(PAYROLL, "finance")
+    markup = world.land(MARKUP)
     bot.propose("example", "Refunds take three days.")
     ledger, now = bot._site.ledger, datetime.now(UTC)
     for n in range(70):

@@ -62,7 +62,7 @@ def test_a_period_that_cannot_be_drawn_is_refused_as_input(world, period):
 
 
 def test_an_auditor_of_one_group_learns_nothing_of_another(busy):
-    busy.local.propose("finance", "Payroll runs on Fridays.")
+    busy.ada.propose("finance", "Payroll runs on Fridays.")
     busy.ada.drift()
     busy.ada.health_verify()
     eve = busy.enrol("eve", "auditor")

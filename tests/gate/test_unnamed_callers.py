@@ -1,5 +1,7 @@
 """Leaving out one's name never gains a group."""
 
+from zipfile import ZipFile
+
 import pytest
 from gate.samples import FACT, furnish, refused, samples, set_config
 
@@ -40,6 +42,18 @@ def test_no_operation_shows_or_changes_a_closed_group(world, use_only_key):
     assert [e for e in added if (e.get("group"), e["outcome"]) == ("example", "allow")] == []
     written = [each for each in world.folder.iterdir() if each.suffix in (".jsonl", ".json")]
     assert {each.name for each in written if "invoices" in each.read_text()} == {"snapshot.jsonl"}
+
+
+def test_as_an_auditor_of_every_group_local_does_not_get_the_whole_log(world):
+    world.land(FACT)
+    world.land(PAY, "finance")
+    enrol(world, "local", "auditor", "*", kind=None)
+    enrol(world, "scout", "reader", "example")
+    assert {each.get("group") for each in world.local.audit_log(limit=0)["entries"]} == {"example"}
+    world.local.audit_report(world.folder / "pack.zip")
+    with ZipFile(world.folder / "pack.zip") as pack:
+        packed = b"".join(map(pack.read, pack.namelist()))
+    assert FACT.encode() in packed and PAY.encode() not in packed
 
 
 def test_an_agent_that_drops_its_name_is_refused_with_the_fix(world):

@@ -32,15 +32,15 @@ def configure(world, *tokens, **auth):
 
 def test_a_token_is_shown_once_and_neither_it_nor_its_hash_is_in_an_entry(world):
     world.enrol("scout", "reader", kind="agent")
-    made = world.kg("token", "create", "scout").json
+    made = world.kg("token", "create", "scout", "--as", "ada").json
     assert re.fullmatch(r"kgg_[\w-]{43}", made["token"])
     left = datetime.fromisoformat(made["expires"]) - datetime.now(UTC)
     assert round(left / timedelta(days=1)) == 90
-    listed = world.kg("token", "list")
+    listed = world.kg("token", "list", "--as", "ada")
     assert [(t["id"], t["status"]) for t in listed.json["tokens"]] == [(made["id"], "live")]
     assert groups_of(world.local, made["token"]) == ["example"]
     assert world.entries()[-1]["data"]["token"] == made["id"]
-    mistaken = world.kg("token", "revoke", made["token"])
+    mistaken = world.kg("token", "revoke", made["token"], "--as", "ada")
     assert mistaken.exit == 6
     world.ada.audit_export(world.folder / "log.jsonl")
     public = json.dumps(world.entries()) + (world.folder / "log.jsonl").read_text() + listed.stdout
@@ -52,7 +52,7 @@ def test_a_token_is_shown_once_and_neither_it_nor_its_hash_is_in_an_entry(world)
 def test_tokens_overlap_and_are_revoked_by_id_by_name_or_with_their_principal(world):
     world.enrol("scout", "reader", kind="agent")
     first, second, third = (world.ada.token_create("scout") for _ in range(3))
-    assert world.kg("token", "revoke", first["id"]).json["revoked"] == [first["id"]]
+    assert world.kg("token", "revoke", first["id"], "--as", "ada").json["revoked"] == [first["id"]]
     shut_out(world, world.local, first["token"], "token_revoked")
     assert groups_of(world.local, second["token"]) == ["example"]
     assert world.ada.token_revoke("scout")["revoked"] == [second["id"], third["id"]]

@@ -89,7 +89,7 @@ def test_usage_and_denials_count_what_happened(team):
 
 
 def test_unused_grants_are_those_that_no_allowed_call_needed(team):
-    team.bo.approve(team.local.propose("finance", FACT)["proposed"])
+    team.bo.approve(team.ada.propose("finance", FACT)["proposed"])
     team.scout.ask("invoices")
     team.scout.key_rotate()
     refused(team, 4, lambda: team.scout.propose("example", "It is up. It is fast."))
@@ -127,9 +127,9 @@ def test_signed_lists_every_signature_under_each_key_and_what_still_rests_on_the
 def test_an_auditor_reviews_only_their_groups(team):
     team.scout.ask("invoices")
     auditor = team.enrol("aud", "auditor", groups=["finance"])
-    team.local.ask("invoices", "finance")
+    team.ada.ask("invoices", "finance")
     used = {each["principal"]: each["operations"] for each in auditor.usage()["usage"]}
-    assert used == {"ada": {"drain": 1}, "local": {"ask": 1}}
+    assert used == {"ada": {"drain": 1, "ask": 1}}
     assert {each["group"] for each in auditor.unused_grants()["unused"]} == {"finance"}
     assert auditor.signed("ada")["signed"] == []
     for ask, pair in ((auditor.exposure, (team.fact, "absent")), (auditor.signed, ("scout", "x"))):
