@@ -85,6 +85,7 @@ class Fact(_Record):
         return self.invalid_at or self.expired_at
 
     def is_current(self, now: datetime) -> bool:
+        """By its dates alone. For the present ask `Endings`, since a clock can be wrong."""
         return self.ends_at is None or self.ends_at > now
 
 

@@ -1,6 +1,7 @@
 """A first look at a group: how much it holds, what about, and what is new."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,6 +12,7 @@ from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import InGroups, Limit
 from kgguard._gate.serving import Held, Serving
 from kgguard._gate.walking import FACTS_PER_WALK
+from kgguard._records import Fact
 from kgguard._store import tallies
 
 _ENTITIES = 10
@@ -28,16 +30,30 @@ class _Survey:
     newest: list[Held]
 
 
+def _facts_by_entity(facts: Iterable[Fact]) -> Counter[str]:
+    return Counter(end for fact in facts for end in {fact.source_node_uuid, fact.target_node_uuid})
+
+
+def _busiest(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_ENTITIES]
+
+
 def _today(serving: Serving, group: str, limit: int) -> _Survey:
     call = serving.call
-    current, ended = tallies.current_and_ended(call.view, group, call.now)
+    now, ahead = call.endings.now, call.endings.dated_ahead(group)
+    current, ended = tallies.current_and_ended(call.view, group, now)
+    current, ended = current - len(ahead), ended + len(ahead)
+    busiest = Counter(
+        dict(tallies.busiest_entities(call.view, group, now, _ENTITIES + 2 * len(ahead)))
+    )
+    busiest -= _facts_by_entity(ahead)
     waiting = len(call.queue.filed(group, "pending"))
-    uuids = tallies.newest_facts(call.view, group, limit, call.now)
+    uuids = tallies.newest_facts(call.view, group, limit + len(ahead), now)
     newest = filter(None, (serving.held(uuid, [group]) for uuid in uuids))
     return _Survey(
         {"current": current, "ended": ended, "pending": waiting, "complete": True},
-        tallies.busiest_entities(call.view, group, call.now, _ENTITIES),
-        [each for each in newest if serving.clocks.holds(each.fact)],
+        _busiest(busiest),
+        [each for each in newest if serving.clocks.holds(each.fact)][:limit],
     )
 
 
@@ -48,13 +64,10 @@ def _at_another_time(serving: Serving, group: str, limit: int) -> _Survey:
     known = filter(None, (serving.held(uuid, [group]) for uuid in islice(uuids, FACTS_PER_WALK)))
     begun = [each for each in known if clocks.has_begun(each.fact)]
     current = [each for each in begun if clocks.holds(each.fact)]
-    ends = Counter(
-        end for fact, _ in current for end in {fact.source_node_uuid, fact.target_node_uuid}
-    )
     counts = {"current": len(current), "ended": len(begun) - len(current)}
     return _Survey(
         {**counts, "complete": len(uuids) <= FACTS_PER_WALK},
-        sorted(ends.items(), key=lambda pair: (-pair[1], pair[0]))[:_ENTITIES],
+        _busiest(_facts_by_entity(fact for fact, _ in current)),
         current[:limit],
     )
 

@@ -7,6 +7,7 @@ from kgguard._gate.describing import iso
 from kgguard._gate.registry import Json
 from kgguard._gate.requests import Request, When
 from kgguard._records import Fact
+from kgguard._store.endings import Endings
 
 
 class Clocked(Request):
@@ -21,7 +22,7 @@ def start_of(fact: Fact) -> datetime:
 
 @dataclass(frozen=True)
 class Clocks:
-    now: datetime
+    endings: Endings
     as_of: datetime | None = None
     known_at: datetime | None = None
 
@@ -34,7 +35,10 @@ class Clocks:
 
     def has_ended(self, fact: Fact) -> bool:
         """`known_at` alone gives what a plain read would have given then."""
-        return not fact.is_current(self.as_of or min(self.known_at or self.now, self.now))
+        if self.as_of:
+            return not fact.is_current(self.as_of)
+        then = min(self.known_at, self.endings.now) if self.known_at else None
+        return not self.endings.is_current(fact, then)
 
     def holds(self, fact: Fact) -> bool:
         return self.has_begun(fact) and not self.has_ended(fact)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kgguard._gate import describing
+from kgguard._gate import describing, revisions
 from kgguard._gate.call import Call
 from kgguard._gate.findings import Findings
 from kgguard._gate.registry import Json, Outcome, operation
@@ -27,7 +27,8 @@ class Decide(Request):
 
 
 class Approve(Decide):
-    pass
+    # The approver knows that a revision among these ends no fact, and signs for that too.
+    ends_nothing: bool = False
 
 
 class Reject(Decide):
@@ -37,6 +38,15 @@ class Reject(Decide):
 def require_shown(proposal: Proposal, shown: dict[str, str] | None) -> None:
     if shown is not None and shown.get(proposal.id) != proposal.entry.said.digest():
         raise InvalidInput(f"{proposal.id} is not what was shown; review it again", code="changed")
+
+
+def _ends_nothing(proposal: Proposal) -> InvalidInput:
+    return InvalidInput(
+        f"{proposal.id} is meant to end a fact but ends none, so the old fact would still be "
+        "served; `kg workspace show` lists the nearest facts. Reject it and have it proposed again "
+        "with --operation revise --supersedes UUID, or approve it as it is with --ends-nothing",
+        code=revisions.ENDS_NO_FACT,
+    )
 
 
 def _each(
@@ -70,7 +80,8 @@ def approve(call: Call, request: Approve) -> Outcome:
             )
         _rules.check_approver(name, entry, call.roster)
         require_shown(proposal, request.shown)
-        before = {each.principal for each in _rules.counted(entry, proposal.approvals, call.roster)}
+        informed = revisions.informed_approvals(call, proposal)
+        before = {each.principal for each in _rules.counted(entry, informed, call.roster)}
         change_set = call.queue.change_set(entry)
         about = describing.for_policy(proposal.kind, change_set, entry.principal, before)
         call.require(proposal.group, Findings(flags=tuple(describing.flags_of(entry))), about)
@@ -79,8 +90,13 @@ def approve(call: Call, request: Approve) -> Outcome:
         standing.append({"id": proposal.id, "status": status, "approvals": count, "quorum": quorum})
         if name in before and status == proposal.status:
             return call.draft(proposal.group, ids=[proposal.id], reasons=("already_approved",))
-        reason = call.seal([("reason", "", request.reason.encode())]) if request.reason else None
-        return call.step("approved", entry, data={"status": status}, content=reason)
+        items = [("reason", "", request.reason.encode())] if request.reason else []
+        if revisions.ends_nothing(call, proposal):
+            if not request.ends_nothing:
+                raise _ends_nothing(proposal)
+            items.append(revisions.ACKNOWLEDGEMENT)
+        content = call.seal(items) if items else None
+        return call.step("approved", entry, data={"status": status}, content=content)
 
     counts, drafts = _each(call, request, sign)
     status = "pending" if any(each["status"] == "pending" for each in standing) else "approved"

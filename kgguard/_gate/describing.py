@@ -9,6 +9,7 @@ from kgguard._gate.auto_approval import rule_name
 from kgguard._gate.call import Call
 from kgguard._gate.findings import Findings
 from kgguard._gate.registry import Json
+from kgguard._gate.revisions import ENDS_NO_FACT, informed_approvals, means_to_end
 from kgguard._records import RECORD_TYPES
 from kgguard._store.queue import Proposal
 from kgguard.audit import _rules
@@ -110,7 +111,10 @@ def listed(call: Call, proposal: Proposal) -> Json:
         text = " | ".join(fact.fact for fact in change_set.facts) or change_set.details.reason
     details, facts = change_set.details, [fact.fact for fact in change_set.facts]
     edges = [each.uuid for each in change_set.endings] + change_set.erased_facts
-    approvals = _rules.counted(entry, proposal.approvals, call.roster)
+    approvals = _rules.counted(entry, informed_approvals(call, proposal), call.roster)
+    flags = flags_of(entry)
+    if means_to_end(proposal.kind, details) and not change_set.endings:
+        flags = sorted({*flags, ENDS_NO_FACT})
     item = {
         "id": proposal.id,
         "created_at": iso(entry.time),
@@ -125,7 +129,7 @@ def listed(call: Call, proposal: Proposal) -> Json:
         "supersedes": details.supersedes,
         "status": proposal.status,
         "proposer": entry.principal,
-        "flags": flags_of(entry),
+        "flags": flags,
         "approvals": [signed_by(each) for each in approvals],
         "quorum": call.roster.settings.quorum[proposal.group],
     }

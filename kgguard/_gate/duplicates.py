@@ -50,7 +50,7 @@ class _Survey:
         records = [each.record for g in call.groups for each in call.records.changed_since(g)]
         self.entities = [each for each in records if isinstance(each, Entity)]
         self.facts = [each for each in records if isinstance(each, Fact)]
-        self.current = [fact for fact in self.facts if fact.is_current(call.now)]
+        self.current = [fact for fact in self.facts if call.endings.is_current(fact)]
         self.about: dict[str, list[Fact]] = defaultdict(list)
         for fact in self.current:
             for end in {fact.source_node_uuid, fact.target_node_uuid}:
@@ -88,14 +88,13 @@ class _Survey:
     def _entities(self, cluster: _Cluster[Entity]) -> Json:
         members = [
             {
-                "uuid": each.uuid,
-                "name": each.name,
-                "group_id": each.group_id,
-                "summary": self.serving.entity(each)["summary"][:_SUMMARY_CHARS],
+                **{key: each[key] for key in ("uuid", "name", "group_id")},
+                "summary": each["summary"][:_SUMMARY_CHARS],
             }
-            for each in cluster.members
+            for each in map(self.serving.entity, cluster.members)
         ]
-        return {"name": cluster.label, "count": len(members), "members": members}
+        label = cluster.label if all(each["name"] for each in members) else ""
+        return {"name": label, "count": len(members), "members": members}
 
     def _facts(self, cluster: _Cluster[Fact]) -> Json:
         for fact in cluster.members:

@@ -8,13 +8,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from kgguard._change_set import ChangeSet, Details, Ending, FactType
-from kgguard._gate import describing, targets
+from kgguard._gate import describing, review_help, targets
 from kgguard._gate.auto_approval import approving_rule, rule_name
 from kgguard._gate.call import Call
 from kgguard._gate.detect import Detector
 from kgguard._gate.findings import Findings
 from kgguard._gate.registry import Json, Outcome, operation
 from kgguard._gate.requests import FactText, Ids, Name, Reason, Request, Text, When
+from kgguard._gate.revisions import ENDS_NO_FACT
 from kgguard._gate.structure import Structure
 from kgguard._limits import BUNDLE_FACTS
 from kgguard._store.append import Draft
@@ -23,6 +24,10 @@ from kgguard.audit._entry import ProposalKind
 from kgguard.errors import InvalidInput
 
 _CLOCK_SKEW = timedelta(minutes=5)
+_ENDS_NOTHING = (
+    "this proposal ends no fact, so it lands only if its approver signs for that; to end one, "
+    "propose it again with --operation revise --supersedes UUID"
+)
 
 
 class _Sourced(Request):
@@ -118,7 +123,7 @@ def draft_proposal(call: Call, request: Propose) -> Drafted:
             code="no_such_fact",
         )
     endings = [Ending.of(old, request.valid_at, successor) for old in ended]
-    flags = ("ends_no_fact",) if request.supersedes and not ended else ()
+    flags = (ENDS_NO_FACT,) if request.supersedes and not ended else ()
     return Drafted(proposal, group, kind, ChangeSet(details, (*structure.records, *endings)), flags)
 
 
@@ -161,11 +166,13 @@ def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
         **describing.sourcing(change_set.details),
         **{name: value for name, value in optional.items() if value},
     }
-    if drafted.flags:
-        result["warnings"] = [
-            "this proposal ends no fact; to end one, use --operation revise --supersedes UUID"
-        ]
     draft = proposed(call, drafted, findings)
+    if ENDS_NO_FACT in drafted.flags:
+        result["warnings"] = [_ENDS_NOTHING]
+        if call.trial("ask").decide(drafted.group).allow:
+            helper = review_help.ReviewHelp(call, review_help.FACTS_PER_REVIEW)
+            result["related"] = helper.of(drafted.group, change_set)["related"]
+            draft = replace(draft, ids=review_help.shown_ids(result))
     if draft.statement and draft.statement.rule:
         result |= {"status": "approved", "decided_by": rule_name(draft.statement.rule)}
     return Outcome(result, [draft], lambda e: {"audit_seq": e[0].seq})

@@ -28,7 +28,7 @@ class Quotes:
         """The words of a text, each time that a string in this JSON value quotes it."""
         return (
             phrase
-            for words in map(words_of, _strings(value) if self._phrases else ())
+            for words in map(words_of, strings_in(value) if self._phrases else ())
             for start, word in enumerate(words)
             for length in self._lengths.get(word, ())
             if (phrase := words[start : start + length]) in self._phrases
@@ -39,9 +39,9 @@ def words_of(text: str) -> Words:
     return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
-def _strings(value: object) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for each in value.items() if isinstance(value, dict) else value:
-            yield from _strings(each)
+            yield from strings_in(each)

@@ -41,7 +41,7 @@ def ask(call: Call, request: Ask) -> Outcome:
     )
     # The queue is that of today, which an earlier ledger did not know.
     queued = () if request.known_at else call.groups
-    pending = [item for group in queued for item in waiting(call, group)]
+    pending = [item for group in queued for item in waiting(serving, group)]
     for item in pending:
         if "text" in item:
             serving.note_id(item["domain"], item["id"])
@@ -75,6 +75,10 @@ def edge(call: Call, request: Edge) -> Outcome:
         if episode := serving.get(Episode, uuid, [group]):
             serving.note(episode)
             provenance = episode.model_dump(include={"uuid", "name", "source_description"})
+            # Whoever asks for an ended fact by its UUID is asking for its words.
+            is_current = call.endings.is_current(held.fact)
+            if is_current and (hidden := serving.repeating_labels(episode, [held.fact])):
+                provenance |= {**dict.fromkeys(hidden, ""), "withheld": hidden}
             result["episodes"].append({**provenance, "valid_at": iso(episode.valid_at)})
     return serving.fitted(of_lists(result, "episodes"), request.max_chars, only=group)
 

@@ -1,4 +1,4 @@
-"""Current facts that a proposal is likely to repeat or contradict. It informs, and never blocks."""
+"""The current facts nearest to a proposal, and which of them it may repeat or contradict."""
 
 import time
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from itertools import islice
 from kgguard._change_set import ChangeSet
 from kgguard._gate.call import Call
 from kgguard._gate.registry import Json
+from kgguard._gate.targets import open_fact
 from kgguard._graph import deadline
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._policy.similarity import change_between, comparable, read
@@ -21,19 +22,20 @@ FACTS_PER_REVIEW = 1_000
 _FETCHED = 100
 _COMPARED = 25
 _SHOWN = 3
+_LISTS = ("duplicates", "contradictions", "related")
 
 _SHOW_IT = "`kg workspace show` compares a proposal by itself"
 
 
 def shown_ids(item: Json) -> list[str]:
     """The current facts whose text an item shows, which the entry must list."""
-    found = (*item.get("duplicates", ()), *item.get("contradictions", ()))
+    found = (each for key in _LISTS for each in item.get(key, ()))
     return list(dict.fromkeys(each["uuid"] for each in found))
 
 
 def of_an_unopened_import() -> Json:
     cut = f"a listing does not compare an import with current facts; {_SHOW_IT}"
-    return {"duplicates": [], "contradictions": [], "comparison_cut": cut}
+    return {**{key: [] for key in _LISTS}, "comparison_cut": cut}
 
 
 class ReviewHelp:
@@ -48,13 +50,15 @@ class ReviewHelp:
         self._withheld = False
 
     def of(self, group: str, change_set: ChangeSet) -> Json:
-        facts = [fact for fact in change_set.facts if fact.is_current(self._call.now)]
+        facts = [fact for fact in change_set.facts if self._call.endings.is_current(fact)]
         # What the proposal ends or restates under the same UUID is its point, not a conflict.
         own = {part.uuid for part in change_set.parts}
-        result: Json = {"duplicates": [], "contradictions": []}
+        result: Json = {key: [] for key in _LISTS}
+        # Words that named no fact still say best which one was meant.
+        meant = "" if change_set.endings else change_set.details.supersedes
         self._withheld = False
         for done, fact in enumerate(facts):
-            if obstacle := self._obstacle(group) or self._compare(fact, own, result):
+            if obstacle := self._obstacle(group) or self._compare(fact, meant, own, result):
                 counted = f"{done} of {len(facts)} fact(s) were compared with current facts"
                 return {**result, "comparison_cut": f"{counted}: {obstacle}"}
         if self._withheld:
@@ -70,15 +74,20 @@ class ReviewHelp:
             return "graph.query_timeout_seconds ran out"
         return self._failures.get(group)
 
-    def _compare(self, fact: Fact, own: set[str], result: Json) -> str | None:
+    def _compare(self, fact: Fact, meant: str, own: set[str], result: Json) -> str | None:
         """Adds to the result, or says why it could not."""
         self._left -= 1
         try:
-            related = list(islice(self._related(fact, own), _COMPARED))
+            related = list(islice(self._related(fact.group_id, fact.fact, own), _COMPARED))
+            named = self._named(fact.group_id, meant, own) if meant else []
             changes = [self._change(each, fact) for each in related]
         except KgguardError as error:
             self._failures[fact.group_id] = f"the search failed ({error.code}); run `kg doctor`"
             return self._failures[fact.group_id]
+        nearest = {each.uuid: each.fact for each in (*named, *related[:_SHOWN])}
+        result["related"] += [
+            {"uuid": uuid, "fact": text, "proposed": fact.fact} for uuid, text in nearest.items()
+        ]
         rows = [
             {"uuid": each.uuid, "fact": each.fact, "proposed": fact.fact, "differs_in": change}
             for each, change in zip(related, changes, strict=True)
@@ -93,12 +102,17 @@ class ReviewHelp:
         old, new = comparable(current.fact, proposed.fact, context)
         return change_between(self._reading(old), self._reading(new), builtin_embedder().embed)
 
-    def _related(self, fact: Fact, own: set[str]) -> Iterator[Fact]:
-        call, group = self._call, fact.group_id
+    def _named(self, group: str, reference: str, own: set[str]) -> list[Fact]:
+        if fact := open_fact(self._call, group, reference):
+            return [fact]
+        return list(islice(self._related(group, reference, own), _SHOWN))
+
+    def _related(self, group: str, text: str, own: set[str]) -> Iterator[Fact]:
+        call = self._call
         # By keyword, so that unapproved text is never sent to a configured embedder.
         with deadline.within(self._until - time.monotonic()):
             hits = call.site.projections.search(
-                call.view, group, "entity_edge", fact.fact, _FETCHED, True
+                call.view, group, "entity_edge", text, _FETCHED, True
             )
         for uuid in dict.fromkeys(uuid for _, uuid in hits if uuid not in own):
             try:
@@ -106,5 +120,7 @@ class ReviewHelp:
             except Tampered:
                 self._withheld = True
                 continue
-            if found and isinstance(found.record, Fact) and found.record.is_current(call.now):
+            if found is None:
+                self._withheld |= not call.records.was_erased(uuid)
+            elif isinstance(found.record, Fact) and call.endings.is_current(found.record):
                 yield found.record

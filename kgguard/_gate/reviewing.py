@@ -96,8 +96,9 @@ def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
     findings = Detector(call.view, proposal.group, proposal.entry.seq).change_set(change_set)
     held = (call.records.get(each.uuid, [proposal.group]) for each in change_set.endings)
     ended = [each.record for each in held if each and isinstance(each.record, Fact)]
+    listed = describing.listed(call, proposal)
     return {
-        **describing.listed(call, proposal),
+        **listed,
         "digest": proposal.entry.said.digest(),
         "change_set": proposal.entry.content and proposal.entry.content.root,
         "signer": call.roster.principals[call.caller.name].name,
@@ -112,7 +113,7 @@ def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
         "erases": erasure.texts_to_erase(call, change_set),
         "ends": {fact.uuid: fact.fact for fact in ended},
         "ends_sources": {fact.uuid: fact.source.plain() for fact in ended if fact.source},
-        "flags": sorted({*describing.flags_of(proposal.entry), *findings.for_approver()}),
+        "flags": sorted({*listed["flags"], *findings.for_approver()}),
         "near_rejections": describing.near_matches(findings),
         **helper.of(proposal.group, change_set),
     }

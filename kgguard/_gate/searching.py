@@ -75,7 +75,7 @@ def _find(
         call.records.look_up(uuid for _, uuid, _ in hits if uuid not in accounted)
         for _, uuid, group in hits:
             if uuid not in accounted:
-                accounted[uuid] = serving.find(uuid, [group])
+                accounted[uuid] = serving.find(uuid, [group], listed=True)
         unique = dict.fromkeys(uuid for _, uuid, _ in hits)
         seen = [each for uuid in unique if (each := accounted[uuid]) and each.record.kind == kind]
         matching = [each for each in seen if wanted(each)]
@@ -219,7 +219,7 @@ def search_entities(serving: Serving, search: Search, labels: Sequence[str] = ()
 def newest_episodes(serving: Serving, limit: int) -> list[Json]:
     call = serving.call
     found = (
-        serving.get(Episode, uuid, [group])
+        serving.get(Episode, uuid, [group], listed=True)
         for group in call.groups
         for uuid in call.records.newest_episodes(group, limit)
     )

@@ -1,23 +1,25 @@
 """Records on their way to a reader: checked against the log, and noted for the entry."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from kgguard._document_part import is_superseded
+from kgguard._document_part import is_superseded, part_of
 from kgguard._gate import budget
 from kgguard._gate.auto_approval import rule_name
 from kgguard._gate.call import Call
 from kgguard._gate.clocks import Clocks
 from kgguard._gate.describing import iso
 from kgguard._gate.registry import Json, Outcome
+from kgguard._gate.repeats import Repeats
 from kgguard._gate.structure import cited_by
 from kgguard._gate.targets import wording
 from kgguard._records import Entity, Episode, Fact, Record
 from kgguard._store.documents import Documents
 from kgguard._store.history import History
 from kgguard._store.records import Accounted
+from kgguard._store.view import tampered
 from kgguard.audit._application import Application
 from kgguard.errors import NotFound, Tampered
 
@@ -57,25 +59,46 @@ class Serving:
         self, call: Call, as_of: datetime | None = None, known_at: datetime | None = None
     ) -> None:
         self.call = call
-        self.clocks = Clocks(call.now, as_of, known_at)
+        self.clocks = Clocks(call.endings, as_of, known_at)
         self.history = History(call.view, call.records)
         self._ids: dict[str, dict[str, None]] = {group: {} for group in call.groups}
-        self._withheld = 0
+        # The IDs of the records and proposals whose rows are altered or missing.
+        self._damaged: set[str] = set()
+        self._repeats: dict[str, Repeats] = {}
         self._bodiless: set[str] = set()
         self._ending: dict[str, set[str]] = {}
 
-    def find(self, uuid: str, groups: Sequence[str] | None = None) -> Accounted | None:
-        """A record whose evidence fails is left out, and the answer says so."""
+    def find(
+        self, uuid: str, groups: Sequence[str] | None = None, *, listed: bool = False
+    ) -> Accounted | None:
+        """A record whose evidence fails is left out, and the answer says so.
+
+        It says so too for a missing one that is `listed`: known to have been in these groups.
+        """
         try:
             found = self.call.records.get(uuid, groups or self.call.groups)
+            if found is None and listed and not self.call.records.was_erased(uuid):
+                self.report_damage(uuid)
             known_at = self.clocks.known_at
             return self.history.known_at(found, known_at) if found and known_at else found
         except Tampered:
-            self._withheld += 1
+            self.report_damage(uuid)
             return None
 
-    def get(self, kind: type[R], uuid: str, groups: Sequence[str] | None = None) -> R | None:
-        found = self.find(uuid, groups)
+    def report_damage(self, uuid: str) -> None:
+        self._damaged.add(uuid)
+
+    def linked(self, node: str, uuid: str, group: str) -> Accounted | None:
+        """A record that a node links to. An imported episode may cite one that never came."""
+        found = self.find(uuid, [group])
+        if found is None and self.call.records.was_filed(node, uuid):
+            return self.find(uuid, [group], listed=True)
+        return found
+
+    def get(
+        self, kind: type[R], uuid: str, groups: Sequence[str] | None = None, *, listed: bool = False
+    ) -> R | None:
+        found = self.find(uuid, groups, listed=listed)
         return found.record if found and isinstance(found.record, kind) else None
 
     def held(self, uuid: str, groups: Sequence[str] | None = None) -> Held | None:
@@ -90,7 +113,7 @@ class Serving:
 
     def outcome(self, result: Json, query: str | None = None, only: str | None = None) -> Outcome:
         ids = {group: list(noted) for group, noted in self._ids.items() if only in (None, group)}
-        reasons = ("tampered",) if self._withheld else ()
+        reasons = ("tampered",) if self._damaged else ()
         drafts = self.call.served(
             ids, query, self._bodiless, reasons=reasons, data=self.clocks.shown()
         )
@@ -108,10 +131,10 @@ class Serving:
 
     def _warnings(self) -> Json:
         warning = (
-            f"{self._withheld} record(s) do not match the log and were withheld; "
-            "run `kg audit verify`"
+            f"{len(self._damaged)} record(s) do not match the log and were withheld, or are "
+            "missing, so this answer may be incomplete; run `kg audit verify`"
         )
-        return {"warnings": [warning]} if self._withheld else {}
+        return {"warnings": [warning]} if self._damaged else {}
 
     def fact(self, held: Held) -> Json:
         fact, ended = held.fact, held.evidence.ended
@@ -140,7 +163,7 @@ class Serving:
         try:
             return {"source": _citation(self.call, held), "stale": self._is_stale(held)}
         except Tampered:
-            self._withheld += 1
+            self.report_damage(held.fact.uuid)
             return {"source": held.fact.source.plain() if held.fact.source else {}, "stale": False}
 
     def _is_stale(self, held: Held) -> bool:
@@ -159,7 +182,7 @@ class Serving:
         try:
             source = self.call.records.source(evidence)
         except Tampered:
-            self._withheld += 1
+            self.report_damage(evidence.record.uuid)
             return here
         if source is None:
             return here
@@ -173,10 +196,27 @@ class Serving:
 
     def name(self, uuid: str, group: str | None = None) -> Json:
         """An entity's name alone, or null if the log cannot account for the entity."""
-        entity = self.get(Entity, uuid, [group] if group else None)
-        if entity:
-            self.note(entity)
-        return {"uuid": uuid, "name": entity and entity.name}
+        entity = self.get(Entity, uuid, [group] if group else None, listed=True)
+        if entity is None:
+            return {"uuid": uuid, "name": None}
+        self.note(entity)
+        if self._name_repeats(entity):
+            return {"uuid": uuid, "name": "", "withheld": ["name"]}
+        return {"uuid": uuid, "name": entity.name}
+
+    def repeats(self, record: Entity | Episode, value: object, own: Iterable[Fact] = ()) -> bool:
+        """Whether some text of this record repeats an ended fact of its group."""
+        group = record.group_id
+        if group not in self._repeats:
+            self._repeats[group] = Repeats(
+                self.call, group, lambda uuid: self.find(uuid, [group]), self.clocks.has_ended
+            )
+        in_document = isinstance(record, Episode) and part_of(record) is not None
+        return self._repeats[group].within(value, own, in_document)
+
+    def _name_repeats(self, entity: Entity) -> bool:
+        """A derived name is drawn from its own facts' words, and `is_gone` covers it."""
+        return entity.attributes.get("derived") is not True and self.repeats(entity, entity.name)
 
     def is_gone(self, entity: Entity) -> bool:
         """An entity drawn from facts' words goes when the last of those facts does."""
@@ -195,11 +235,16 @@ class Serving:
         # A summary may state an ended fact in any words, so none of it is shown. It has no dates
         # of its own, and an older version may paraphrase what has since been erased.
         stale = (entity.summary or entity.attributes != bare) and (
-            self.clocks.are_set or self._marked_stale(entity) or self._fact_counts(entity)[1]
+            self.clocks.are_set
+            or self._marked_stale(entity)
+            or self._fact_counts(entity)[1]
+            or self.repeats(entity, (entity.summary, entity.attributes))
         )
+        nameless = self._name_repeats(entity)
+        withheld = [*(("summary", "attributes") if stale else ()), *(("name",) if nameless else ())]
         return {
             "uuid": entity.uuid,
-            "name": entity.name,
+            "name": "" if nameless else entity.name,
             "labels": list(entity.labels),
             "created_at": iso(entity.created_at),
             "summary": "" if stale else entity.summary,
@@ -207,7 +252,7 @@ class Serving:
             "attributes": bare
             if stale
             else entity.model_dump(include={"attributes"})["attributes"],
-            **({"withheld": ["summary", "attributes"]} if stale else {}),
+            **({"withheld": withheld} if withheld else {}),
         }
 
     def episode(self, episode: Episode) -> Json:
@@ -222,21 +267,30 @@ class Serving:
             "source_description": episode.source_description,
             "group_id": episode.group_id,
         }
-        if is_superseded(episode):
+        hidden = self._hidden_in(episode)
+        if "content" in hidden:
             self._bodiless.add(episode.uuid)
-            return {**shown, "withheld": ["content"]}
+        return {**shown, **dict.fromkeys(hidden, ""), **({"withheld": hidden} if hidden else {})}
+
+    def _hidden_in(self, episode: Episode) -> list[str]:
+        if is_superseded(episode):
+            return ["content", *self.repeating_labels(episode)]
         uuids = self.edges_of(episode)
-        withheld_before = self._withheld
-        facts = filter(None, (self.get(Fact, uuid, [episode.group_id]) for uuid in uuids))
-        ended = [wording(fact.fact) for fact in facts if not fact.is_current(self.call.now)]
-        unknown = self._withheld > withheld_before or (not ended and self._marked_stale(episode))
-        if not ended and not unknown:
-            return shown
-        self._bodiless.add(episode.uuid)
-        hidden = ["content", "source_description"]
+        found = filter(None, (self.linked(episode.uuid, uuid, episode.group_id) for uuid in uuids))
+        facts = [each.record for each in found if isinstance(each.record, Fact)]
+        ended = [wording(fact.fact) for fact in facts if not self.call.endings.is_current(fact)]
+        unknown = not self._damaged.isdisjoint(uuids) or (not ended and self._marked_stale(episode))
+        hidden = []
+        if ended or unknown or self.repeats(episode, episode.content, facts):
+            hidden = ["content", "source_description"]
         if unknown or any(text in wording(episode.name) for text in ended):
             hidden.append("name")
-        return {**shown, **dict.fromkeys(hidden, ""), "withheld": hidden}
+        return list(dict.fromkeys((*hidden, *self.repeating_labels(episode, facts))))
+
+    def repeating_labels(self, episode: Episode, own: Sequence[Fact] = ()) -> list[str]:
+        """Which of an episode's description and name repeat an ended fact."""
+        labels = {"source_description": episode.source_description, "name": episode.name}
+        return [field for field, text in labels.items() if self.repeats(episode, text, own)]
 
     def edges_of(self, episode: Episode) -> list[str]:
         """All of them, since the one fact that has ended may be the last."""
@@ -245,11 +299,10 @@ class Serving:
 
     def _marked_stale(self, node: Entity | Episode) -> bool:
         """The tables could be edited to hide that a fact has ended, but a mark could not."""
-        ending = self.call.records.ending_that_touched(node.uuid, node.group_id)
-        return ending is not None and (ending.invalid_at or self.call.now) <= self.call.now
+        return self.call.endings.touched(node.uuid, node.group_id)
 
     def _fact_counts(self, entity: Entity) -> tuple[int, int]:
-        return self.call.records.fact_counts(entity.uuid, entity.group_id, self.call.now)
+        return self.call.endings.counts(entity.uuid, entity.group_id)
 
 
 def find_fact(call: Call, uuid: str) -> Held:
@@ -267,6 +320,9 @@ def find_fact(call: Call, uuid: str) -> Held:
             code="erased",
         )
     owner = call.records.owner(uuid)
+    if (group := call.records.lost_from(uuid)) in call.groups and not call.records.was_erased(uuid):
+        call.subjects = (group,)
+        raise tampered(None, "the row of that fact is missing, and no erasure accounts for it")
     if owner and owner[0] not in call.groups:
         call.subjects, call.reasons = (owner[0],), ("no_role",)
     raise NotFound("edge not found: no fact that you may read has that UUID; search for it first")

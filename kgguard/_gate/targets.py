@@ -16,7 +16,7 @@ def open_fact(call: Call, group: str, uuid: str) -> Fact | None:
     """The fact, if the group holds it and nothing has ended it."""
     found = call.records.get(uuid, [group])
     if found and isinstance(found.record, Fact) and not found.ended:
-        return found.record if found.record.is_current(call.now) else None
+        return found.record if call.endings.is_current(found.record) else None
     return None
 
 
@@ -80,7 +80,7 @@ def retired_wordings(call: Call, group: str) -> dict[str, Fact]:
 
     Not those that came in already ended, or that a document dropped: a source may reverse that.
     """
-    ended = (call.records.get(uuid, [group]) for uuid in call.records.ended_facts(group, call.now))
+    ended = (call.records.get(uuid, [group]) for uuid in sorted(call.endings.ended(group)))
     facts = [
         each.record for each in ended if each and each.ended and not each.ended.ending.by_version
     ]

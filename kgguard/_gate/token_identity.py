@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from kgguard._gate.identity import Caller
@@ -89,7 +90,7 @@ class Bearers:
             groups, listed = frozenset(self._groups), self._configured.get(digest)
         if token.id not in view.roster.tokens:
             why = "token_revoked"
-        elif expired(token, self._site.sources.now()):
+        elif expired(token, self._now(view)):
             why = "token_expired"
         elif token.origin == "configuration" and listed is None:
             why = "token_removed"
@@ -98,6 +99,10 @@ class Bearers:
                 groups = groups.intersection(listed.groups)
             return Caller(token.principal, "token", token=token.id, reads_only=groups)
         return _refused(why, token.principal, token.id)
+
+    def _now(self, view: View) -> datetime:
+        """Setting the clock back does not revive a token."""
+        return view.head.time.or_later(self._site.sources.now())
 
     def _granted(self, view: View, known: Issued, terms: str, expires: int | None) -> Caller:
         name, grant = known.token.principal, known.token.id
@@ -108,7 +113,7 @@ class Bearers:
             return _refused("token_removed", name, grant)
         if grant not in view.roster.tokens:
             caller = _refused("token_revoked", name, grant)
-        elif expires is not None and expires <= self._site.sources.now().timestamp():
+        elif expires is not None and expires <= self._now(view).timestamp():
             caller = _refused("token_expired", name, grant)
         else:
             caller = Caller(name, "token", token=grant, reads_only=groups)

@@ -117,17 +117,19 @@ def get_episode_entities(call: Call, request: GetEpisodeEntities) -> Outcome:
     for episode in filter(None, episodes):
         group = [episode.group_id]
         for uuid in serving.edges_of(episode):
-            found = serving.find(uuid, group)
+            found = serving.linked(episode.uuid, uuid, episode.group_id)
             record = found.record if found else None
-            if found and isinstance(record, Fact) and record.is_current(call.now):
+            if found and isinstance(record, Fact) and call.endings.is_current(record):
                 facts[uuid] = Held(record, found)
                 if record.source and record.source.version:
                     # Only the version that first stated the fact has mentions of its entities.
                     ends = (record.source_node_uuid, record.target_node_uuid)
-                    named = filter(None, (serving.get(Entity, end, group) for end in ends))
+                    named = filter(
+                        None, (serving.get(Entity, end, group, listed=True) for end in ends)
+                    )
                     entities |= {entity.uuid: entity for entity in named}
             elif isinstance(record, Mention) and record.source_node_uuid == episode.uuid:
-                entity = serving.get(Entity, record.target_node_uuid, group)
+                entity = serving.get(Entity, record.target_node_uuid, group, listed=True)
                 if entity and not serving.is_gone(entity):
                     entities[entity.uuid] = entity
     result = {

@@ -90,7 +90,8 @@ class Walk:
                 self.complete = False
                 return
             self._left -= 1
-            held = self._serving.held(uuid, [self._group])
+            found = self._serving.linked(entity, uuid, self._group)
+            held = Held(found.record, found) if found and isinstance(found.record, Fact) else None
             if held and entity in (held.fact.source_node_uuid, held.fact.target_node_uuid):
                 yield held
 

@@ -18,7 +18,7 @@ from kgguard._store.endings import Endings
 from kgguard._store.records import Accounted, Records
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import stream
-from kgguard._store.view import View
+from kgguard._store.view import View, tampered
 
 # How every release has described the episodes of a file.
 FILE_PROVENANCE = "local document: "
@@ -183,9 +183,14 @@ class Documents:
         self._records.look_up(uuids)
         for uuid in sorted(uuids):
             held = self._records.get(uuid, [self._group])
+            if held is None and not self._records.was_erased(uuid):
+                raise tampered(None, "the row of a document's episode is missing")
             if held and isinstance(held.record, Episode):
                 yield held.record
 
     def _fact(self, uuid: str) -> tuple[Fact, Accounted] | None:
         held = self._records.get(uuid, [self._group])
+        missing = held is None and not self._records.was_erased(uuid)
+        if missing and self._records.lost_from(uuid) == self._group:
+            raise tampered(None, "the row of a document's fact is missing")
         return (held.record, held) if held and isinstance(held.record, Fact) else None

@@ -1,10 +1,7 @@
 """Finding records in the derived tables. These give IDs and counts, which are never evidence."""
 
-from datetime import datetime
-
 from kgguard._records import Fact
 from kgguard._store.sql import Db
-from kgguard.audit._encoding import timestamp
 
 _NODE_KINDS = "kind IN ('entity_node', 'episodic_node')"
 
@@ -45,19 +42,23 @@ class Lookups:
         query = "SELECT DISTINCT edge FROM links WHERE node = ? ORDER BY edge LIMIT ?"
         return self._ids(query, (node, limit))
 
-    def fact_counts(self, node: str, group: str, now: datetime) -> tuple[int, int]:
-        """How many facts touch a node, and how many of those have ended."""
-        total, ended = self._db.execute(
-            "SELECT count(DISTINCT id), count(DISTINCT CASE WHEN ends <= ? THEN id END) FROM links "
-            "CROSS JOIN records ON id = edge WHERE node = ? AND grp = ? AND kind = 'entity_edge'",
-            (timestamp(now), node, group),
-        ).fetchone()
-        return total, ended
-
-    def ended_facts(self, group: str, now: datetime) -> list[str]:
-        return self._ids(
-            "SELECT id FROM records WHERE grp = ? AND ends <= ?", (group, timestamp(now))
+    def was_filed(self, node: str, edge: str) -> bool:
+        """Whether the edge's own record made this link, so that the edge was once applied."""
+        query = (
+            "SELECT 1 FROM links LEFT JOIN content ON content.place = links.place "
+            "WHERE node = ? AND edge = ? AND (content.id IS NULL OR content.id = edge) LIMIT 1"
         )
+        return self._db.execute(query, (node, edge)).fetchone() is not None
+
+    def lost_from(self, fact: str) -> str | None:
+        """The group of an episode which shows that a fact with no row was once applied.
+
+        An erasure removes the fact's links too.
+        """
+        for episode in () if self.owner(fact) else self.linked(fact, 1):
+            if (owner := self.owner(episode)) and self.was_filed(episode, fact):
+                return owner[0]
+        return None
 
     def entity_named(self, group: str, name: str) -> str | None:
         return next(iter(self.entities_named(group, name, 1)), None)

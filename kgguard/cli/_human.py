@@ -157,6 +157,10 @@ def policy(result: Json) -> list[str]:
     return lines
 
 
+def ends_nothing(proposal: Json) -> bool:
+    return "ends_no_fact" in proposal["flags"]
+
+
 def to_be_signed(proposal: Json) -> list[str]:
     """Every field of the change set. Backslashes are doubled, so no text can pose as an escape."""
 
@@ -176,6 +180,11 @@ def to_be_signed(proposal: Json) -> list[str]:
             yield f"  LIKELY {label} of {each['uuid']} (differs in {each['differs_in']})"
             yield f"    current   {exact(each['fact'])}"
             yield f"    proposed  {exact(each['proposed'])}"
+
+    def nothing_ended() -> Iterator[str]:
+        yield "  ENDS NOTHING  It is meant to end a fact, but every current fact would stay."
+        for each in proposal["related"]:
+            yield f"    nearest   {each['uuid']} {exact(each['fact'])}"
 
     def adds(fact: Json) -> Iterator[str]:
         for uuid in before.get(fact["uuid"], ()):
@@ -213,6 +222,7 @@ def to_be_signed(proposal: Json) -> list[str]:
         ),
         *likely("DUPLICATE", "duplicates"),
         *likely("CONTRADICTION", "contradictions"),
+        *(nothing_ended() if ends_nothing(proposal) else ()),
         *([f"  NOTE  {visible(cut)}"] if cut else []),
         "",
     ]

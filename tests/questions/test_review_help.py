@@ -82,12 +82,22 @@ def test_another_groups_facts_are_never_shown(world):
 
 
 def test_a_reviewer_is_recorded_as_served_just_the_facts_that_were_shown(world):
-    fact, other = world.land(FACT), world.land("Billing is written in Go.")
+    fact, other = world.land(FACT), world.land("Mail is slow.")
     bo, proposal = world.enrol("bo", "approver"), propose(world, CHANGED)
     bo.queue(), bo.review(proposal), bo.review(proposal, to_approve=True)
     reads = [(each["principal"], each["operation"]) for each in world.ada.exposure(fact)["reads"]]
     assert reads == [("bo", "queue"), ("bo", "review"), ("bo", "review_to_approve")]
     assert world.ada.exposure(other)["reads"] == []
+
+
+def test_the_nearest_facts_are_shown_whatever_the_verdict_on_them(world):
+    near = world.land("Billing is written in Go.")
+    item = shown(world, propose(world, CHANGED))
+    assert found(item) == ([], [])
+    assert item["related"] == [
+        {"uuid": near, "fact": "Billing is written in Go.", "proposed": CHANGED}
+    ]
+    assert world.ada.exposure(near)["reads"]
 
 
 def test_a_proposer_learns_nothing_of_current_facts(world):

@@ -143,9 +143,9 @@ def test_nothing_of_another_group_or_of_a_mere_proposal_is_named(moved):
     }
     assert len(errors) == 1
     assert "Acme" not in json.dumps([scout.brief(), scout.subgraph("Billing", depth=6)])
-    refused(moved, 2, lambda: moved.local.subgraph("Billing"), "ambiguous")
-    assert len(moved.local.trace("Billing", "Acme")["steps"]) == 1
-    assert moved.local.trace("Frankfurt", "Acme")["answer"] == "unknown"
+    refused(moved, 2, lambda: moved.ada.subgraph("Billing"), "ambiguous")
+    assert len(moved.ada.trace("Billing", "Acme")["steps"]) == 1
+    assert moved.ada.trace("Frankfurt", "Acme")["answer"] == "unknown"
 
 
 def test_text_stays_text_in_mermaid_and_on_a_terminal(world):

@@ -4,7 +4,7 @@ import { post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { button, count, dialog, field, notice, refusal, toast } from "../ui.js";
 import { signWithPasskey } from "../webauthn.js";
-import { badges, signed, substance } from "./queue_proposal.js";
+import { badges, endsNothing, signed, substance } from "./queue_proposal.js";
 
 const VERBS = { approved: "Approve", rejected: "Reject", applied: "Apply" };
 
@@ -34,10 +34,13 @@ export async function decide({ me, meaning, ids, reviewed, done }) {
   });
   reason.value = sessionStorage.getItem(kept) ?? "";
   const list = h("div", { class: "deciding", role: "group", "aria-label": "What you are signing", tabindex: 0 }, "Loading…");
+  const knowing = h("input", { type: "checkbox" });
+  const acknowledgement = h("div");
   const problem = h("div");
   const submit = button(`${VERBS[meaning]} with passkey`, sign, "primary", { disabled: true });
   const box = dialog(`${VERBS[meaning]} ${ids.length === 1 ? "this proposal" : count(ids.length, "proposal")}?`,
     list,
+    acknowledgement,
     meaning !== "applied" && field(meaning === "rejected" ? "Reason" : "Reason (optional)", reason),
     problem,
     h("div", { class: "row end" },
@@ -51,10 +54,14 @@ export async function decide({ me, meaning, ids, reviewed, done }) {
       fill(problem, notice("bad", "Give a reason. Whoever proposes this again will be shown it."));
       return reason.focus();
     }
+    if (knowing.isConnected && !knowing.checked) {
+      fill(problem, notice("bad", "Tick “Approve although no fact is ended”, or cancel and reject the revision."));
+      return knowing.focus();
+    }
     submit.disabled = true;
     fill(problem);
     try {
-      const decision = { meaning, ids: Object.keys(shown), shown, reason: reason.value };
+      const decision = { meaning, ids: Object.keys(shown), shown, reason: reason.value, ends_nothing: knowing.checked };
       const { ticket, options } = await post("/api/decision/options", decision);
       const credential = await signWithPasskey(options);
       if (!box.open) return;
@@ -78,6 +85,9 @@ export async function decide({ me, meaning, ids, reviewed, done }) {
       gone > 0 && notice("info", `${count(gone, "proposal has", "proposals have")} been decided since the list was loaded.`),
       proposals.map((each) => h("div", { class: "stack tight" },
         h("div", { class: "row muted small" }, `${each.domain} · ${each.proposer}`, badges(each)), substance(each), signed(each))));
+    if (meaning === "approved" && proposals.some(endsNothing)) {
+      fill(acknowledgement, h("label", { class: "row" }, knowing, "Approve although no fact is ended"));
+    }
     submit.disabled = !proposals.length;
   } catch (error) {
     fill(list, refusal(error));

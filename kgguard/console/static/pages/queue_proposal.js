@@ -20,6 +20,8 @@ const words = (code) => code.replaceAll("_", " ").replace(/^./, (first) => first
 
 export const headline = (item) => item.facts?.[0] ?? item.text;
 
+export const endsNothing = (item) => item.flags.includes("ends_no_fact");
+
 export const badges = (item) => [
   KINDS[item.operation] && badge(isOfDocuments(item) ? "Documents" : KINDS[item.operation], item.operation === "erase" ? "bad" : "info"),
   item.facts && badge(count(item.facts.length, "fact"), "info"),
@@ -69,6 +71,10 @@ export function substance(item, size = "") {
       ? difference(item)
       : [stated(), finding("info", "It would retire", Object.entries(item.ends ?? {}), ([uuid, fact]) => quote(fact, factLink(uuid)))],
     erasure(item),
+    endsNothing(item) && notice("bad",
+      h("h3", null, "It is meant to end a fact, but ends none"),
+      h("p", null, "Every current fact would stay.", item.related?.length > 0 && " These are the nearest:"),
+      gradually(item.related ?? [], (row) => quote(row.fact, factLink(row.uuid)))),
     finding("bad", "It may contradict", item.contradictions, (row) => quote(row.fact, DIFFERS[row.differs_in], " ", about(row), factLink(row.uuid))),
     finding("warn", "It may repeat", item.duplicates, (row) => quote(row.fact, about(row), factLink(row.uuid))),
     finding("warn", "It is close to a rejected proposal", item.near_rejections, (row) => quote(row.text, row.reason && `Rejected because: ${row.reason}`)),
