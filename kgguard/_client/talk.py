@@ -81,6 +81,9 @@ class Talk:
         opening: Json = {}
         for _ in range(_LOGINS):
             reply, data = client.link.exchange(wire.frame(opening, request))
+            # A busy service may ask for patience before it asks for a login.
+            while reply.get("ask") == "wait" and not reply.get("progress"):
+                reply, data = self._next(reply, data)
             if "login" not in reply:
                 return reply, data
             opening = {"proof": self._prove(reply["login"], request)}
