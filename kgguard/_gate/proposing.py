@@ -90,7 +90,7 @@ def _details(call: Call, request: _Sourced, **more: str) -> Details:
     details = Details(**{k: v for k, v in request if k in Details.model_fields}, **more)
     if details.supersedes_rejection:
         rejected = call.queue.get(details.supersedes_rejection, [request.group])
-        carried = (t.record for _, t in tombstones(call.view, request.group) if t.of == "rejected")
+        carried = (t.record for _, t in tombstones(call.view, request.group) if t.of != "erased")
         if not (rejected and rejected.status == "rejected") and (
             details.supersedes_rejection not in carried
         ):
