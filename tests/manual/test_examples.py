@@ -10,6 +10,7 @@ import pytest
 from manual.blocks import BLOCKS, PAGES, code_spans, kg_words, written_in
 from manual.stages import FACT
 from shared_data import ROOT
+from world import program
 from witness.servers import witness_vkey
 
 from kgguard.cli._app import build
@@ -86,6 +87,7 @@ def test_each_python_example_prints_the_fact(block, world, monkeypatch, capsys):
 
 
 def test_the_rego_example_refuses_an_agents_belief_and_nothing_else(world):
+    program("opa")
     (block,) = written_in("rego")
     folder = shutil.copytree(ROOT / "policies", world.folder / "mine")
     (folder / "mine.rego").write_text(block.text)
