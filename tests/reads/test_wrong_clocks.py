@@ -2,9 +2,12 @@
 
 import json
 import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from shared_data import ROOT
 from snapshot_files import entity, restore, story, uid
 
 from kgguard._gate.site import Site
@@ -150,3 +153,18 @@ def test_only_an_admin_of_every_group_sets_the_logs_time_back(world, clock):
     assert not is_live(world, token)
     assert world.kg("audit", "reset-clock", "--reason", "A wrong date.", "--as", "ada").exit == 0
     assert is_live(world, token) and world.ada.audit_verify()["verdict"] == "valid"
+
+
+def test_an_outsider_verifies_a_log_whose_clock_went_back(world, clock):
+    clock.off_by = -2 * HOUR
+    made = world.local.propose("example", GO, operation="revise", supersedes="Nothing.")
+    world.ada.approve(made["proposed"], ends_nothing=True)
+    world.ada.drain(apply=True)
+    assert "log_time" in world.entries()[-1]["data"]
+    log, receipt, trust = (world.folder / name for name in ("log.jsonl", "receipt", "trust"))
+    world.ada.audit_export(output=log)
+    world.ada.receipt(made["fact_uuids"][0], output=receipt)
+    world.ada.trust_root(output=trust)
+    for file in (log, receipt):
+        command = [sys.executable, ROOT / "audit/verify.py", file, "--trust", trust]
+        assert subprocess.run(command, capture_output=True).returncode == 0
