@@ -104,7 +104,9 @@ def list_tokens(call: Call, request: Request) -> Outcome:
         holder = roster.principals[token.principal]
         if token.id in roster.tokens and (whole or any(map(holder.roles, call.groups))):
             removed = token.origin == "configuration" and digest not in in_file
-            status = "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
+            status = (
+                "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
+            )
             listed.append(
                 {
                     "id": token.id,
