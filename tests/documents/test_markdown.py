@@ -134,6 +134,7 @@ def test_inline_markup_keeps_its_meaning(text, expected):
         *("<script>\n\nsecret\n\n</script>", '<span style="display:none">secret</span>'),
         *("\n\n<div hidden>\n\n- secret\n\n</div>\n\n", "\n\nsecret\n{: .hidden}\n\n"),
         *("[secret](x){.hidden}", "{# secret #}", "{--secret--}", "\n\n[^1]: secret\n\n"),
+        "\n{% if draft %}\nsecret\n{% else %}\n{% if a %}secret{% endif %}\n{% endif %}\n",
     ],
 )
 def test_hidden_text_is_listed_but_never_given(hidden):

@@ -128,6 +128,7 @@ class _Stripper:
         self._paired = set(_CLOSED_TAG.findall(text))
         self._unclosed: set[str] = set()
         self._conditions: list[bool] = []
+        self._under_conditions = 0
         self._done: list[str] = []
         self._parts: list[str] = []
         self._line = 1
@@ -199,7 +200,7 @@ class _Stripper:
         closes = inner.startswith(("/", "end"))
         name = name.removeprefix("end")
         if name in (*_CONDITIONS, *_BRANCHES):
-            return self._condition(name, closes, alone, after)
+            return self._condition(name, closes, alone)
         if name in _CALLOUTS and name in self._paired and alone and self._markdown:
             title = re.search(r'title="([^"]*)"', inner) or re.search(r'[ =]"?(\w[^"]*)', inner)
             return ":::" if closes else f"::: note {title[1]}" if title else f"::: {name}"
@@ -213,16 +214,23 @@ class _Stripper:
         words = re.search(r'\btext="([^"]*)"', inner)
         return words[1] if words else "{{ " + inner + " }}"
 
-    def _condition(self, name: str, closes: bool, alone: bool, after: str) -> str:
-        """Brackets the alternatives within a line, so that "8" or "12" does not become 812."""
+    def _condition(self, name: str, closes: bool, alone: bool) -> str:
+        """Brackets the alternatives within a sentence, so that "8" or "12" does not become 812.
+
+        Whole lines under a condition may never be shown, so they are left out.
+        """
+        if closes and self._conditions:
+            inline = self._conditions.pop()
+            self._under_conditions -= not inline
+            return "]" if inline else ""
         if closes:
-            return "]" if self._conditions and self._conditions.pop() else ""
+            return ""
         if name in _BRANCHES:
             return " / " if self._conditions and self._conditions[-1] else ""
-        self._note("a template condition")
-        inline = not alone and re.search(r"\{%-?\s*(?:end|el)", after) is not None
-        self._conditions.append(inline)
-        return "[" if inline else ""
+        self._note("text under a template's condition" if alone else "a template condition")
+        self._conditions.append(not alone)
+        self._under_conditions += alone
+        return "" if alone else "["
 
     def _variable(self, found: re.Match[str]) -> str:
         title = self._source.title
@@ -235,6 +243,9 @@ class _Stripper:
         self._source.unread.append(Unread(why, Place(line=self._line)))
 
     def _copy(self, text: str) -> None:
+        if self._under_conditions:
+            self._drop(text)
+            return
         first, *others = text.split("\n")
         self._parts.append(first)
         for each in others:
