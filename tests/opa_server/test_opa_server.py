@@ -14,7 +14,7 @@ from gate.samples import set_config
 from http_server.served import until
 from real_servers import running
 from servers.opa import PROGRAM, Opa
-from world import ALLOW_ALL, DENY_ALL
+from world import ALLOW_ALL, DENY_ALL, program
 
 from kgguard import Guard
 from kgguard._policy.modules import default_modules
@@ -131,6 +131,7 @@ def test_another_applications_policy_is_left_alone(world, opa):
 
 
 def test_modules_that_call_each_other_are_published_and_replaced(world, opa, tmp_path):
+    program("opa")
     (folder := tmp_path / "several").mkdir()
     for name in ("one", "two"):
         (folder / "a.rego").write_text(
