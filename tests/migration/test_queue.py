@@ -63,7 +63,9 @@ def test_every_kind_of_item_arrives_and_no_old_approval_counts(busy):
     assert [each["principal"] for each in who.json["approvals"]] == ["ada"]
     assert "old-reviewer" not in who.stdout
 
-    assert busy.kg("workspace", "approve", *(each["id"] for each in queue.values())).exit == 0
+    approve = ("workspace", "approve", *(each["id"] for each in queue.values()))
+    assert busy.kg(*approve).refusal["code"] == "ends_no_fact"
+    assert busy.kg(*approve, "--ends-nothing").exit == 0
     assert busy.kg("workspace", "drain", "--apply").json["ingested"] == 6
     assert FACT not in busy.answers("billing invoices")
     assert busy.kg("ask", "DNS Bern").json["facts"][0]["valid_at"].startswith("2026-02-01")
