@@ -119,8 +119,12 @@ def test_a_wholly_replaced_ledger_is_tampered_and_answers_nothing(story, world, 
         seen.unlink()
     elif last_seen == "torn":
         seen.write_bytes(seen.read_bytes()[:50])
-    assert verdict(story).seq == 0
-    assert verdict(story, trust=story.trust, since=story.kept).seq == 0
+    if last_seen == "torn":
+        assert verdict(story).code == "pin_damaged"
+    # Not even pinning it again lets the other ledger pass.
+    pin = last_seen == "torn"
+    assert verdict(story, pin=pin).seq == 0
+    assert verdict(story, trust=story.trust, since=story.kept, pin=pin).seq == 0
     with pytest.raises(Tampered):
         story.local.status()
 

@@ -4,7 +4,10 @@ import json
 import shutil
 
 import pytest
-from proofs.both import proved
+from authenticator import Authenticator
+from proofs.both import proof_of, proved
+from snapshot_files import restore as import_records
+from world import starter_config
 
 from kgguard.errors import KgguardError, NotFound
 
@@ -124,13 +127,66 @@ def test_what_came_and_went_after_the_backup_is_not_ingested_or_restored_again(w
     left = served(world)
     go_back(world, backup, source)
     assert isinstance(refusal(world.local.who, erased), NotFound)
-    world.kg("restore", snapshot, "--apply", "--as", "ada")
-    assert set(served(world)) <= set(left)
+    # Its proof is of the history given up, so it can only be a fresh import.
+    proof_of(snapshot).unlink()
+    assert refusal(world.ada.restore, snapshot, apply=True).exit_code == 5
+    world.ada.restore(snapshot, apply=True, skip_invalid=True)
+    assert served(world) == left
+    assert b"vexmarsh" not in bytes_kept(world)
     world.ada.ingest(docs, apply=True)
     assert served(world) == left
     assert b"vexmarsh" not in bytes_kept(world)
     # A person may say again what was only retired.
     assert world.local.propose("example", "Billing › Tokens last 12 hours.")["proposed"]
+
+
+def test_a_later_snapshot_brings_back_the_lost_facts_and_no_ended_one(world, source):
+    retired = world.land(RETIRED)
+    backup = backed_up(world)
+    world.land(KEPT)
+    for uuid in (retired, world.land(REFUSED)):
+        retire(world, uuid)
+    snapshot = world.ada.export(output=world.folder / "later.jsonl")["output"]
+    go_back(world, backup, source)
+    proof_of(snapshot).unlink()
+    world.ada.restore(snapshot, apply=True)
+    assert served(world) == [KEPT]
+
+
+def test_tombstones_wait_for_a_group_that_the_backup_never_had(make_world, source):
+    world = make_world(groups=["example"])
+    backup = backed_up(world)
+    world.config.write_text(starter_config(["example", "legal"], "standard"))
+    world.close()
+    world.ada.policy_activate(default=True)
+    world.enrol("bo", "proposer", groups=["legal"])
+    world.ada.reject(world.guard("bo").propose("legal", REFUSED)["proposed"], reason="No.")
+    for _ in range(2):
+        assert go_back(world, backup, source)["tombstones"] == 1
+    world.ada.policy_activate(default=True)
+    assert refusal(world.ada.propose, "legal", REFUSED).exit_code == 5
+
+
+def test_a_fact_that_a_merge_only_restated_is_not_lost(world, source):
+    def merged(**fields):
+        return {"group_id": "example", "created_at": "2024-01-01T00:00:00Z", **fields}
+
+    def fact(uuid, text, node):
+        ends = {"source_node_uuid": node, "target_node_uuid": "store"}
+        return merged(kind="entity_edge", uuid=uuid, name="USES", fact=text, **ends)
+
+    names = {"one": "Billing", "two": "billing", "store": "Store"}
+    nodes = [merged(kind="entity_node", uuid=uuid, name=name) for uuid, name in names.items()]
+    others = [fact(f"f{n}", f"Billing keeps {n} invoices.", "one") for n in range(3)]
+    import_records(world, [*nodes, *others, fact("kept", KEPT, "two"), fact("old", RETIRED, "two")])
+    backup = backed_up(world)
+    (proposed,) = world.ada.duplicates(["example"], propose=True)["proposed"]
+    world.enrol("bo", "approver").approve(proposed)
+    assert world.ada.drain(apply=True)["ingested"] == 1
+    retire(world, uuid_of(world, "Fridays"))
+    left = served(world)
+    assert go_back(world, backup, source)["ended_again"] == 1
+    assert served(world) == left
 
 
 def test_a_documents_later_version_still_ends_what_it_dropped(world, source):
@@ -249,11 +305,14 @@ def test_access_that_was_taken_away_stays_away_when_the_ledger_is_lost(world):
     world.enrol("bo", "admin", groups=["*"])
     world.enrol("cy", "reader", "proposer")
     token = world.ada.token_create("cy")
+    passkey = Authenticator()
+    world.ada.passkey_add(passkey.request(world.enrol("di", "approver")))
     backup = backed_up(world)
     shutil.copytree(world.home / "keys", world.folder / "stolen")
     world.ada.principal_revoke("bo")
     world.ada.principal_revoke("cy", roles=["proposer"])
     world.ada.token_revoke(token["id"])
+    world.ada.passkey_revoke(passkey.fingerprint)
     world.ada.key_rotate()
     world.ada.key_rotate(log=True)
     lose(world)
@@ -267,6 +326,7 @@ def test_access_that_was_taken_away_stays_away_when_the_ledger_is_lost(world):
     again = [done[f"{what}_again"] for what in ("revoked", "narrowed", "rekeyed")]
     assert again == [["bo"], ["cy"], ["ada"]]
     assert world.ada.token_list()["tokens"] == []
+    assert world.ada.passkey_list()["passkeys"] == []
 
 
 def test_the_record_in_checkpoint_dir_outlives_the_workspace_and_the_home(world):
