@@ -1,14 +1,13 @@
 """Which engine decides, and how the activated policy gets to an OPA server."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kgguard._files import shown
 from kgguard._gate.active_policy import active_modules
-from kgguard._gate.findings import FAULTS, fault_in
+from kgguard._gate.findings import FAULTS
 from kgguard._policy.opa import Fault, OpaEngine
-from kgguard._policy.rego import BROKEN, TOO_SLOW, CompiledPolicy, Decision, Engine, Modules
+from kgguard._policy.rego import Engine, Modules
 from kgguard.errors import KgguardError
 
 if TYPE_CHECKING:
@@ -19,18 +18,6 @@ _NOT_TAKEN = (
     "the OPA server would not take the policy",
     "run `opa check` on it, and remove any bundle, module or data there that claims its packages",
 )
-
-
-class _WholeCalls(OpaEngine):
-    """A fault of the server's refuses the call. As one group's denial, it would leave that group
-    out of an answer that looked complete, and a hung server would be waited for in each group.
-    """
-
-    def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
-        decision = super().decide(policy, policy_input)
-        if decision not in (BROKEN, TOO_SLOW) and (fault := fault_in(decision.reasons)):
-            raise fault
-        return decision
 
 
 def configured_engine(site: "Site") -> Engine:
@@ -50,7 +37,7 @@ def configured_engine(site: "Site") -> Engine:
             with suppress(KgguardError, Fault):
                 _send(site, replace=False)
 
-    return _WholeCalls(settings.timeout_seconds, cache, connect, when_missing)
+    return OpaEngine(settings.timeout_seconds, cache, connect, when_missing)
 
 
 def publish(site: "Site") -> list[str]:

@@ -74,8 +74,8 @@ def check_continues(db: Db, head: Head, sightings: Sequence[Sighting]) -> None:
         if not (log.extends(seen.size, seen.root) or head.authority.abandonment(seen)):
             raise Tampered(
                 f"this ledger does not continue the {seen.size} entries of its log that were last "
-                "seen at another path, so it is an old copy; use the newer workspace or, for a "
-                "restore drill, run `kg audit verify --pin` in this one",
+                "seen at another path, so it is an old copy; use the newer workspace. For a "
+                "restore drill, set KGGUARD_HOME to a new folder with a copy of your keys",
                 code="rolled_back",
             )
 

@@ -27,7 +27,8 @@ Staff must not:
 - Disable the firewall.
 - Share an account.
 
-## Retention
+Retention
+---------
 | Record     | Kept for |
 |------------|----------|
 | Audit logs | 7 years  |

@@ -35,7 +35,7 @@ def code_of(attempt):
 
 
 @pytest.mark.parametrize("used_before", [False, True])
-def test_an_old_copy_at_another_path_is_refused_until_it_is_pinned_for_a_drill(world, used_before):
+def test_an_old_copy_at_another_path_is_refused_but_for_a_drill(world, used_before):
     uuid = world.land(FACT)
     old = copied(world, "old")
     if used_before:
@@ -44,7 +44,10 @@ def test_an_old_copy_at_another_path_is_refused_until_it_is_pinned_for_a_drill(w
     retire(world, uuid)
     assert code_of(lambda: old.facts("invoices")) == "rolled_back"
     assert code_of(old.ada.audit_verify) == "rolled_back"
-    assert old.kg("audit", "verify", "--pin").exit == 0 and old.facts("invoices") == [FACT]
+    shutil.copytree(world.home / "keys", old.home / "keys")
+    old.env["KGGUARD_HOME"] = str(old.home)
+    old.close()
+    assert old.facts("invoices", by="ada") == [FACT]
     world.close()
     assert world.facts("invoices") == []
 

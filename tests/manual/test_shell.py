@@ -25,7 +25,7 @@ NOT_RUN = {
 }
 # Anything else is refused, so that a new example cannot do harm by being run unseen.
 RUN = (
-    r"kg[ -]|\w+=\$\((grep|kg) |cat > policy\.md |sed 's/|jq|echo|ssh-keygen|openssl|opa check|"
+    r"kg[ -]|\w+=\$\((grep|kg) |cat > policy\.md |sed 's/|jq|echo|ssh-keygen|openssl|opa (check|build)|"
     r"unzip|witnessctl|mkdir|python audit/"
 )
 # What a page tells its reader that they will see.
