@@ -10,8 +10,8 @@ import pytest
 from manual.blocks import BLOCKS, PAGES, code_spans, kg_words, written_in
 from manual.stages import FACT
 from shared_data import ROOT
-from world import program
 from witness.servers import witness_vkey
+from world import program
 
 from kgguard.cli._app import build
 from kgguard.cli._demo import POLICY

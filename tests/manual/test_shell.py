@@ -25,8 +25,8 @@ NOT_RUN = {
 }
 # Anything else is refused, so that a new example cannot do harm by being run unseen.
 RUN = (
-    r"kg[ -]|\w+=\$\((grep|kg) |cat > policy\.md |sed 's/|jq|echo|ssh-keygen|openssl|opa (check|build)|"
-    r"unzip|witnessctl|mkdir|python audit/"
+    r"kg[ -]|\w+=\$\((grep|kg) |cat > policy\.md |sed 's/|jq|echo|ssh-keygen|openssl|"
+    r"opa (check|build)|unzip|witnessctl|mkdir|python audit/"
 )
 # What a page tells its reader that they will see.
 PRINTED = {
