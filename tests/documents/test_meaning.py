@@ -131,6 +131,11 @@ READINGS = {
         "Read them. › A user is a person.",
     ],
     "1. Exclusions.\n    1. Fraud is not covered.": ["Exclusions. › Fraud is not covered."],
+    "1. Notices. Write to us.\n2. Assignment. It needs consent. Neither party may sell.": [
+        "Notices. › Write to us.",
+        "Assignment. › It needs consent.",
+        "Assignment. › Neither party may sell.",
+    ],
     "Use the VPN.\n\nOtherwise, call support.": [
         "Use the VPN.",
         "Use the VPN. Otherwise, call support.",

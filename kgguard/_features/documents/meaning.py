@@ -230,7 +230,7 @@ class _Container:
         if len(found) > 1 and self._bullet and _is_run_in_heading(found[0].quote):
             context = self._title(found[0].text, found[0].place, context, "\n\n")
             self._titles.append((_STYLED_HEADING - 1, context))
-            found = found[1:]
+            found, self.chain = found[1:], []
         added = self._sentences(found, context)
         last = added[-1]
         if self._is_item and added[0] not in (last, *last.context.passages):
