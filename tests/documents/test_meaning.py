@@ -53,6 +53,9 @@ READINGS = {
     "Mitarbeiter dürfen nicht:\n\n- Passwörter teilen.": [
         "Mitarbeiter dürfen nicht: Passwörter teilen."
     ],
+    "# Cafe\u0301\n\nBack\xadups run \x1b[1mdai\u200bly\x1b[0m.\n\n\U000e0041\U000e0042": [
+        "Café › Backups run daily."
+    ],
     "以下は禁止です。\n\n- 鍵を共有する。": [
         "以下は禁止です。",
         "以下は禁止です。 › 鍵を共有する。",

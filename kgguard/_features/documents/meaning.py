@@ -29,6 +29,7 @@ from kgguard._features.documents.limits import FACTS
 from kgguard._features.documents.passages import COLONS, Context, Passage, Skipped
 from kgguard._features.documents.prose import (
     Sentence,
+    as_seen,
     is_clause,
     is_closed,
     one_line,
@@ -187,7 +188,7 @@ class _Container:
 
     def _unread(self, unread: Unread) -> None:
         self._walk.reading.skipped.append(Skipped(unread.place, unread.why))
-        if code := unread.text.strip("\n").rstrip():
+        if code := as_seen(unread.text).strip("\n").rstrip():
             context = self._led(Unread)
             passage = self._add(f"```\n{code}\n```", code, unread.place, context, "\n\n")
             passage.states, passage.is_code = False, True

@@ -1,6 +1,7 @@
 """A paragraph's sentences, each with its own place and footnotes."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,6 +19,8 @@ _LABELLED = re.compile(r"\s*[^\s:]+(?: [^\s:]+){0,2}[:：] ")
 _UNSPACED_WRAP = re.compile(r"(?<=[\u3000-\u9fff\uff00-\uffef])\s*\n\s*(?=[\u3000-\u9fff])")
 _BULLET = re.compile(r"\s*(?:[•・‣▪◦●■]\s*|[-–*]\s+)(?=\S)")
 _BLANK = re.compile(r"\s")
+# A terminal's colour codes, and characters that no reader sees and no script needs.
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\xad\u200b\u2060\ufeff\U000e0000-\U000e007f]")
 _WRAPPED_LINE = 60
 
 
@@ -45,8 +48,13 @@ def is_clause(text: str) -> bool:
     return verb < len(words) - 1 and words[-1] not in english.FUNCTION_WORDS
 
 
+def as_seen(text: str) -> str:
+    """Texts that look the same give the same fact, however they were saved."""
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+
+
 def one_line(text: str) -> str:
-    return " ".join(_UNSPACED_WRAP.sub("", text).split())
+    return " ".join(_UNSPACED_WRAP.sub("", as_seen(text)).split())
 
 
 def sentences_of(paragraph: Paragraph) -> list[Sentence]:
@@ -96,6 +104,7 @@ def _spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     flat, at = _BLANK.sub(" ", text[start:end]), 0
     for found in sentences(flat):
         # The gate judges each by itself, and must find it to be one.
-        for sentence in sentences(one_line(found)) if "  " not in found else [found]:
-            at = flat.index(sentence, at)
-            yield start + at, start + (at := at + len(sentence))
+        for sentence in sentences(found) if "  " not in found else [found]:
+            at = flat.index(sentence, at) + len(sentence)
+            if one_line(sentence):
+                yield start + at - len(sentence), start + at

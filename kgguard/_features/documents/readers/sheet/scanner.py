@@ -9,6 +9,7 @@ from kgguard._features.documents.blocks import (
     Block,
     Heading,
     Paragraph,
+    Unread,
 )
 from kgguard._features.documents.readers.sheet.drafts import Draft, spread_groups, table_of
 from kgguard._features.documents.readers.sheet.evidence import (
@@ -41,8 +42,14 @@ from kgguard._features.documents.readers.sheet.grid import (
 _HEADER_ROWS = 5
 _TITLE_ROWS = 3
 _NOTE = re.compile(r"[*†]|\w+( \w+)?: \S")
-# An exporter's comment or time stamp. As a title it would change every fact at each export.
-_STAMP = re.compile(r"#|\w+( \w+)?: \d+[-/.]\d+[-/.]\d")
+_DATE = r"\d+[-/.]\d+[-/.]\d+"
+# A comment or a dated remark is no title.
+_STAMP = re.compile(rf"#|\w+( \w+)?: {_DATE}")
+# Carried into the rows under it, this would change every fact at each export.
+_EXPORT_TIME = re.compile(
+    rf"#? ?(exported|generated|downloaded|printed)( on| at)?:? {_DATE}[\dT :.+Z-]*( ?UTC)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -391,6 +398,9 @@ class Scanner:
                 if not entry.text:
                     continue
                 text = " ".join(entry.text.split())
+                if _EXPORT_TIME.fullmatch(text):
+                    self.found.append(Unread("the time of an export", line.place))
+                    continue
                 near = leads and index < _TITLE_ROWS and level < _TITLE_ROWS
                 trails = after is not None and line.row == after + 1 and not entry.look.bold
                 remark = _STAMP.match(text) or (_NOTE.match(text) and (after or level))
