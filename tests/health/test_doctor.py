@@ -188,12 +188,12 @@ def test_verify_fails_when_its_search_is_refused_and_offline_makes_none(world):
 
 
 def test_verify_notices_a_served_ended_fact_and_a_seventh_tool(world, monkeypatch):
-    from kgguard._records import Fact
+    from kgguard._gate.clocks import Clocks
     from kgguard.mcp import _tools
 
     world.apply(world.local.retire("example", edges=[world.land(FACT)], reason="It moved."))
     extra = _tools.TOOLS[0].model_copy(update={"name": "add_memory", "annotations": None})
     monkeypatch.setattr(_tools, "TOOLS", (*_tools.TOOLS, extra))
-    monkeypatch.setattr(Fact, "is_current", lambda *_: True)
+    monkeypatch.setattr(Clocks, "has_ended", lambda *_: False)
     failed = {name for name, status in faults(world, "verify").items() if status == "fail"}
     assert failed == {"tool-surface", "no-write-tools", "invalidation"}
