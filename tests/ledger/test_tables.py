@@ -190,10 +190,11 @@ TRIGGERS = {
 @pytest.mark.parametrize("trigger", TRIGGERS)
 def test_no_trigger_gets_an_answer_without_a_whole_entry(story, trigger):
     story.local.status()
+    before = len(story.entries())
     story.sql(f"CREATE TRIGGER sly {TRIGGERS[trigger]}")
     answered = told.CURRENT in answers(lambda: story.local.ask("invoices", ["example"]))
     story.sql("DROP TRIGGER sly")
-    assert story.local.audit_verify()["entries"] == story.size + 2 + answered
+    assert story.local.audit_verify()["entries"] == before + answered
 
 
 def test_verify_catches_a_trigger(story):

@@ -107,6 +107,7 @@ def _(world, fact, stack):
 def _(world, fact, stack):
     program("opa")
     shutil.copytree(ROOT / "policies", world.folder / "DIR")
+    shutil.copytree(ROOT / "schemas", world.folder / "schemas")
     shutil.copy(ROOT / "policies" / "kgguard.rego", world.folder)
     (world.folder / "facts.jsonl").write_text(json.dumps({"group": "example", "fact": FACT}))
 

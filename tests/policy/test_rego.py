@@ -46,10 +46,10 @@ REFUSED = [
 ]
 HEAD = "package kgguard\n\n"
 # It allocates nothing as it goes, so only the timeout can end it.
+# `in` searches without allocating, so this runs out of time long before it runs out of memory.
 ENDLESS = (
-    HEAD + "n := numbers.range(1, 1000)\n\n"
-    'decision := {"allow": true} if { some a in n; some b in n; some c in n; some d in n; '
-    "d == 0; a == b; b == c }\n"
+    HEAD + "n := numbers.range(1, 100000)\n\n"
+    'decision := {"allow": true} if { some a in n; some b in n; (0 - a) in n; a == b }\n'
 )
 GREEDY = HEAD + 'decision := {"allow": count(numbers.range(1, 1000000000)) > 0}\n'
 
