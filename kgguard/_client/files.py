@@ -78,8 +78,7 @@ class Files:
         for field, path in self.paths.items():
             carried = self._table[field]
             for name, file in self._inputs(field, path, carried):
-                what = shown(file) if file and carried.folder == "documents" else carried.what
-                data = read_bytes(file, carried.most_bytes, what) if file else b""
+                data = read_bytes(file, carried.most_bytes, carried.what) if file else b""
                 for start in range(0, len(data) or 1, PIECE_BYTES):
                     yield {"field": field, "name": name}, data[start : start + PIECE_BYTES]
 

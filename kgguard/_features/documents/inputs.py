@@ -139,8 +139,9 @@ def _read_file(found: Input, path: Path, name: str, given: InputFormat, status: 
     file, by_ending = shown(path), ENDINGS.get(path.suffix.lower())
     chosen = by_ending if given == "auto" or (given, by_ending) == ("text", "markdown") else given
     status(f"Reading {file}")
+    data = None
     try:
-        data = read_bytes(path, FILE_BYTES, file)
+        data = read_bytes(path, FILE_BYTES, "the input")
         if not data:
             return False
         if chosen in ("docx", "xlsx", "pdf", "html"):
@@ -150,8 +151,9 @@ def _read_file(found: Input, path: Path, name: str, given: InputFormat, status: 
                 raise Unreadable("is a PDF; rename it to end in .pdf, or pass --input-format pdf")
             text = with_newlines(decode_text(data, file)).rstrip("\x1a")
     except (InvalidInput, Unreadable) as error:
-        of_records = chosen in ("json", "jsonl", "csv")
-        raise _named(error, file, "invalid_input" if of_records else "unreadable") from None
+        # A wrong path is a fault of the call, and a file of records is read whole or not at all.
+        of_call = (data is None and not found.is_folder) or chosen in ("json", "jsonl", "csv")
+        raise _named(error, file, "invalid_input" if of_call else "unreadable") from None
     try:
         if chosen not in ("docx", "xlsx", "pdf", "html"):
             record_files.refuse_snapshot(text, file)
