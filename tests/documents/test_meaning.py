@@ -56,6 +56,10 @@ READINGS = {
     "# Cafe\u0301\n\nBack\xadups run \x1b[1mdai\u200bly\x1b[0m.\n\n\U000e0041\U000e0042": [
         "Café › Backups run daily."
     ],
+    "\x1b[1mBackups run daily.\x1b[0m Keys rotate yearly.": [
+        "Backups run daily.",
+        "Keys rotate yearly.",
+    ],
     "以下は禁止です。\n\n- 鍵を共有する。": [
         "以下は禁止です。",
         "以下は禁止です。 › 鍵を共有する。",

@@ -18,9 +18,9 @@ _LABELLED = re.compile(r"\s*[^\s:]+(?: [^\s:]+){0,2}[:：] ")
 # Chinese and Japanese are wrapped between any two characters, with no space.
 _UNSPACED_WRAP = re.compile(r"(?<=[\u3000-\u9fff\uff00-\uffef])\s*\n\s*(?=[\u3000-\u9fff])")
 _BULLET = re.compile(r"\s*(?:[•・‣▪◦●■]\s*|[-–*]\s+)(?=\S)")
-_BLANK = re.compile(r"\s")
 # A terminal's colour codes, and characters that no reader sees and no script needs.
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\xad\u200b\u2060\ufeff\U000e0000-\U000e007f]")
+_GAP = re.compile(rf"(?:\s|{_UNSEEN.pattern})+")
 _WRAPPED_LINE = 60
 
 
@@ -98,10 +98,15 @@ def _stands_alone(line: str) -> bool:
     return len(line) < _WRAPPED_LINE and line[0].isupper() and not unfinished and is_clause(line)
 
 
+def _blanked(gap: re.Match[str]) -> str:
+    """Spaces that keep each offset. What is unseen within a word does not part it."""
+    return " " * len(gap[0]) if as_seen(gap[0]) else gap[0]
+
+
 def _spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     if start and (bullet := _BULLET.match(text, start, end)):
         start = bullet.end()
-    flat, at = _BLANK.sub(" ", text[start:end]), 0
+    flat, at = _GAP.sub(_blanked, text[start:end]), 0
     for found in sentences(flat):
         # The gate judges each by itself, and must find it to be one.
         for sentence in sentences(found) if "  " not in found else [found]:
