@@ -20,7 +20,8 @@ _LANGUAGES = (
     _language(
         "the is are of and to must be for with by it not",
         "he she it they his her its their this that these those such otherwise however therefore "
-        "thus hence instead then also but and or so yet both neither_is either_is neither_of either_of either_way "
+        "thus hence instead then also but and or so yet both neither_is either_is "
+        "neither_of either_of either_way "
         "afterwards thereafter nevertheless nonetheless consequently accordingly likewise yes "
         "the_former the_latter the_same the_above the_foregoing if_so if_not if_it if_they if_he "
         "if_she if_this if_that if_such in_that in_this in_such in_either in_both for_this "
