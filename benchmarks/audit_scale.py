@@ -35,7 +35,7 @@ def build(folder: Path, size: int) -> tuple[Workspace, str]:
     with space.guard("rare") as rare:
         for start in range(0, size, BATCH):
             lists = (ids[(at := n * 10 % 10_007) : at + 10] for n in range(start, start + BATCH))
-            rare._site.ledger.record([replace(pattern, ids=each) for each in lists], None)
+            rare._workspace.ledger.record([replace(pattern, ids=each) for each in lists], None)
             for _ in range((start + BATCH) * READS // size - start * READS // size):
                 rare.edge(fact)
     return space, fact

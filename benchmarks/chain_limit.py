@@ -38,7 +38,7 @@ def gateway(space: Workspace, work: str, callers: int, start: float, end: float)
         fact = guard.ask("invoices")["facts"][0]["uuid"]
         draft = {**READ, "operation": "edge", "group": "example", "ids": [fact]}
         one = {
-            "appends": lambda: guard._site.ledger.record([Draft(**draft)], None),
+            "appends": lambda: guard._workspace.ledger.record([Draft(**draft)], None),
             "reads": lambda: guard.edge(fact),
         }[work]
         return sum(pool.map(lambda _: repeat(one, start, end), range(callers)))

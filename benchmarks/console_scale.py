@@ -48,7 +48,7 @@ def patterns(space: Workspace, name: str) -> tuple[Draft, Draft]:
 
 def fill(ada: Guard, space: Workspace, ids: list[str], fact: str, size: int) -> None:
     searches = [patterns(space, name) for name in AGENTS]
-    ledger, chance = ada._site.ledger, random.Random(0)
+    ledger, chance = ada._workspace.ledger, random.Random(0)
     sources, start = ledger._sources, datetime.now(UTC) - PERIOD
     times = (start + PERIOD * n / size for n in range(size))
     ledger._sources = replace(sources, now=lambda: next(times))

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from search_recall import GROUP, load
 
-from kgguard._gate.evidence import least_score
+from kgguard._features.read.evidence import least_score
 from kgguard._graph.embedder import Embedder, builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
 from kgguard._graph.models.onnx_embedder import OnnxEmbedder

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 _SPELL_SECONDS = 0.1
 
 
-def spells(seconds: float = math.inf) -> Iterator[float]:
+def wait_intervals(seconds: float = math.inf) -> Iterator[float]:
     """The timeout for each wait in turn, until `seconds` have passed."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:

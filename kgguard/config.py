@@ -13,13 +13,13 @@ from kgguard._config_keys import keys_of, settings_in
 from kgguard._config_yaml import Document, Location, parse_yaml
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._migration.redirects import OLD_DEFAULT, redirected, refuse_old_workspace
 from kgguard._settings.audit import Audit
 from kgguard._settings.base import Section, section
 from kgguard._settings.database import Database
 from kgguard._settings.ledger import Ledger
 from kgguard._settings.models import Embedder, Llm, Reranker
 from kgguard._settings.policy import Policy
+from kgguard._settings.redirects import OLD_DEFAULT, redirected, refuse_old_workspace
 from kgguard._settings.server import Server
 from kgguard._settings.service import Service
 from kgguard._settings.workspace import Graph, Retention, Workspace

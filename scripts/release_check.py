@@ -18,7 +18,10 @@ from pathlib import Path
 
 from kgguard._policy.secrets import scan, scan_value
 
-_PACKAGE = r"kgguard/(\w+/)*(\w+\.(py|rego)|[\w-]+\.(html|css|js)|py\.typed|default(_test)?\.wasm)"
+_PACKAGE = (
+    r"kgguard/(\w+/)*(\w+\.(py|rego)|[\w-]+\.(html|css|js)"
+    r"|py\.typed|catalog\.json|default(_test)?\.wasm)"
+)
 _METADATA = r"kgguard-[^/]+\.dist-info/(METADATA|WHEEL|RECORD|entry_points\.txt|licenses/LICENSE)"
 _SOURCE = r"PKG-INFO|pyproject\.toml|README\.md|LICENSE|\.gitignore|policies/\w+\.rego"
 _IN_WHEEL = re.compile(f"{_PACKAGE}|{_METADATA}")

@@ -53,7 +53,7 @@ def entries(space: Workspace, count: int) -> None:
             for done in range(space.last_entry()["seq"] + 2, end, _COMMIT):
                 asked = islice(questions, min(_COMMIT, end - done))
                 drafts = [searched(pattern, each.text, chance.sample(ids, 10)) for each in asked]
-                guard._site.ledger.record(drafts, None)
+                guard._workspace.ledger.record(drafts, None)
 
 
 def rejections(space: Workspace, count: int) -> None:

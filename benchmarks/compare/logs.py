@@ -35,7 +35,7 @@ def _appending(run: Run, space: Workspace, total: int) -> Iterator[Callable[[int
     """Yields a caller that records so many searches, and waits for each to be durable."""
     pattern, searches = space.search_draft(), cycle(_searches(run))
     with space.guard() as guard:
-        ledger, before = guard._site.ledger, guard.audit_verify()["entries"]
+        ledger, before = guard._workspace.ledger, guard.audit_verify()["entries"]
 
         def append(count: int) -> None:
             for _ in range(count):

@@ -8,7 +8,7 @@ from pathlib import Path
 from kgguard._anchors.files import folders, keep
 from kgguard._anchors.witness import Overtaken, SignatureLine, cosign
 from kgguard._settings.audit import Audit, Witness
-from kgguard._store.ledger import Ledger
+from kgguard._store.ledger import LedgerReader
 from kgguard._store.view import Head
 from kgguard.audit._note import Checkpoint
 from kgguard.errors import KgguardError
@@ -24,7 +24,7 @@ class Published:
     files: list[Path] = field(default_factory=list)
 
 
-def publish(audit: Audit, ledger: Ledger, workspace: Path) -> Published:
+def publish(audit: Audit, ledger: LedgerReader, workspace: Path) -> Published:
     """One destination's failure does not stop the others."""
     head, answers = _witnessed(audit, ledger)
     lines = [each for each in answers if isinstance(each, tuple)]
@@ -49,7 +49,9 @@ def publish(audit: Audit, ledger: Ledger, workspace: Path) -> Published:
     return done
 
 
-def _witnessed(audit: Audit, ledger: Ledger) -> tuple[Head, list[SignatureLine | KgguardError]]:
+def _witnessed(
+    audit: Audit, ledger: LedgerReader
+) -> tuple[Head, list[SignatureLine | KgguardError]]:
     """The newest head, and each witness's answer about it. All must sign the same one."""
     answers: dict[Witness, SignatureLine | KgguardError] = {}
 

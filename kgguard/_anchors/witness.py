@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kgguard._anchors.http import post, unexpected
 from kgguard._settings.audit import Witness
-from kgguard._store.ledger import Ledger
+from kgguard._store.ledger import LedgerReader
 from kgguard._store.view import Head, Log
 from kgguard.audit._cosignature import cosigned, witness_key
 from kgguard.audit._encoding import b64
@@ -23,7 +23,7 @@ class Overtaken(Failed):
     default_code = "witness_busy"
 
 
-def cosign(witness: Witness, head: Head, ledger: Ledger, timeout: float) -> SignatureLine:
+def cosign(witness: Witness, head: Head, ledger: LedgerReader, timeout: float) -> SignatureLine:
     """The witness's cosignature of `head`, checked. Raises Tampered if it saw another history."""
     who = f"the witness {witness_key(witness.vkey).name}"
     # We keep no record of what a witness has seen: it answers a size of 0 with its own.

@@ -6,8 +6,8 @@ from pathlib import Path
 from kgguard._client.client import Client
 from kgguard._client.memory import checked_head
 from kgguard._client.wire import Json
+from kgguard._features.evidence.kept_files import read_checkpoint, read_trust
 from kgguard._files import shown
-from kgguard._gate.kept_files import read_checkpoint, read_trust
 from kgguard.audit._note import VerifierKey
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Denied, KgguardError, Unverifiable

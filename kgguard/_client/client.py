@@ -12,11 +12,11 @@ from kgguard._client.memory import Memory
 from kgguard._client.reviews import Reviews
 from kgguard._client.talk import Talk
 from kgguard._client.wire import Json
-from kgguard._gate.new_keys import OwnKeys
-from kgguard._gate.passphrases import Passphrases
-from kgguard._gate.unlocking import Unlocker
+from kgguard._keys.keyring import Keyring, home_folder
+from kgguard._keys.new_keys import OwnKeys
+from kgguard._keys.passphrases import Passphrases
+from kgguard._keys.unlocking import Unlocker
 from kgguard._limits import ARGUMENT_CHARS
-from kgguard._store.keyring import Keyring, home_folder
 from kgguard.config import Config
 from kgguard.errors import KgguardError
 

@@ -13,8 +13,10 @@ from kgguard._client.evidence import READ, proved_items, proved_roster
 from kgguard._client.reviews import Reviews
 from kgguard._client.roster_consent import RosterChange, listed, require
 from kgguard._client.wire import Json
+from kgguard._features.catalog import remote_of
 from kgguard._files import json_lines, read_bytes, read_text
 from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._remote import Remote
 from kgguard.audit._changes import Key
 from kgguard.audit._content import Item
 from kgguard.audit._entry import Statement
@@ -23,15 +25,6 @@ from kgguard.config import Config
 from kgguard.errors import KgguardError
 
 _SKEW = timedelta(minutes=15)
-_IMPORTS = ("restore", "ingest", "adopt")
-_KINDS = {
-    "bundle": ("assert",),
-    "retire": ("retire",),
-    "erase": ("erase",),
-    "retention": ("erase",),
-    "duplicates_propose": ("retire", "revise"),
-    **dict.fromkeys(_IMPORTS, ("import",)),
-}
 _DETAILS = ("provenance", "source", "link", "said", "supersedes", "supersedes_rejection")
 
 # Each fact's text, and the quote that it cites.
@@ -56,9 +49,17 @@ class Consent:
     # The proposals that file one of those facts, each with its reason.
     _refusals: dict[str | None, tuple[Statement, str]] = field(default_factory=dict)
 
+    @property
+    def _declared(self) -> Remote:
+        return remote_of(self.operation)
+
+    @property
+    def _is_import(self) -> bool:
+        return "import" in self._declared.proposes
+
     def read_import(self) -> None:
         """Done before the service takes its lock, since it is slow."""
-        if self.operation in _IMPORTS and self.arguments.get("apply"):
+        if self._is_import and self.arguments.get("apply"):
             try:
                 self._imported, self._refused = _facts_in(self.operation, self.arguments)
             except (KgguardError, KeyError, TypeError, ValueError):
@@ -67,28 +68,30 @@ class Consent:
     def check(self, message: bytes, shown: Json, principal: str, root: TrustRoot) -> None:
         """Raises ValueError, saying what differs."""
         said = Statement.model_validate_json(message)
-        require(said.encode() == message, "it is not a statement in its one spelling")
+        require(said.encode() == message, "the statement is not canonical JSON")
         require(said.log == root.log, "it is for another log")
         require(said.principal == principal, "it is in another's name")
         skew = abs(datetime.fromisoformat(said.time) - datetime.now(UTC))
         require(skew < _SKEW, "its time is not the time here, so check both clocks")
         items = proved_items(shown["items"], said.content)
         require(not any(i.erased and i.kind in READ for i in items), "part of it is withheld")
+        signs = self._declared.signs
         if said.meaning == "administered":
+            require(signs == "administered", "it makes another change")
             roster = proved_roster(shown["roster"], said, root)
             asked = RosterChange(self.arguments, self.config, roster, said, self.new_key, self.env)
             asked.check(self.operation)
             self._check_reason(items)
         elif said.meaning == "proposed":
             self._check_proposal(said, items)
-        elif self.operation in _IMPORTS:
+        elif self._is_import:
             self._check_own_import(said, items)
         elif said.meaning in ("approved", "rejected"):
             self._check_decision(said, items)
-        elif self.operation == "apply":
+        elif signs == "applied" and "id" in self.arguments:
             require([said.proposal] == listed(self.arguments["id"]), "it is of another proposal")
         else:
-            draining = self.operation == "drain" and self.arguments.get("apply")
+            draining = signs == "applied" and self.arguments.get("apply")
             require(draining, "it applies a proposal")
             ids = self.arguments.get("ids")
             require(ids is None or said.proposal in listed(ids), "it is of another proposal")
@@ -101,8 +104,7 @@ class Consent:
         require(all(each == self._text("reason") for each in reasons), "it gives another reason")
 
     def _check_decision(self, said: Statement, items: list[Item]) -> None:
-        meant = {"approve": "approved", "reject": "rejected"}.get(self.operation)
-        require(said.meaning == meant, f"it says {said.meaning}")
+        require(said.meaning == self._declared.signs, f"it says {said.meaning}")
         proposal = said.proposal or ""
         require(proposal in listed(self.arguments["ids"]), "it is of another proposal")
         shown = self.arguments.get("shown")
@@ -115,16 +117,16 @@ class Consent:
         self.decided.append(proposal)
 
     def _check_proposal(self, said: Statement, items: list[Item]) -> None:
-        operation, arguments = self.operation, self.arguments
-        kinds = _KINDS.get(operation, ())
-        if operation == "propose":
-            kinds = (arguments.get("operation", "assert"),)
+        declared, arguments = self._declared, self.arguments
+        kinds = declared.proposes
+        if declared.verbatim:
+            kinds = tuple(each for each in kinds if each == arguments.get("operation", kinds[0]))
         require(said.kind in kinds, "it is another kind of proposal")
         groups = listed(arguments.get("group") or arguments.get("groups"))
         require(not groups or said.group in groups, "it is for another group")
         records = [json.loads(item.body) for item in items if item.kind == "entity_edge"]
         facts = {(each["fact"], each.get("source", {}).get("quote")) for each in records}
-        if operation in _IMPORTS:
+        if self._is_import:
             require(arguments.get("apply"), "this is a dry run")
             if reason := self._refusal_in(records, items):
                 self._refusals[said.proposal], self.approves = (said, reason), True
@@ -137,7 +139,7 @@ class Consent:
             self.approves = self._imported is not None and facts <= texts and ended <= uuids
             if self.approves:
                 self._imports[said.proposal] = said
-        elif operation in ("propose", "bundle", "retire"):
+        elif declared.verbatim:
             stated = listed(arguments.get("fact") or arguments.get("facts"))
             stated = [] if said.kind == "invalidate" else stated
             require({text.strip() for text, _ in facts} == set(stated), "it states other facts")
@@ -147,7 +149,7 @@ class Consent:
             cited = {name: value for name, value in cited.items() if value}
             same &= all(each.get("source", {}) == cited for each in records)
             require(same, "it gives another source")
-            typed = operation == "retire" or details["fact_type"] == (
+            typed = said.kind == "retire" or details["fact_type"] == (
                 arguments.get("fact_type") or "belief"
             )
             require(typed, "it is another type of fact")

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kgguard._client.carried import CARRIED, Carried
 from kgguard._client.wire import PIECE_BYTES, Json
+from kgguard._features.catalog import remote_of
 from kgguard._files import private_dir, read_bytes, shown, writable_target, write_private
+from kgguard._remote import FileArgument
 from kgguard.errors import InvalidInput
 
 
 class Files:
     def __init__(self, operation: str, arguments: Mapping[str, Any], ours: list[Path]) -> None:
         self._operation, self._arguments, self._ours = operation, arguments, ours
-        self._table = CARRIED.get(operation, {})
+        self._table = remote_of(operation).files
         self.paths = {
             field: Path(arguments[field])
             for field in self._table
@@ -82,7 +83,9 @@ class Files:
                 for start in range(0, len(data) or 1, PIECE_BYTES):
                     yield {"field": field, "name": name}, data[start : start + PIECE_BYTES]
 
-    def _inputs(self, field: str, path: Path, carried: Carried) -> list[tuple[str, Path | None]]:
+    def _inputs(
+        self, field: str, path: Path, carried: FileArgument
+    ) -> list[tuple[str, Path | None]]:
         if carried.folder == "rego":
             from kgguard._policy.modules import read_modules
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kgguard._client.wire import KEY_TAGS, key_tag
-from kgguard._store import ssh_agent
-from kgguard._store.keyring import Keyring
+from kgguard._keys import ssh_agent
+from kgguard._keys.keyring import Keyring
 from kgguard.audit import _sshsig
 
 _BLOB = re.compile(re.escape(_sshsig.wire(b"ssh-ed25519") + (32).to_bytes(4)) + b"(.{32})", re.S)

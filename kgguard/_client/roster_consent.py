@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from kgguard._gate.new_keys import read_public_key
+from kgguard._keys.new_keys import read_public_key
 from kgguard.audit import _changes as ops
 from kgguard.audit._changes import EVERY_GROUP, LOCAL, ROLES, Change, Key
 from kgguard.audit._encoding import sha256_hex
@@ -101,7 +101,7 @@ class RosterChange:
         return [each for each in self._changes[:1] if isinstance(each, ops.SetLogKey)]
 
     def _of_token_create(self) -> list[Change]:
-        from kgguard._gate.tokens import _expiry
+        from kgguard._features.admin.tokens import _expiry
 
         given = self.arguments.get("expires", "90d").strip()
         expires = _expiry(given, datetime.fromisoformat(self.said.time))
@@ -129,7 +129,7 @@ class RosterChange:
         return [ops.Release(op="release", group=self._one("group"), fact=self._one("edge") or None)]
 
     def _of_trust_add(self) -> list[Change]:
-        from kgguard._gate.outside import read_trust_root
+        from kgguard._features.evidence.outside import read_trust_root
 
         root = read_trust_root(Path(self.arguments["file"]))
         return [ops.Trust(op="trust", root=root.model_copy(update={"witnesses": None}))]
@@ -139,7 +139,7 @@ class RosterChange:
 
     def _of_policy_activate(self) -> list[Change]:
         """The settings must be those in force, or else those in the admin's own configuration."""
-        from kgguard._gate.policies import settings_of
+        from kgguard._features.admin.policies import settings_of
 
         change = self._changes[0]
         if not isinstance(change, ops.Activate):

@@ -10,9 +10,10 @@ from kgguard._client.files import Files
 from kgguard._client.memory import wrong_log
 from kgguard._client.own_keys import keyring_tags, ssh_tags
 from kgguard._client.wire import Json
-from kgguard._gate.new_keys import KeyChange
+from kgguard._features.catalog import remote_of
+from kgguard._keys.keyring import Signer
+from kgguard._keys.new_keys import KeyChange
 from kgguard._limits import PRINCIPAL_PATTERN
-from kgguard._store.keyring import Signer
 from kgguard.audit._changes import Key
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Denied, Failed, KgguardError, Tampered
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from kgguard._client.consent import Consent
 
 _LOGINS = 4
-_MAKES_KEYS = ("principal_add", "key_recover", "key_rotate", "key_passphrase")
 _ODD = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 Message = tuple[Json, bytes]
 
@@ -164,7 +164,7 @@ class Talk:
         return self._consented
 
     def _make_key(self, reply: Json, _: bytes) -> Message:
-        if self._signer is None or self._name not in _MAKES_KEYS or self._key:
+        if self._signer is None or not remote_of(self._name).makes_key or self._key:
             raise ValueError
         (me, signer, _root), keys, arguments = self._signer, self._client.keys, self._arguments
         protected = not arguments.get("no_passphrase")

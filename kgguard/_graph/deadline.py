@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
-from kgguard._waking import spells
+from kgguard._waking import wait_intervals
 from kgguard.errors import TimedOut
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ def bounded(work: Callable[[], T], who: str) -> T:
     # A daemon, so that work which never ends cannot keep the process alive.
     thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
     thread.start()
-    for spell in spells(left(threading.TIMEOUT_MAX)):
+    for spell in wait_intervals(left(threading.TIMEOUT_MAX)):
         thread.join(spell)
         if not thread.is_alive():
             break

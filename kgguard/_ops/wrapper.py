@@ -96,7 +96,7 @@ class Operations:
         elif self._settings.metrics_token:
             raise InvalidInput(f"server.metrics_token is set, but {_NO_EXTRA}", code="unsupported")
         self._log = JsonLog(name, self._metrics.dropped.inc if self._metrics else lambda: None)
-        self._readiness = Readiness(guard.door().probes(), self._changed)
+        self._readiness = Readiness(guard._probes(), self._changed)
         self._server: uvicorn.Server | None = None
         self._in_flight = 0
 

@@ -1,6 +1,6 @@
 """The JSON Schema of a policy's input, which `opa check` holds a policy to.
 
-`scripts/schemas.py` publishes it as schemas/policy-input.json.
+`scripts/generate.py` publishes it as schemas/policy-input.json.
 """
 
 from typing import Any

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from kgguard._client import wire
-from kgguard._gate.identity import Caller
+from kgguard._kernel.caller import Caller
 from kgguard._ops import is_fault, note
 from kgguard._service.conversation import PATIENCE_SECONDS, Conversation, Message
 from kgguard._service.logins import Arrival, peer_name
@@ -80,9 +80,9 @@ class Calls:
     async def _recorded(self, error: KgguardError, uid: int | None) -> wire.Json:
         caller = Caller(INVALID_NAME, "failed", os_user=peer_name(uid))
         try:
-            await asyncio.to_thread(self._held.door.refuse, error, caller)
+            await asyncio.to_thread(self._held.refusals.refuse, error, caller)
         except KgguardError:
-            # The door has counted it, and will record it when it can.
+            # It is counted, and will be recorded when it can be.
             error.audit_seq = None
         return wire.error_fields(error)
 

@@ -7,7 +7,9 @@ from typing import Literal
 from kgguard._client import wire
 from kgguard._client.evidence import READ, item_rows
 from kgguard._client.wire import Json
-from kgguard._gate.new_keys import KeyChange
+from kgguard._features.shared.permissions import APPROVE
+from kgguard._kernel.caller import Signatory
+from kgguard._keys.new_keys import KeyChange
 from kgguard._service.conversation import Conversation
 from kgguard._service.messages import Opening
 from kgguard._store.view import View
@@ -41,12 +43,20 @@ class KeyWanted(BaseException):
         self.question = question
 
 
-class ClientKeys:
+class ClientKeys(Signatory):
+    """Signs and makes keys by asking the client, who checks each request first."""
+
     def __init__(self, talk: Conversation, opening: Opening, signing_seconds: float) -> None:
         self._talk, self._opening = talk, opening
         self._seconds = self._left = signing_seconds
         self._key: Key | KgguardError | None = None
-        self.approves = True
+        self.keys = self
+        # False once the client has said that it cannot check an import.
+        self._approves = True
+
+    def vetoes(self, operation: str) -> tuple[str, ...]:
+        """A client does not approve an import unread."""
+        return ("unread",) if operation == APPROVE.name and not self._approves else ()
 
     def begin(self) -> None:
         """The time to sign is for one hold of the lock, however many signatures it takes."""
@@ -65,7 +75,7 @@ class ClientKeys:
         began, message = time.monotonic(), statement.encode()
         answer, _ = self._talk.ask(question, message, self._left)
         self._left -= max(time.monotonic() - began - _SECONDS_A_SIGNATURE, 0)
-        self.approves = answer.get("approves") is True
+        self._approves = answer.get("approves") is True
         key, signature = view.roster.principals[statement.principal].key, answer.get("signature")
         try:
             _sshsig.check(message, key.public if key else "", str(signature))

@@ -10,18 +10,21 @@ from typing import Any
 
 import uvicorn
 
+from kgguard._auth.challenges import Challenges
+from kgguard._auth.keys import LocalKeyAuthenticator
+from kgguard._auth.refusals import Refusals
 from kgguard._client import wire
-from kgguard._gate.passphrases import Passphrases
-from kgguard._gate.pipeline import Gate
-from kgguard._gate.witnessing import heartbeats
+from kgguard._features.evidence.witnessing import heartbeats
+from kgguard._kernel.gate import Gate
+from kgguard._keys.keyring import Keyring
+from kgguard._keys.passphrases import Passphrases
 from kgguard._ops import Operations
 from kgguard._service.app import BODY_SECONDS, Calls
 from kgguard._service.listening import Protocol, listening
-from kgguard._service.logins import ServiceDoor
+from kgguard._service.logins import CHALLENGE_SECONDS
 from kgguard._service.separation import exposure
 from kgguard._service.visit import Held
 from kgguard._settings.service import UNIX
-from kgguard._store.keyring import Keyring
 from kgguard._uvicorn import quiet_server, stopping, tls_files
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
@@ -49,16 +52,17 @@ def serve(
     cert, key = tls_files(tls.certificate, tls.key, "service.tls")
     own = config.model_copy(update={"service": config.service.model_copy(update={"url": None})})
     with Guard(own, env=dict(env)) as guard, ExitStack() as stack:
-        site = guard._site
-        site.require_supported()
-        if why := exposure(own, site.home):
+        workspace = guard._workspace
+        workspace.require_supported()
+        if why := exposure(own, workspace.home):
             raise InvalidInput(f"the service will not start, since {why}", code="not_private")
         # Whatever keys this user has, no call can come upon them.
-        site.keyring, site.passphrases = Keyring(Path(os.devnull)), Passphrases({}, None)
-        with site.ledger.view() as view:
+        workspace.keyring, workspace.passphrases = Keyring(Path(os.devnull)), Passphrases({}, None)
+        with workspace.ledger.view() as view:
             log = view.roster.log
-        gate = Gate(site, None, "service", False)
-        held = Held(site, ServiceDoor(gate))
+        gate = Gate(workspace, LocalKeyAuthenticator(workspace, None, "service", False))
+        challenges = Challenges(workspace.sources, CHALLENGE_SECONDS)
+        held = Held(workspace, Refusals(workspace, "service"), challenges)
         calls = Calls(held)
         operations = Operations(calls, guard, "service", (wire.PATH,))
         patience = BODY_SECONDS + int(config.graph.query_timeout_seconds)
@@ -67,7 +71,7 @@ def serve(
         with stopping(server):
             urls = [url for _, url in listeners]
             ready({"url": urls[0], "listening": urls, "log": log})
-            with operations.running(server), heartbeats(gate.for_upkeep()), held.door.summarising():
+            with operations.running(server), heartbeats(gate), held.refusals.summarising():
                 try:
                     asyncio.run(_run(server, calls, [each for each, _ in listeners], patience))
                 finally:

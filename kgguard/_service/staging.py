@@ -13,10 +13,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from kgguard._client.carried import CARRIED, Carried
 from kgguard._client.wire import PIECE_BYTES, host_only
+from kgguard._features.catalog import remote_of
 from kgguard._files import private_dir, shown
-from kgguard._gate.requests import Request
+from kgguard._kernel import Request
+from kgguard._remote import FileArgument
 from kgguard._service.conversation import Conversation
 from kgguard.errors import Failed, InvalidInput
 
@@ -42,7 +43,7 @@ def _holds_path(value: Any) -> bool:
 
 class Staging:
     def __init__(self, operation: str, arguments: Mapping[str, Any], uploads: Path | None) -> None:
-        self._table = CARRIED.get(operation, {})
+        self._table = remote_of(operation).files
         self.given = {
             field: Path(arguments[field])
             for field in self._table
@@ -94,7 +95,7 @@ class Staging:
                     "it, or have service.upload_dir set to a larger place"
                 ) from None
 
-    def _append(self, field: str, carried: Carried, name: str, data: bytes) -> None:
+    def _append(self, field: str, carried: FileArgument, name: str, data: bytes) -> None:
         place = self._place(field)
         if name in carried.reads:
             path = Path(f"{place}{name}")

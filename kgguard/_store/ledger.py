@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Protocol
 
 from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
@@ -32,6 +34,23 @@ class _Job:
     result: list[Entry] | BaseException | None = None
 
 
+class LedgerReader(Protocol):
+    """What may be done with a ledger that changes nothing in it."""
+
+    @property
+    def path(self) -> Path:
+        """The workspace's SQLite file."""
+
+    def view(self) -> AbstractContextManager[View]:
+        """One consistent reading of the ledger."""
+
+    def lock(self, name: str, timeout: float) -> AbstractContextManager[None]:
+        """A lock among all who use this ledger, on any machine. Raises TimeoutError."""
+
+    def scrub(self) -> bool:
+        """Remove old copies of erased rows. False if a reader kept them alive for too long."""
+
+
 class Ledger:
     """`path` is the workspace's SQLite file, which another `storage` does not use."""
 
@@ -48,6 +67,10 @@ class Ledger:
         self._writing = threading.Lock()
         # Told of each commit once it is durable, and before its caller is.
         self.after_commit: Callable[[Head], None] = lambda head: None
+
+    def reader(self) -> LedgerReader:
+        """This ledger without the means to append to it or to replace it."""
+        return SimpleNamespace(path=self.path, view=self.view, lock=self.lock, scrub=self.scrub)
 
     def create(self, genesis: Draft, before_it_appears: Callable[[Head], None]) -> Head:
         """Write entry 0. The ledger appears whole or not at all."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from kgguard._store import key_files
+from kgguard._keys import key_files
 from kgguard.audit._note import VerifierKey
 from kgguard.errors import LogUnwritable
 

@@ -88,7 +88,7 @@ class App:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._shell = (_STATIC / "index.html").read_bytes()
-        self.door = console.guard.door()
+        self.refusals = console.guard._refusals
         self.routes = [
             Route("/", self._answering(self._index, shell=True)),
             Route("/open/{token}", self._answering(self._open, shell=True)),
@@ -124,7 +124,7 @@ class App:
     async def _turn_away(self, code: str, shell: bool = False) -> Response:
         status, why = _TURNED_AWAY[code]
         try:
-            await run_in_threadpool(self.door.turn_away, code)
+            await run_in_threadpool(self.refusals.turn_away, code)
         except KgguardError as error:
             return _refusal(error)
         # The shell holds no data, and shows how to sign in.

@@ -93,6 +93,6 @@ def serve_console(
         url = f"{origin}/open/{sessions.new_link()}" if is_loopback(host) else f"{origin}/"
         app = App(Console(guard, origin, sessions))
         server = quiet_server(app, _STOPPING_SECONDS, tls_cert, tls_key)
-        with stopping(server), app.door.summarising():
+        with stopping(server), app.refusals.summarising():
             ready({"url": url})
             server.run(listeners)

@@ -5,22 +5,21 @@ The gate is imported only where a workspace is opened, so that a service's clien
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from kgguard._commands.base import AnyPath, Json, as_path
-from kgguard._commands.facts import Facts
-from kgguard._commands.oversight import Oversight
-from kgguard._gate.passphrases import Passphrases
+from kgguard._features.catalog import operation_named
+from kgguard._keys.passphrases import Passphrases
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
+from kgguard.guard._base import AnyPath, Json, as_path
+from kgguard.guard._facts import Facts
 from kgguard.guard._opening import environment, host_only
+from kgguard.guard._oversight import Oversight
 from kgguard.guard._passkeys import Passkeys
 from kgguard.guard._standalone import Standalone, of_a_client
-
-if TYPE_CHECKING:
-    from kgguard._gate.token_door import Door
 
 __all__ = ["Guard"]
 
@@ -51,7 +50,7 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         **options: Any,
     ) -> Json:
         """Move in from graphiti-local. What was refused is listed under `left_behind`."""
-        from kgguard._gate.migration import migrate
+        from kgguard._features.migration.migration import migrate
 
         def opener(config: Config, name: str | None, env: Mapping[str, str]) -> "Guard":
             return Guard(
@@ -63,36 +62,41 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
             raise host_only()
         return migrate({"old_config": old_config, **options}, env, Passphrases(env, prompt), opener)
 
-    def call(self, operation: str, arguments: Mapping[str, Any] | None = None) -> Json:
-        """Run an operation by name. The six MCP tools are operations too."""
-        return (self._client or self._gate).call(operation, arguments or {})
-
     def refuse(self, operation: str, words: Sequence[Any], why: str) -> Json:
         """Record and raise the refusal of a call that was too malformed to make.
 
         `words` is what the caller sent. It is searched for secrets, and never kept.
         """
         error = InvalidInput(why, code="malformed")
-        return (self._client or self._gate).refuse(operation, {"words": words}, error)
+        if self._client:
+            return self._client.refuse(operation, {"words": words}, error)
+        return self._gate.refuse(operation_named(operation), {"words": words}, error)
 
     def authenticate(self) -> None:
         """Raise now, rather than at the first call, if the principal cannot prove their key."""
-        (self._client or self._gate).authenticate()
+        if self._client:
+            self._client.authenticate()
+            return
+        from kgguard._features.shared.unknown import placeholder
+
+        with self._workspace.ledger.view() as view:
+            failed = self._gate.authenticator.identify(view, None, {}).refusal
+        if failed:
+            self._gate.run(placeholder("login"), {})
 
     def preload(self) -> None:
         """For a server: load now what searches will need. It reads no fact, and records nothing."""
         if self._opened:
-            self._site.preload()
+            from kgguard._features.read.searching import preload
+
+            preload(self._workspace)
 
     def with_token(self, token: str) -> Self:
         """This workspace for a token's bearer, who may only read. It closes with this guard."""
-        return self._through(self._gate.with_token(token))
+        from kgguard._auth.tokens.bearers import TokenAuthenticator
 
-    def door(self) -> "Door":
-        """What a network server needs in order to admit requests, and to record refusing them."""
-        from kgguard._gate.token_door import Door
-
-        return self._lobby if self._gate.via == "console" else Door(self._gate)
+        bearer = TokenAuthenticator(self._workspace, token)
+        return self._through(replace(self._gate, authenticator=bearer))
 
     def ingest(
         self,
@@ -120,9 +124,9 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         if self._client:
             # The service keeps its own.
             return nullcontext()
-        from kgguard._gate.witnessing import heartbeats
+        from kgguard._features.evidence.witnessing import heartbeats
 
-        return heartbeats(self._gate.for_upkeep())
+        return heartbeats(self._gate)
 
     def audit_verify(
         self, *, trust: AnyPath | None = None, since: AnyPath | None = None, pin: bool = False
@@ -132,17 +136,17 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
             from kgguard._client.checkups import verify
 
             return verify(self._client, as_path(trust), as_path(since), pin)
-        from kgguard._gate.verifying import verify_workspace
+        from kgguard._features.evidence.verifying import verify_workspace
 
-        self._gate.require_session("audit_verify")
-        return verify_workspace(self._site, as_path(trust), as_path(since), pin)
+        self._require_session("audit_verify")
+        return verify_workspace(self._workspace, as_path(trust), as_path(since), pin)
 
     def ledger_move(self, *, apply: bool = False) -> Json:
         """Move the workspace's SQLite ledger to the PostgreSQL that the configuration names."""
-        from kgguard._gate.moving import move
+        from kgguard._features.maintenance.moving import move
 
-        self._gate.require_session("ledger_move")
-        return move(self._site, self._gate.run_at, {"apply": apply})
+        self._require_session("ledger_move")
+        return move(self._workspace, self._gate.run_in, {"apply": apply})
 
     def adopt(self, group: str, *, discard: bool = False, **options: Any) -> Json:
         """Import what Graphiti wrote in a group of the configured graph, or discard it."""
@@ -161,9 +165,9 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
 
         `without_record` confirms going back though the record of what ended is missing.
         """
-        from kgguard._gate.backups import go_back
+        from kgguard._features.maintenance.backups.going_back import go_back
 
-        self._gate.require_session("go_back")
+        self._require_session("go_back")
         arguments = {
             "file": Path(backup),
             "reason": reason,
@@ -171,4 +175,4 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
             "trust": as_path(trust),
             "without_record": without_record,
         }
-        return go_back(self._site, self._gate.run_at, arguments)
+        return go_back(self._workspace, self._gate.run_in, arguments)

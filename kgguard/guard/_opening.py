@@ -1,21 +1,22 @@
 """Opening a workspace, or a link to the service that holds it, and closing it."""
 
 import os
-import threading
 from collections.abc import Callable, Mapping
 from copy import copy
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from kgguard._commands.base import AnyPath, as_path
-from kgguard._gate.passphrases import Passphrases
+from kgguard._features.catalog import operation_named
+from kgguard._keys.passphrases import Passphrases
 from kgguard.config import Config, load_config
 from kgguard.errors import InvalidInput
+from kgguard.guard._base import AnyPath, Json, as_path
 
 if TYPE_CHECKING:
+    from kgguard._auth.refusals import Refusals
+    from kgguard._auth.tokens.bearers import Bearers
     from kgguard._client.client import Client
-    from kgguard._gate.passkey_sessions import Lobby
-    from kgguard._gate.pipeline import Gate
-    from kgguard._gate.site import Site
+    from kgguard._kernel.gate import Gate
+    from kgguard._workspace.workspace import Workspace
 
 
 def environment(env: Mapping[str, str] | None, passphrase: str | None) -> Mapping[str, str]:
@@ -29,30 +30,16 @@ def host_only() -> InvalidInput:
     return wire.host_only()
 
 
-class _LazyLobby:
-    """The one lobby of a guard and its copies. Few commands need it, and it is slow to import."""
-
-    def __init__(self, gate: "Gate") -> None:
-        self._gate = gate
-        self._making = threading.Lock()
-        self.made: Lobby | None = None
-
-    def get(self) -> "Lobby":
-        from kgguard._gate.passkey_sessions import Lobby
-
-        with self._making:
-            self.made = self.made or Lobby(self._gate)
-            return self.made
-
-
 class _Opened(NamedTuple):
     """A workspace that this process holds."""
 
     gate: "Gate"
-    lobby: _LazyLobby
+    refusals: "Refusals"
 
 
 class Opening:
+    """The state that all of `Guard`'s methods share."""
+
     def __init__(
         self,
         config: AnyPath | Config | None = None,
@@ -79,10 +66,20 @@ class Opening:
                 raise host_only()
             self._client = client.Client(self.config, env, passphrases, claimed, via, use_only_key)
             return
-        from kgguard._gate import pipeline, site
+        from kgguard._auth import keys, refusals
+        from kgguard._kernel import gate
+        from kgguard._workspace import workspace
 
-        gate = pipeline.Gate(site.Site(self.config, env, passphrases), claimed, via, use_only_key)
-        self._opened = _Opened(gate, _LazyLobby(gate))
+        opened = workspace.Workspace(self.config, env, passphrases)
+        login = keys.LocalKeyAuthenticator(opened, claimed, via, use_only_key)
+        turned_away = refusals.Refusals(opened, "console" if via == "console" else "http")
+        self._opened = _Opened(gate.Gate(opened, login), turned_away)
+
+    def call(self, operation: str, arguments: Mapping[str, Any] | None = None) -> Json:
+        """Run an operation by name. The six MCP tools are operations too."""
+        if self._client:
+            return self._client.call(operation, arguments or {})
+        return self._gate.run(operation_named(operation), arguments or {})
 
     def _here(self) -> _Opened:
         """Whatever needs the workspace itself is thereby refused to a service's client."""
@@ -95,12 +92,32 @@ class Opening:
         return self._here().gate
 
     @property
-    def _site(self) -> "Site":
-        return self._gate.site
+    def _workspace(self) -> "Workspace":
+        return self._gate.workspace
 
     @property
-    def _lobby(self) -> "Lobby":
-        return self._here().lobby.get()
+    def _refusals(self) -> "Refusals":
+        """For a server: its record of the requests that it turns away."""
+        return self._here().refusals
+
+    @property
+    def _bearers(self) -> "Bearers":
+        """For a server: what checks a bearer token before a request becomes a call."""
+        from kgguard._auth.tokens.bearers import Bearers
+
+        return self._workspace.services.get(Bearers)
+
+    def _probes(self) -> dict[str, Callable[[], object]]:
+        """For a server: a check of each backend, which raises if calls would fail."""
+        from kgguard._features.maintenance import probes
+
+        return probes.of(self._workspace)
+
+    def _require_session(self, name: str) -> None:
+        """For work outside the gate. Whoever opened the workspace can read its files anyway."""
+        from kgguard._features.shared.unknown import placeholder
+
+        self._gate.authenticator.before(placeholder(name), {})
 
     def _through(self, gate: "Gate") -> Self:
         guard = copy(self)
@@ -108,12 +125,12 @@ class Opening:
         return guard
 
     def close(self) -> None:
+        """Close the workspace, for this guard and for those made from it."""
         if self._client:
             self._client.close()
             return
-        if lobby := self._here().lobby.made:
-            lobby.close()
-        self._site.close()
+        self._refusals.close()
+        self._workspace.close()
 
     def __enter__(self) -> Self:
         return self

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kgguard._commands.base import AnyPath, Json, Names, as_path
-from kgguard._gate.passphrases import Passphrases
+from kgguard._keys.passphrases import Passphrases
 from kgguard.config import Config, find_config, load_config
 from kgguard.errors import KgguardError
+from kgguard.guard._base import AnyPath, Json, Names, as_path
 from kgguard.guard._opening import Opening, environment, host_only
 
 
@@ -39,7 +39,7 @@ class Standalone(Opening):
         **options: Any,
     ) -> Json:
         """Make the configuration if there is none, the ledger, and the admin's key."""
-        from kgguard._gate.founding import found
+        from kgguard._features.admin.founding import found
 
         env = environment(env, passphrase)
         if of_a_client(config, env):
@@ -57,7 +57,7 @@ class Standalone(Opening):
         **options: Any,
     ) -> Json:
         """Make a key of one's own in KGGUARD_HOME, for an admin to enrol."""
-        from kgguard._gate.founding import new_key
+        from kgguard._features.admin.founding import new_key
 
         env = environment(env, passphrase)
         return new_key({"principal": principal, **options}, env, Passphrases(env, prompt))
@@ -65,7 +65,7 @@ class Standalone(Opening):
     @staticmethod
     def screen(value: object) -> None:
         """Raise `CarriesSecret` if any text in the value holds one. It needs no workspace."""
-        from kgguard._gate.screening import refuse_secrets
+        from kgguard._kernel.findings import refuse_secrets
 
         refuse_secrets(value)
 
@@ -87,20 +87,20 @@ class Standalone(Opening):
             with cls(thin, env=env, prompt=prompt, use_only_key=True) as guard:
                 assert guard._client is not None
                 return doctor(guard._client, offline)
-        from kgguard._gate.doctor import examine
+        from kgguard._features.maintenance.doctor.examine import examine
 
         return examine(named, env, offline)
 
     @staticmethod
     def agents_md() -> str:
         """Instructions for an agent's prompt, in Markdown. They hold nothing of any workspace."""
-        from kgguard._gate.agents_md import INSTRUCTIONS
+        from kgguard._features.read.agents_md import INSTRUCTIONS
 
         return INSTRUCTIONS
 
     @staticmethod
     def audit_check(file: AnyPath, *, trust: AnyPath | None) -> Json:
         """Check a receipt, snapshot, log or pack. Raises `Tampered` or `Unverifiable`."""
-        from kgguard._gate.outside import check_file
+        from kgguard._features.evidence.outside import check_file
 
         return check_file(Path(file), as_path(trust))

@@ -85,7 +85,7 @@ class Admission:
     def __init__(self, guard: Guard, loopback: str | None) -> None:
         settings = guard.config.server
         self._guard = guard
-        self.door = guard.door()
+        self._bearers, self._refusals = guard._bearers, guard._refusals
         self._hosts = _hosts(settings.allowed_hosts, loopback)
         self._rate = RateLimit(settings.rate_limit_per_minute)
         # Threads of their own, so that a flood of logins takes none from admitted calls.
@@ -96,10 +96,10 @@ class Admission:
             why = "the Host or Origin header is not allowed; add it to server.allowed_hosts"
             await self._refuse(TurnedAway(refused.status_code, "host_not_allowed", why))
         token = _bearer(request)
-        caller = await to_thread.run_sync(self.door.identify, token, limiter=self._threads)
+        caller = await to_thread.run_sync(self._bearers.identify, token, limiter=self._threads)
         note(request.scope, principal=caller.name)
         if caller.refusal:
-            provider = await to_thread.run_sync(self.door.provider, limiter=self._threads)
+            provider = await to_thread.run_sync(self._bearers.provider, limiter=self._threads)
             oauth = (provider.metadata_url, provider.settings.scopes) if provider else ("", ())
             reply = _not_let_in(caller.refusal, *oauth)
             await self._refuse(reply, caller, reason=caller.refusal.code)
@@ -117,7 +117,7 @@ class Admission:
 
     async def metadata(self, path: str) -> dict[str, Any] | None:
         """The protected resource's metadata (RFC 9728), if a client would look for it here."""
-        provider = await to_thread.run_sync(self.door.provider, limiter=self._threads)
+        provider = await to_thread.run_sync(self._bearers.provider, limiter=self._threads)
         if provider and path in (*METADATA_PATHS, unquote(urlsplit(provider.metadata_url).path)):
             return provider.metadata()
         return None
@@ -136,6 +136,6 @@ class Admission:
 
     async def _refuse(self, reply: TurnedAway, *caller: Any, reason: str = "") -> NoReturn:
         await to_thread.run_sync(
-            self.door.turn_away, reason or reply.code, *caller, limiter=self._threads
+            self._refusals.turn_away, reason or reply.code, *caller, limiter=self._threads
         )
         raise reply

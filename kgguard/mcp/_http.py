@@ -45,7 +45,7 @@ def serve_http(
     """Serve, with heartbeats, until SIGTERM or SIGINT. `ready` is given the URL and warnings."""
     settings = guard.config.server
     cert, key = tls_files(settings.tls.certificate, settings.tls.key, "server.tls")
-    warnings = guard.door().check()
+    warnings = guard._bearers.require_live_token(guard._refusals)
     silence_sdk()
     with _listen(settings.host, settings.port if port is None else port) as listener:
         address, port = listener.getsockname()[:2]
@@ -62,5 +62,5 @@ def serve_http(
                 warnings += [] if loopback or cert else [_PLAIN]
                 scheme = "https" if cert else "http"
                 ready({"url": f"{scheme}://{host}:{port}{PATH}", "warnings": warnings})
-            with operations.running(server), beating, admission.door.summarising():
+            with operations.running(server), beating, guard._refusals.summarising():
                 anyio.run(_serve, app, server, listener)

@@ -20,7 +20,7 @@ from typing import BinaryIO
 import mcp_types as types
 from pydantic_core import to_json
 
-from kgguard._waking import spells
+from kgguard._waking import wait_intervals
 from kgguard.guard import Guard
 from kgguard.mcp._frames import read_frame
 from kgguard.mcp._server import IN_FLIGHT, Json, silence_sdk
@@ -59,14 +59,14 @@ class _Workers:
         """Until the input ends, or `stop`. Calls in flight are still recorded and answered."""
         self._add_thread()
         try:
-            for spell in spells():
+            for spell in wait_intervals():
                 with suppress(Empty):
                     fault = self._ends.get(timeout=spell)
                     break
         finally:
             with self._changed:
                 self._stopping = True
-                for spell in spells():
+                for spell in wait_intervals():
                     if self._changed.wait_for(lambda: not self._in_flight, spell):
                         break
         if fault:

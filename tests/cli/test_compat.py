@@ -10,7 +10,7 @@ from functools import reduce
 
 import pytest
 import yaml
-from gate.samples import set_config
+from kernel.samples import set_config
 from mcp_wire import Wire, request, tool_call
 from model_stand_in import ModelStandIn
 from shared_data import ROOT, shared

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from cases.expand import load
-from gate.samples import FACT, fake_secret
+from kernel.samples import FACT, fake_secret
 from shared_data import ROOT
 from world import ALLOW_ALL
 

@@ -8,9 +8,9 @@ import subprocess
 import unicodedata
 
 import pytest
-from gate.samples import FACT
 from hypothesis import given
 from hypothesis import strategies as st
+from kernel.samples import FACT
 
 from kgguard._visible import visible
 from kgguard.cli._terminal import as_json

@@ -46,7 +46,7 @@ def furnish(world):
     new = world.land(NEW, operation="revise", supersedes=old, **by)
     markup = world.land(MARKUP)
     bot.propose("example", "Refunds take three days.")
-    ledger, now = bot._site.ledger, datetime.now(UTC)
+    ledger, now = bot._workspace.ledger, datetime.now(UTC)
     for n in range(70):
         moment = now - timedelta(hours=(70 - n) ** 1.5)
         ledger._sources = replace(ledger._sources, now=lambda moment=moment: moment)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from witness.servers import LiteWitness, configure
+from anchors.servers import LiteWitness, configure
 
 from kgguard._store import entry_index
 from kgguard.errors import Denied, InvalidInput, Tampered
@@ -20,7 +20,7 @@ def busy(world, monkeypatch):
     """Calls over a month's end, out of order, with some indexed and some not yet."""
     monkeypatch.setattr(entry_index, "BLOCK", 8)
     bot = world.enrol("bot", "reader", kind="agent")
-    ledger = bot._site.ledger
+    ledger = bot._workspace.ledger
     for hours in (0, 0, 1, 30, 2, 30, 55, 55, 55, 3, 900, 1, 30, 2, 55):
         moment = START + timedelta(hours=hours)
         ledger._sources = replace(ledger._sources, now=lambda moment=moment: moment)

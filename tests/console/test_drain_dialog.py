@@ -1,6 +1,6 @@
 """The drain dialog applies what it showed, and says when an erasure is not complete."""
 
-from gate.samples import FACT
+from kernel.samples import FACT
 from playwright.sync_api import expect
 
 

@@ -13,8 +13,8 @@ import atheris
 
 with atheris.instrument_imports(include=["kgguard"], enable_loader_override=False):
     from fuzz.targets import TARGETS
-from proofs.both import standalone
-from proofs.edits import places, replaced
+from audit.both import standalone
+from audit.edits import places, replaced
 
 ODD = [None, True, 0, 1, -1, 1.0, 2**53, 2**64, 1e999, "", "\n", "\ud800", "é", "0" * 64, [], {}]
 

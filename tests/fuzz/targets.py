@@ -4,9 +4,9 @@ import json
 import shutil
 from contextlib import suppress
 
-from proofs.both import VECTORS, proof_of, reports, saved, standalone
+from audit.both import VECTORS, proof_of, reports, saved, standalone
 
-import kgguard._gate.outside  # noqa: F401 (loaded now, so that it is instrumented)
+import kgguard._features.evidence.outside  # noqa: F401 (loaded now, so that it is instrumented)
 from kgguard._snapshot import parse_snapshot
 from kgguard.audit import _sshsig
 from kgguard.audit._documents import parse_entry

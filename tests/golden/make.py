@@ -11,13 +11,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from audit.both import VECTORS, proof_of, saved
+from audit.forger import Forger
+from audit.sample import Sample, cosign, written
+from auth.passkeys.insider import forged_receipt
 from authenticator import Authenticator
-from exports.packs import rezipped
-from gate.samples import settle
-from passkeys.insider import forged_receipt
-from proofs.both import VECTORS, proof_of, saved
-from proofs.forger import Forger
-from proofs.sample import Sample, cosign, written
+from features.evidence.packs import rezipped
+from kernel.samples import settle
 from world import World
 
 from kgguard.audit._log_export import hidden_line

@@ -10,8 +10,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from audit.sample import Sample, cosign, written
 from golden.make import GOLDEN, story
-from proofs.sample import Sample, cosign, written
 from world import World
 
 from kgguard import Guard, __version__

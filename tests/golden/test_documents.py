@@ -4,7 +4,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from documents.library import Library
+from features.documents.library import Library
 from world import World
 
 from kgguard import Guard

@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from audit.both import proved
+from audit.sample import written
 from mcp_wire import Wire
-from proofs.both import proved
-from proofs.sample import written
 from world import World
 
 from kgguard import Guard

@@ -36,7 +36,7 @@ def claims(tmp_path_factory):
     while len(made) < 1200:
         if len(notes) == 3:
             world.local.propose("example", "Die Zahlungen laufen über Zürich.")
-        with world.ada._site.ledger.view() as view:
+        with world.ada._workspace.ledger.view() as view:
             note = view.head.note
             base = {"vkey": str(view.roster.log_key), "checkpoint": note}
             notes.append((view.head.size, note))

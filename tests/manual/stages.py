@@ -7,12 +7,12 @@ import json
 import shutil
 
 import snapshot_files
-from proofs.sample import written
+from anchors.servers import Authority, LiteWitness, configure, serving
+from audit.sample import written
 from real_servers import running
 from servers.falkordb import FalkorDB
 from servers.postgres import Postgres
 from shared_data import ROOT
-from witness.servers import Authority, LiteWitness, configure, serving
 from world import World, program
 
 from kgguard import Guard

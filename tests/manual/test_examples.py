@@ -7,10 +7,10 @@ import re
 import shutil
 
 import pytest
+from anchors.servers import witness_vkey
 from manual.blocks import BLOCKS, PAGES, code_spans, kg_words, written_in
 from manual.stages import FACT
 from shared_data import ROOT
-from witness.servers import witness_vkey
 from world import program
 
 from kgguard.cli._app import build

@@ -17,7 +17,7 @@ NOT_RUN = {
     r"scripts/benchmark|python benchmarks/": "it is a benchmark; tests/benchmarks runs small ones",
     r".*tests/(fuzz|recovery)/": "it runs for minutes; the tests beside it run a short one",
     r"kg (console|serve --http)": "it serves until stopped; tests/console and http_server do that",
-    r"kg passkey (add|revoke)": "it needs a browser's passkey; tests/passkeys has one in software",
+    r"kg passkey (add|revoke)": "it needs a browser; tests/auth/passkeys has a software passkey",
     r"useradd|usermod|install -d|\$?host|cp config/systemd|systemctl|journalctl": (
         "it changes the machine; tests/service runs a service as another user"
     ),

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, ExitStack
 import anyio
 import httpx2
 import pytest
-from gate.samples import FACT, fake_secret
-from http_server.served import Served, token_for
+from kernel.samples import FACT, fake_secret
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp_server.http.served import Served, token_for
 from mcp_wire import PATIENCE
 from world import DENY_ALL
 

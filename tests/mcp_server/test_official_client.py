@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from shared_data import shared
 
-from kgguard._gate.registry import operations
+from kgguard._features.catalog import operations
 from kgguard.mcp._tools import TOOLS
 
 FACT = "Billing stores invoices in PostgreSQL."

@@ -7,7 +7,7 @@ from mcp_wire import Wire, request, tool_call
 from snapshot_files import fake_secret
 from world import World
 
-from kgguard._gate.registry import operations
+from kgguard._features.catalog import operations
 from kgguard.mcp._frames import MAX_LINE_BYTES
 from kgguard.mcp._tools import TOOL_NAMES
 

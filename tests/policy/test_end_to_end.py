@@ -7,7 +7,7 @@ import re
 import pytest
 from cases.expand import DISGUISES
 from cases.secret_cases import fill
-from gate.samples import FACT, settle
+from kernel.samples import FACT, settle
 from shared_data import ROOT
 
 FIELDS = ["provenance", "source", "link", "said", "subject", "predicate", "object"]

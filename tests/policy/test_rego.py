@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import build_policy
 import jsonschema
 import pytest
-from gate.samples import FACT, refused, set_config
+from kernel.samples import FACT, refused, set_config
 from policy.opa_program import CASES, INPUT, compiled, opa, opa_eval
 from servers.opa import VERSION
 from shared_data import ROOT
 from world import ALLOW_ALL, program
 
-from kgguard._gate.call import Call
+from kgguard._kernel import Call
 from kgguard._policy import shipped, wasm
 from kgguard._policy.building import build
 from kgguard._policy.builtins import SUPPLIED

@@ -5,12 +5,12 @@ from contextlib import closing
 from sqlite3 import connect
 
 import pytest
-from gate.samples import FACT, refused
+from kernel.samples import FACT, refused
 from shared_data import ROOT
 from world import ALLOW_ALL, program
 
 from kgguard import Guard
-from kgguard._gate import policies
+from kgguard._features.admin import policies
 from kgguard._policy import shipped
 from kgguard._policy.building import entrypoints
 from kgguard._policy.compiler import Compiler

@@ -2,15 +2,16 @@
 
 import json
 import re
-import runpy
 import shlex
 
+import generate
 import jsonschema
 import pytest
 import yaml
 from shared_data import ROOT
 
 from kgguard import Guard
+from kgguard._features.catalog import CATALOG_FILE, operations, remote_of
 from kgguard.cli._app import build
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("audit/*.md")])
@@ -72,9 +73,14 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_schemas_are_those_of_the_models():
-    made = runpy.run_path(str(ROOT / "scripts" / "schemas.py"))["schemas"]()
+    made = generate.schemas()
     stored = {path.name: path.read_text() for path in (ROOT / "schemas").glob("*.json")}
-    assert stored == made, "run python scripts/schemas.py"
+    assert stored == made, "run python scripts/generate.py"
+
+
+def test_the_catalog_is_that_of_the_declarations():
+    assert CATALOG_FILE.read_text() == generate.catalog(), "run python scripts/generate.py"
+    assert all(remote_of(name) == each.remote for name, each in operations().items())
 
 
 def test_real_files_fit_their_schemas(world):

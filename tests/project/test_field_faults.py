@@ -7,10 +7,10 @@ import pytest
 from mcp_wire import Wire, tool_call
 from shared_data import ROOT, shared
 
-ENDED = "reads/test_ended_facts.py::test_"
-HTTP = "http_server/test_serving.py::test_"
+ENDED = "features/read/test_ended_facts.py::test_"
+HTTP = "mcp_server/http/test_serving.py::test_"
 RUNNING = "mcp_server/test_running_server.py::test_"
-WRITERS = "ledger/test_writers.py::test_"
+WRITERS = "store/test_writers.py::test_"
 HERE = "project/test_field_faults.py::test_"
 # By the words with which the fault's row begins.
 HELD_BY = {
@@ -28,7 +28,7 @@ HELD_BY = {
         f"{RUNNING}a_flood_of_calls_beside_drains_is_answered_and_recorded_in_one_chain",
     ],
     "Rotate a key or token": [
-        "keys/test_rotation.py::test_rotations_fail_no_call_in_flight_and_need_no_restart",
+        "features/admin/test_rotation.py::test_rotations_fail_no_call_in_flight_and_need_no_restart",
         f"{HTTP}rotating_a_token_and_stopping_with_calls_in_flight_leaves_none_unrecorded",
     ],
     "Send calls faster": [

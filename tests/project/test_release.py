@@ -9,9 +9,9 @@ import zipfile
 from importlib import metadata
 
 import pytest
-from gate.samples import fake_secret
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
+from kernel.samples import fake_secret
 from shared_data import ROOT
 
 check = runpy.run_path(str(ROOT / "scripts" / "release_check.py"))["main"]

@@ -13,7 +13,7 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from gate.samples import set_config
+from kernel.samples import set_config
 from world import World
 
 from kgguard import Guard

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ingest.test_refusals import review, statuses
+from features.documents.ingest.test_refusals import review, statuses
 from service.test_dishonest_service import altering
 
 from kgguard.audit._encoding import canonical

@@ -4,7 +4,7 @@ import json
 import threading
 
 import pytest
-from gate.samples import FACT
+from kernel.samples import FACT
 
 from kgguard._client import wire
 from kgguard._client.link import Link

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from service.remote import certificate
 from world import program
 
+from kgguard._auth.refusals import OWN_ENTRIES
 from kgguard._client import wire
 from kgguard._client.link import Link, _OverSocket
-from kgguard._gate.identity import os_user
-from kgguard._gate.token_door import OWN_ENTRIES
-from kgguard._service import logins
+from kgguard._kernel.caller import os_user
 from kgguard.audit._entry import Statement
 from kgguard.errors import Denied
 
@@ -60,14 +59,6 @@ def test_a_proof_is_good_once_and_for_its_own_request(world, serve, monkeypatch)
     assert "error" not in link.exchange(wire.frame({"proof": fresh}, request))[0]
     with pytest.raises(ValueError, match="Statement"):
         Statement.model_validate_json(wire.login("0" * 32, "ada", proof["proof"]["challenge"], b""))
-
-
-def test_a_challenge_lapses_and_is_of_one_process(monkeypatch):
-    challenges = logins.Challenges()
-    assert not logins.Challenges().spend(challenges.issue())
-    monkeypatch.setattr(logins, "CHALLENGE_SECONDS", -1)
-    assert challenges.has_expired(old := challenges.issue())
-    assert not challenges.spend(old)
 
 
 def test_no_private_key_or_passphrase_is_sent(world, serve, monkeypatch):

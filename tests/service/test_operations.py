@@ -9,15 +9,16 @@ from threading import Event
 from typing import get_args
 
 import pytest
-from gate.samples import FACT, fake_secret, furnish, samples, set_config
+from kernel.samples import FACT, fake_secret, furnish, samples, set_config
 from shared_data import ROOT
 from world import program
 
 from kgguard import Guard
-from kgguard._client.carried import CARRIED, is_host_only
+from kgguard._features.catalog import operations, remote_of
 from kgguard._features.documents.run import _Writing
-from kgguard._gate.registry import operations
 from kgguard.errors import InvalidInput, KgguardError
+
+CARRIED = {name: each.remote.files for name, each in operations().items() if each.remote.files}
 
 
 def path_fields(model):
@@ -34,7 +35,7 @@ def test_every_operation_works_through_the_service_or_says_that_it_is_for_the_ho
     assert set(arguments) == set(operations())
     for name, given in arguments.items():
         before = len(world.entries())
-        if is_host_only(name):
+        if remote_of(name).host_only:
             with pytest.raises(InvalidInput, match="on the service's host"):
                 desk.ada.call(name, given)
         else:
@@ -49,7 +50,9 @@ def test_every_operation_works_through_the_service_or_says_that_it_is_for_the_ho
 
 def test_every_path_in_the_registry_is_carried_or_its_operation_is_for_the_host():
     models = {**{name: each.request for name, each in operations().items()}, "ingest": _Writing}
-    paths = {name: path_fields(model) for name, model in models.items() if not is_host_only(name)}
+    paths = {
+        name: path_fields(model) for name, model in models.items() if not remote_of(name).host_only
+    }
     assert {name: found for name, found in paths.items() if found} == {
         name: set(fields) for name, fields in CARRIED.items()
     }
@@ -206,7 +209,7 @@ def test_a_thin_client_loads_no_gate_ledger_or_engine(world, serve):
     ran = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, check=True)
     loaded = set(ran.stderr.decode().split())
     assert "kgguard._client.consent" in loaded
-    heavy = {"numpy", "wasmtime", "sqlite3", "uvicorn", "kgguard._gate.pipeline", "ladybug"}
+    heavy = {"numpy", "wasmtime", "sqlite3", "uvicorn", "kgguard._kernel.gate", "ladybug"}
     assert loaded & heavy == set()
     with Guard(env=desk.env) as guard, pytest.raises(InvalidInput, match="send less"):
         guard.call("ask", {"query": iter("abc")})

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from gate.samples import FACT
+from kernel.samples import FACT
 from shared_data import ROOT
 
 

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from gate.samples import refused
+from kernel.samples import refused
 from policy.test_upgrade import NO_FINANCE, as_an_earlier_release
 from world import ALLOW_ALL, program
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from gate.samples import FACT, set_config
+from kernel.samples import FACT, set_config
 from mcp_wire import Wire
 from real_servers import running
 from servers.postgres import Postgres

@@ -5,13 +5,12 @@ from kgguard._features.documents.batch import DETAILS
 from kgguard._features.documents.difference import Comparison
 from kgguard._features.documents.jobs import Job
 from kgguard._features.documents.report import Report, refused
-from kgguard._gate import describing
-from kgguard._gate.call import Call
-from kgguard._gate.content_ids import ContentIds
-from kgguard._gate.detect import Detector, cached_scan
-from kgguard._gate.findings import NOTHING, Findings, refusal
-from kgguard._gate.import_signing import may_sign_alone
-from kgguard._gate.registry import Json
+from kgguard._features.shared import describing
+from kgguard._features.shared.content_ids import ContentIds
+from kgguard._features.transfer.import_signing import may_sign_alone
+from kgguard._kernel import Call, Json
+from kgguard._kernel.detect import Detector, cached_scan
+from kgguard._kernel.findings import NOTHING, Findings, refusal
 from kgguard._policy.rego import Decision
 from kgguard._store.append import Draft
 from kgguard.errors import KgguardError

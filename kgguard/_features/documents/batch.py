@@ -11,12 +11,11 @@ from kgguard._features.documents.claims import Claim, by_rule
 from kgguard._features.documents.difference import Comparison, Difference, Revision
 from kgguard._features.documents.jobs import Job
 from kgguard._features.documents.report import refused
-from kgguard._gate import describing
-from kgguard._gate.call import Call
-from kgguard._gate.detect import Detector, Scan
-from kgguard._gate.findings import Findings, refusal
-from kgguard._gate.registry import Json
-from kgguard._gate.targets import wording
+from kgguard._features.shared import describing
+from kgguard._features.shared.targets import wording
+from kgguard._kernel import Call, Json
+from kgguard._kernel.detect import Detector, Scan
+from kgguard._kernel.findings import Findings, refusal
 from kgguard._limits import FACT_CHARS
 from kgguard._policy.rego import Decision
 from kgguard._records import Episode, Fact, Record

@@ -7,9 +7,8 @@ from pydantic import JsonValue
 
 from kgguard._features.documents.claims import Claim, Thing
 from kgguard._features.documents.jobs import Job
-from kgguard._gate.call import Call
-from kgguard._gate.content_ids import ContentIds
-from kgguard._gate.registry import Json
+from kgguard._features.shared.content_ids import ContentIds
+from kgguard._kernel import Call, Json
 from kgguard._records import Entity, Episode, Fact, Mention, Record
 
 

@@ -12,12 +12,12 @@ from pydantic import JsonValue
 from kgguard._citation import SEPARATOR
 from kgguard._features.documents.jobs import Job
 from kgguard._features.documents.passages import Passage
-from kgguard._gate.quotes import words_of
-from kgguard._gate.structure import DERIVED
+from kgguard._features.shared.structure import DERIVED
 from kgguard._graph.derive import derive
 from kgguard._graph.extraction import Document, TransientModelError
+from kgguard._quotes import words_of
 from kgguard._records import Entity, Fact, Record
-from kgguard._waking import spells
+from kgguard._waking import wait_intervals
 
 if TYPE_CHECKING:
     from kgguard._graph.extraction import Extractor
@@ -106,7 +106,7 @@ class ByModel:
 
     def _stops_within(self, seconds: float) -> bool:
         # `Event.wait` takes a lock, on which a signal's handler that sets the event would hang.
-        for spell in spells(seconds):
+        for spell in wait_intervals(seconds):
             if self._stop.is_set():
                 break
             time.sleep(spell)

@@ -13,10 +13,9 @@ from kgguard._features.documents.claims import Claim, drafted_context
 from kgguard._features.documents.ended import Ended
 from kgguard._features.documents.jobs import Job
 from kgguard._features.documents.passages import Passage
-from kgguard._gate.call import Call
-from kgguard._gate.content_ids import ContentIds
-from kgguard._gate.registry import Json
-from kgguard._gate.targets import open_fact
+from kgguard._features.shared.content_ids import ContentIds
+from kgguard._features.shared.targets import open_fact
+from kgguard._kernel import Call, Json
 from kgguard._records import Episode, Fact
 from kgguard._store.documents import Documents
 

@@ -6,9 +6,9 @@ from itertools import count
 from kgguard._citation import innermost
 from kgguard._document_part import DocumentName
 from kgguard._features.documents.passages import Passage
-from kgguard._gate.call import Call
-from kgguard._gate.content_ids import ContentIds
-from kgguard._gate.targets import retired_wordings, wording
+from kgguard._features.shared.content_ids import ContentIds
+from kgguard._features.shared.targets import retired_wordings, wording
+from kgguard._kernel import Call
 from kgguard._records import Fact
 
 

@@ -7,14 +7,13 @@ from kgguard._change_set import ChangeSet, Details, Ending
 from kgguard._features.documents.admission import queued_episodes
 from kgguard._features.documents.batch import DETAILS, Batch, Work
 from kgguard._features.documents.report import Report
-from kgguard._gate import describing
-from kgguard._gate.call import Call
-from kgguard._gate.detect import Scan
-from kgguard._gate.findings import NOTHING
-from kgguard._gate.import_signing import own_approval
-from kgguard._gate.proposing import Drafted, new_proposal_id, proposed
-from kgguard._gate.registry import Json, Outcome
-from kgguard._gate.targets import open_fact
+from kgguard._features.propose.proposing import Drafted, new_proposal_id, proposed
+from kgguard._features.shared import describing
+from kgguard._features.shared.targets import open_fact
+from kgguard._features.transfer.import_signing import own_approval
+from kgguard._kernel import Call, Json, Outcome
+from kgguard._kernel.detect import Scan
+from kgguard._kernel.findings import NOTHING
 from kgguard._records import Fact
 from kgguard._store.append import Draft
 from kgguard.audit._entry import Entry

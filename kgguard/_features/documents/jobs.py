@@ -8,7 +8,7 @@ from kgguard._citation import Citation
 from kgguard._features.documents.episodes import Piece
 from kgguard._features.documents.passages import Passage
 from kgguard._features.documents.records import Source
-from kgguard._gate.registry import Json
+from kgguard._kernel import Json
 from kgguard._limits import FIELD_CHARS
 
 

@@ -2,11 +2,10 @@
 
 from kgguard._document_part import part_of
 from kgguard._features.documents.operations import ListDocuments
-from kgguard._gate.budget import of_lists
-from kgguard._gate.call import Call
-from kgguard._gate.describing import iso
-from kgguard._gate.registry import Json, Outcome
-from kgguard._gate.serving import Held, Serving, approval
+from kgguard._features.read.budget import of_lists
+from kgguard._features.read.serving import Held, Serving, approval
+from kgguard._features.shared.describing import iso
+from kgguard._kernel import Call, Json, Outcome
 from kgguard._store.documents import Documents, Version
 from kgguard._store.records import applied_at
 from kgguard.errors import InvalidInput, NotFound

@@ -6,10 +6,15 @@ from typing import Annotated
 from pydantic import Field
 
 from kgguard._features.documents.formats import InputFormat
-from kgguard._gate.budget import MOST_CHARS
-from kgguard._gate.call import Call
-from kgguard._gate.registry import Outcome, operation
-from kgguard._gate.requests import InGroups, Name, Request, Text
+from kgguard._features.read.budget import MOST_CHARS
+from kgguard._features.shared.embedder import require_embedder
+from kgguard._features.shared.requests import InGroups, Name, Text
+from kgguard._kernel import Call, Outcome, Request, operation
+from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._remote import (
+    FileArgument,
+    Remote,
+)
 
 
 class Ingest(Request):
@@ -34,7 +39,21 @@ class ListDocuments(InGroups):
     max_chars: Annotated[int, Field(ge=1, le=MOST_CHARS)] = MOST_CHARS
 
 
-@operation("ingest", "ingest", "operator", Ingest, group_argument="domain")
+@operation(
+    "ingest",
+    "ingest",
+    "operator",
+    Ingest,
+    group_argument="domain",
+    precondition=require_embedder,
+    remote=Remote(
+        {
+            "file": FileArgument("the input", ("",), (), SNAPSHOT_BYTES, "documents"),
+            "review_output": FileArgument(writes=("", ".review.jsonl")),
+        },
+        proposes=("import",),
+    ),
+)
 def dry_run(call: Call, request: Ingest) -> Outcome:
     # Imported here, since every command loads the registry.
     from kgguard._features.documents.survey import Survey

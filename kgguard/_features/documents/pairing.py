@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from kgguard._citation import innermost
 from kgguard._english import FUNCTION_WORDS
 from kgguard._features.documents.passages import Passage
-from kgguard._gate.quotes import words_of
+from kgguard._quotes import words_of
 from kgguard._records import Fact
 
 # The least share of their words, by Dice's measure, that two wordings of one fact have in common.

@@ -13,9 +13,8 @@ from kgguard._features.documents.blocks import Place
 from kgguard._features.documents.difference import COUNTS, Difference, Revision
 from kgguard._features.documents.jobs import Job
 from kgguard._files import shown
-from kgguard._gate.call import Call
-from kgguard._gate.registry import Json
-from kgguard._gate.screening import secrets_in
+from kgguard._kernel import Call, Json
+from kgguard._kernel.findings import secrets_in
 from kgguard._store.append import Draft
 from kgguard.errors import KgguardError, TimedOut
 

@@ -16,18 +16,16 @@ from kgguard._features.documents.difference import Revision
 from kgguard._features.documents.filing import file_batch
 from kgguard._features.documents.inputs import Status
 from kgguard._features.documents.jobs import Job
-from kgguard._features.documents.operations import Ingest
+from kgguard._features.documents.operations import Ingest, dry_run
 from kgguard._features.documents.report import failure
 from kgguard._features.documents.staging import check_staging, stage
 from kgguard._features.documents.survey import Survey
-from kgguard._gate import describing
-from kgguard._gate.call import Call
-from kgguard._gate.draining import project
-from kgguard._gate.pipeline import Gate
-from kgguard._gate.registry import Json, Outcome, operations
-from kgguard._gate.requests import Request
+from kgguard._features.review.draining import project
+from kgguard._features.shared import describing
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.extraction import Extractor, TransientModelError
+from kgguard._kernel import Call, Json, Outcome, Request
+from kgguard._kernel.gate import Gate
 from kgguard.errors import (
     CarriesSecret,
     Denied,
@@ -74,32 +72,32 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
         if output:
             check_staging(call, request.file, output)
         elif request.apply:
-            survey.report.folder = call.site.workspace
+            survey.report.folder = call.workspace.folder
         else:
             return survey.dry_run()
         runs[:] = [_Run(gate, request, survey, watch)]
         return survey.outcome({"staging": True} if output else {})
 
-    first = gate.run(replace(operations()["ingest"], request=_Writing, handler=begin), arguments)
+    first = gate.run(replace(dry_run, request=_Writing, handler=begin), arguments)
     if not runs:
         return first
     # The run is let go first, since updating the graph takes more memory than anything before it.
     result = {**runs.pop().finish(), **first}
     if any(each["status"] == "applied" for each in result.get("receipts", ())):
         watch.status("Updating the graph and the search index")
-        result["warnings"] += project(gate.site).get("warnings", [])
+        result["warnings"] += project(gate.workspace).get("warnings", [])
     return result
 
 
 class _Run:
     def __init__(self, gate: Gate, request: _Writing, survey: Survey, watch: Watch) -> None:
         self._gate = gate
-        self._site = gate.site
+        self._workspace = gate.workspace
         self._request = request
         self._survey = survey
         self._report = survey.report
         self._watch = watch
-        self._has_model = bool(gate.site.config.llm.api_url)
+        self._has_model = bool(gate.workspace.config.llm.api_url)
         self._admission = survey.admission
         self._models = ExitStack()
         self._model: ByModel | None = None
@@ -180,10 +178,10 @@ class _Run:
         try:
             self._step(job.group, partial(self._sending, job))
             if self._model is None:
-                config = self._site.config
+                config = self._workspace.config
                 extractor = self._models.enter_context(Extractor(config, builtin_embedder()))
                 self._model = ByModel(config, extractor, self._watch.stop)
-            return self._model.claims(job, self._site.sources.now())
+            return self._model.claims(job, self._workspace.sources.now())
         except _ISOLATED as error:
             self._fail([job], error)
             return None
@@ -219,12 +217,12 @@ class _Run:
                 )["seq"]
             except Denied as denial:
                 error.audit_seq = denial.audit_seq
-        now, retryable = self._site.sources.now(), isinstance(error, TransientModelError)
+        now, retryable = self._workspace.sources.now(), isinstance(error, TransientModelError)
         self._report.add(failed=[failure(job, error, now, retryable) for job in jobs])
 
     def _step(self, group: str, act: Callable[[Call], Outcome], exclusive: bool = False) -> Json:
         step = replace(
-            operations()["ingest"],
+            dry_run,
             request=_Step,
             handler=lambda call, _: act(call),
             exclusive=exclusive,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from kgguard._features.documents.episodes import written
 from kgguard._features.documents.passages import Passage
-from kgguard._gate.detect import Detector
-from kgguard._gate.findings import Findings
+from kgguard._kernel.detect import Detector
+from kgguard._kernel.findings import Findings
 from kgguard._limits import FACT_CHARS
 from kgguard._policy.atomicity import sentences
 

@@ -10,13 +10,12 @@ from kgguard._change_set import ChangeSet
 from kgguard._features.documents.batch import DETAILS, Batch, Work
 from kgguard._features.documents.filing import contradictions, count_facts, drafts_filed
 from kgguard._features.documents.report import Report
-from kgguard._gate import describing
-from kgguard._gate.call import Call
-from kgguard._gate.detect import Scan
-from kgguard._gate.outputs import check_output, write_output
-from kgguard._gate.outside import proof_path
-from kgguard._gate.registry import Json, Outcome
-from kgguard._gate.review_files import approved_path, decisions_path, template
+from kgguard._features.evidence.outside import proof_path
+from kgguard._features.shared import describing
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._features.transfer.review_files import approved_path, decisions_path, template
+from kgguard._kernel import Call, Json, Outcome
+from kgguard._kernel.detect import Scan
 from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Mention, Record
 from kgguard._snapshot import snapshot_lines
 from kgguard.audit._entry import Entry
@@ -27,7 +26,7 @@ def check_staging(call: Call, source: Path, output: Path) -> None:
     if len(call.groups) > 1:
         raise InvalidInput("--review-output takes one domain at a time; split the input by domain")
     for path in (output, decisions_path(output)):
-        check_output(call.site, path)
+        check_output(call.workspace, path)
         if path.resolve() == source.resolve():
             raise InvalidInput("--review-output would overwrite the input; name another file")
     if proof_path(output).exists():

@@ -10,11 +10,9 @@ from kgguard._features.documents.report import Report
 from kgguard._features.documents.survey_documents import DocumentSurvey
 from kgguard._features.documents.survey_records import RecordSurvey
 from kgguard._files import shown
-from kgguard._gate.admit import admit_groups
-from kgguard._gate.call import Call
-from kgguard._gate.findings import Findings
-from kgguard._gate.registry import Json, Outcome
-from kgguard._gate.screening import secrets_in
+from kgguard._kernel import Call, Json, Outcome
+from kgguard._kernel.admission import admit_groups
+from kgguard._kernel.findings import Findings, secrets_in
 from kgguard._limits import GROUPS
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput
@@ -37,7 +35,7 @@ class Survey:
         self.report = Report()
         found = read_input(request.file, request.input_format, request.skip_invalid, status)
         self._check_records(found, request)
-        default = request.domain or call.site.config.graph.groups[0]
+        default = request.domain or call.workspace.config.graph.groups[0]
         _admit(call, found, default)
         self.admission = admission = Admission(call, self.report)
         self.groups = call.groups
@@ -83,7 +81,7 @@ class Survey:
         for each in self._differences:
             report.add_difference(each, in_full=True)
             shown_facts.setdefault(each.revision.group, []).extend(each.ended)
-        if jobs and self._call.site.config.llm.api_url:
+        if jobs and self._call.workspace.config.llm.api_url:
             report.warnings.append("a dry run asks no model, so it shows sentences and not drafts")
         outcome = self.outcome({"dry_run": True}, lambda: report.result(apply=False))
         served = self._call.served({group: ids for group, ids in shown_facts.items() if ids})
@@ -112,12 +110,12 @@ def _admit(call: Call, found: Input, default: str) -> None:
     try:
         admit_groups(call, named, Findings(secrets_in(named).secrets))
     except InvalidInput as error:
-        unknown = next((e for e in sources if (e.domain or default) not in call.reach.roles), None)
+        unknown = next((e for e in sources if (e.domain or default) not in call.scope.roles), None)
         if unknown is None:
             raise
         fix = "; rename a `group` field that means something else" if unknown.domain else ""
         raise InvalidInput(f"{unknown.place}: domain: {error}{fix}", code=error.code) from None
-    groups = {group.casefold() for group in call.site.config.graph.groups}
+    groups = {group.casefold() for group in call.workspace.config.graph.groups}
     for document in found.documents:
         values = {value.casefold() for value in document.groups_named}
         if values & groups and values != {default.casefold()}:

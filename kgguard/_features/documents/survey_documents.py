@@ -18,8 +18,7 @@ from kgguard._features.documents.passages import Passage
 from kgguard._features.documents.placement import Placement
 from kgguard._features.documents.report import ERASED, printable, spelt
 from kgguard._features.documents.screening import Screened, is_too_long, screen
-from kgguard._gate.findings import NOTHING, Findings
-from kgguard._gate.screening import secrets_in
+from kgguard._kernel.findings import NOTHING, Findings, secrets_in
 from kgguard._records import Episode
 from kgguard._store.documents import FILE_PROVENANCE, Version, versions_in
 from kgguard.errors import InvalidInput
@@ -43,7 +42,7 @@ class DocumentSurvey:
     ) -> None:
         self._admission, self._request, self._found = admission, request, found
         self._call, self._report = admission.call, admission.report
-        self._has_model = bool(self._call.site.config.llm.api_url)
+        self._has_model = bool(self._call.workspace.config.llm.api_url)
         self.differences: list[Difference] = []
         # Whether any file was opened that could have held text.
         self.tried = any(each.file.lower().endswith(".pdf") for each in found.unopened)

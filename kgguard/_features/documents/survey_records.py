@@ -11,9 +11,8 @@ from kgguard._features.documents.operations import Ingest
 from kgguard._features.documents.passages import Passage
 from kgguard._features.documents.records import Source
 from kgguard._features.documents.report import ERASED
-from kgguard._gate.findings import NOTHING, Findings
-from kgguard._gate.screening import secrets_in
-from kgguard._gate.targets import wording
+from kgguard._features.shared.targets import wording
+from kgguard._kernel.findings import NOTHING, Findings, secrets_in
 from kgguard._policy.atomicity import sentences
 from kgguard._records import Episode
 

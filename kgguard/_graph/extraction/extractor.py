@@ -17,7 +17,7 @@ from kgguard._graph.extraction.document import Document
 from kgguard._graph.extraction.staging import StagingFolder
 from kgguard._graph.graphiti_import import load_graphiti
 from kgguard._records import Record
-from kgguard._waking import spells
+from kgguard._waking import wait_intervals
 from kgguard.config import Config
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
@@ -101,7 +101,7 @@ def _run(attempt: Attempt, document: Document) -> Draft:
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
         try:
             draft = worker.submit(loop.run_until_complete, attempt.run(document))
-            for spell in spells():
+            for spell in wait_intervals():
                 if wait([draft], spell).done:
                     break
             return draft.result()

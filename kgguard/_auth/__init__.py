@@ -1,0 +1,1 @@
+"""The ways to log in. Each is an `Authenticator`."""

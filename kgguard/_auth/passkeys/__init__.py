@@ -1,0 +1,1 @@
+"""Passkeys: the WebAuthn ceremonies, and the sessions that they open."""

@@ -1,0 +1,122 @@
+"""An identity provider's public keys. Anyone can name an unknown one, so fetches are rationed."""
+
+import json
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+
+from kgguard._auth.tokens.oauth import Provider
+from kgguard._limits import SMALL_FILE_BYTES
+from kgguard._settings.oauth import is_on_loopback
+
+FRESH_SECONDS = 300
+# While the provider is down. Past this, a key that it has withdrawn must not still be trusted.
+STALE_SECONDS = 3600
+SECONDS_BETWEEN_FETCHES = 10
+_SECONDS_TO_FETCH = 5
+_MOST_KEYS = 100
+
+Jwk = dict[str, Any]
+
+
+class Unavailable(Exception):
+    """No keys were had lately enough to judge a token by."""
+
+
+class Unfit(ValueError):
+    """Its message quotes nothing."""
+
+
+def signing_keys(data: bytes) -> list[Jwk]:
+    """Raises Unfit unless it is a JWKS (RFC 7517, section 5) with a public signing key."""
+    try:
+        listed = json.loads(data)["keys"]
+        keys = [
+            each
+            for each in listed
+            if isinstance(each, dict)
+            and each.get("kty") in ("RSA", "EC", "OKP")
+            and each.get("use", "sig") == "sig"
+            and "d" not in each
+        ]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        keys = []
+    if not 0 < len(keys) <= _MOST_KEYS:
+        raise Unfit(f"it is not a JWKS with 1 to {_MOST_KEYS} public signing keys")
+    return keys
+
+
+def _download(url: str, authorities: bytes | None) -> bytes:
+    trusted = ssl.create_default_context(
+        cadata=authorities and authorities.decode("ascii", "ignore")
+    )
+    deadline, body = time.monotonic() + _SECONDS_TO_FETCH, b""
+    with httpx.stream(
+        "GET",
+        url,
+        headers={"Accept": "application/json", "Accept-Encoding": "identity"},
+        verify=trusted,
+        timeout=_SECONDS_TO_FETCH,
+        trust_env=not is_on_loopback(url),
+    ) as response:
+        if response.status_code != 200:
+            raise Unfit(f"it answered with status {response.status_code}")
+        for chunk in response.iter_raw():
+            body += chunk
+            if len(body) > SMALL_FILE_BYTES or time.monotonic() > deadline:
+                raise Unfit("its reply is too large or too slow")
+    return body
+
+
+class Keys:
+    def __init__(self, provider: Provider, clock: Callable[[], float] = time.monotonic) -> None:
+        self._provider = provider
+        self._clock = clock
+        self._fetching = threading.Lock()
+        self._keys: list[Jwk] = []
+        self._fetched = self._tried = float("-inf")
+
+    def named(self, kid: object) -> list[Jwk]:
+        """The keys with this ID; with no ID, the only key. Raises Unavailable if none is known."""
+        held = self._usable() and self._matching(kid)
+        due = not held or self._clock() - self._fetched > FRESH_SECONDS
+        # Whoever has a key to go on does not wait for another's fetch.
+        if due and self._fetching.acquire(timeout=0 if held else _SECONDS_TO_FETCH):
+            try:
+                self._fetch()
+            finally:
+                self._fetching.release()
+        if not self._usable():
+            raise Unavailable
+        return self._matching(kid)
+
+    def _usable(self) -> bool:
+        return self._clock() - self._fetched <= STALE_SECONDS
+
+    def _matching(self, kid: object) -> list[Jwk]:
+        keys = self._keys
+        if kid is None:
+            return keys if len(keys) == 1 else []
+        return [each for each in keys if each.get("kid") == kid]
+
+    def _fetch(self) -> None:
+        if self._clock() - self._tried < SECONDS_BETWEEN_FETCHES:
+            return
+        provider, url = self._provider, self._provider.settings.jwks_url
+        try:
+            data = _download(url, provider.authorities) if url else provider.jwks or b""
+            self._keys, self._fetched = signing_keys(data), self._clock()
+        except (ValueError, OSError, httpx.HTTPError, httpx.InvalidURL) as error:
+            # A library's message may quote the URL, or a proxy's password.
+            why = error if isinstance(error, Unfit) else type(error).__name__
+            logging.getLogger("kgguard").warning(
+                "kgguard: the identity provider's keys cannot be had (%s); check server.oauth.%s",
+                why,
+                "jwks_url and ca_file" if url else "jwks_file",
+            )
+        self._tried = self._clock()

@@ -1,1 +1,0 @@
-"""The methods of `Guard` that only name an operation, wherever it then runs."""

@@ -1,0 +1,1 @@
+"""Administration: the roster, keys, tokens, policies, holds and trusted logs."""

@@ -1,0 +1,219 @@
+"""Enrolling passkeys: a person asks, under their own key, and an admin signs it into the roster."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import Field
+
+from kgguard._auth.keys import KeySignatory
+from kgguard._auth.passkeys import ceremony
+from kgguard._auth.passkeys.tickets import tickets
+from kgguard._features.admin.principals import PrintedName, administer
+from kgguard._features.shared.requests import Id
+from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
+from kgguard._remote import (
+    ADMINISTERS,
+    HOST_ONLY,
+)
+from kgguard._store.entry_index import EntryFilter
+from kgguard.audit import _passkey
+from kgguard.audit._amend import with_passkey
+from kgguard.audit._changes import EVERY_GROUP, ROLES, AddPasskey, Passkey, RevokePasskey
+from kgguard.audit._encoding import canonical, timestamp
+from kgguard.audit._entry import Entry
+from kgguard.errors import Denied, NotFound
+
+REQUEST_DAYS = 7
+
+
+class Begin(Request):
+    origin: ceremony.Origin
+
+
+# Random base64 can look like a secret, so the ceremony screens what it keeps of it, decoded.
+SCREENED_LATER = ("credential",)
+
+
+class Answer(Request):
+    ticket: Id
+    credential: Json
+
+
+class Ask(Answer):
+    label: PrintedName = ""
+
+
+class Add(Request):
+    request: Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Withdraw(Request):
+    id: Id
+
+
+@dataclass(frozen=True)
+class _Creation:
+    challenge: bytes
+    origin: str
+
+
+def _own_key(call: Call) -> KeySignatory:
+    person, signer = call.roster.principals[call.caller.name], call.caller.signatory
+    if person.kind != "human":
+        raise Denied("only a person can have a passkey; name one with --as", code="not_human")
+    if call.caller.auth != "key" or not isinstance(signer, KeySignatory):
+        raise Denied(
+            f"a new passkey needs {person.id}'s own key; run `kg console --as {person.id}`",
+            code="needs_key",
+        )
+    return signer
+
+
+@operation(
+    "passkey_options", "passkey", ROLES, Begin, grouping="log", needs_key=True, remote=HOST_ONLY
+)
+def options(call: Call, request: Begin) -> Outcome:
+    _own_key(call)
+    roster, name, origin = call.roster, call.caller.name, request.origin
+    challenge = call.workspace.sources.random(32)
+    has = roster.passkeys_of(name, ceremony.rp_id(origin))
+    offered = ceremony.creation_options(challenge, origin, roster.log, roster.principals[name], has)
+    return Outcome(
+        {"options": offered},
+        [call.draft(None)],
+        lambda _: {"ticket": tickets(call.workspace).issue(name, _Creation(challenge, origin))},
+    )
+
+
+def _ask(call: Call, request: Ask) -> Outcome:
+    signer, name = _own_key(call), call.caller.name
+    begun = tickets(call.workspace).take(name, request.ticket, _Creation)
+    key = ceremony.registered(request.credential, begun.challenge, begun.origin)
+    consent = signer.sign_consent(_passkey.consent(call.roster.log, name, key)) or ""
+    change = AddPasskey(op="passkey", principal=name, key=key, consent=consent)
+    with_passkey(call.roster, change, call.view.head.size)
+    label = call.seal([("label", "", request.label.encode())])
+    draft = call.draft(None, data={"change": change.plain()}, content=label)
+    return Outcome({"fingerprint": key.id}, [draft], lambda entries: {"request": entries[0].seq})
+
+
+# It answers a ticket, so it is reached only through `Guard.passkey_request`, never by name.
+ASK = Operation(
+    "passkey_request",
+    "passkey",
+    ROLES,
+    Ask,
+    _ask,
+    grouping="log",
+    exclusive=True,
+    needs_key=True,
+    screens_itself=SCREENED_LATER,
+)
+
+
+def _waiting(call: Call) -> Iterator[tuple[Entry, AddPasskey]]:
+    """Newest first, the requests that the roster would take now: its rules check the consent."""
+    roster, since = call.roster, timestamp(call.now - timedelta(days=REQUEST_DAYS))
+    for entry in EntryFilter(action="passkey", outcome="allow", since=since).entries(call.view):
+        # The history that was given up may have enrolled this very passkey, and revoked it.
+        if roster.rollbacks and entry.seq < roster.rollbacks[-1].seq:
+            return
+        change = None
+        if entry.operation == ASK.name:
+            with suppress(ValueError, TypeError):
+                asked = AddPasskey.model_validate_json(canonical((entry.data or {}).get("change")))
+                with_passkey(roster, asked, call.view.head.size)
+                change = asked
+        if change and entry.seq > roster.principals[change.principal].since:
+            yield entry, change
+
+
+def _described(call: Call, principal: str, key: Passkey, request: Entry | None) -> Json:
+    label = call.view.item(request, 0).body if request and request.content else b""
+    return {
+        "id": key.id,
+        "fingerprint": key.id,
+        "principal": principal,
+        "label": label.decode(errors="replace"),
+        "rp_id": key.rp_id,
+        "algorithm": key.algorithm,
+    }
+
+
+@operation("passkey_list", "audit", ROLES, Request, grouping="log", needs_key=True)
+def list_passkeys(call: Call, request: Request) -> Outcome:
+    """The caller's own; everyone's, for an admin of every group."""
+    name = call.caller.name
+    everyone = call.caller.token is None and call.roster.holds(name, "admin", EVERY_GROUP)
+    enrolled = []
+    for each in call.roster.passkeys.values():
+        if everyone or each.principal == name:
+            entry = call.view.entry(each.seq)
+            seq = (entry.data or {}).get("request")
+            asked = call.view.entry(seq) if isinstance(seq, int) else None
+            added = {"seq": each.seq, "time": entry.time, "added_by": entry.principal}
+            enrolled.append({**_described(call, each.principal, each.key, asked), **added})
+    waiting = [
+        {"request": e.seq, **_described(call, change.principal, change.key, e), "time": e.time}
+        for e, change in _waiting(call)
+        if everyone or change.principal == name
+    ]
+    return Outcome({"passkeys": enrolled, "requests": waiting[::-1]}, [call.draft(None)])
+
+
+@operation(
+    "passkey_add", "roster", "admin", Add, grouping="log", exclusive=True, remote=ADMINISTERS
+)
+def add(call: Call, request: Add) -> Outcome:
+    for entry, change in _waiting(call):
+        if entry.seq == request.request:
+            _, draft = administer(call, [change])
+            return Outcome(
+                _described(call, change.principal, change.key, entry),
+                [replace(draft, data={"request": entry.seq})],
+                lambda entries: {"audit_seq": entries[0].seq},
+            )
+    raise NotFound(
+        f"no passkey request with that number is waiting, and one lapses after {REQUEST_DAYS} "
+        "days; see `kg passkey list`"
+    )
+
+
+@operation(
+    "passkey_revoke",
+    "roster",
+    "admin",
+    Withdraw,
+    grouping="log",
+    exclusive=True,
+    remote=ADMINISTERS,
+)
+def revoke(call: Call, request: Withdraw) -> Outcome:
+    """Remove a passkey. Its owner's approvals that are not yet drained lapse."""
+    known = call.roster.passkeys.get(request.id)
+    if known is None:
+        raise NotFound("no passkey has that ID; see `kg passkey list`")
+    _, draft = administer(call, [RevokePasskey(op="revoke_passkey", id=request.id)])
+    result = {"revoked": request.id, "principal": known.principal}
+    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+
+
+@operation("whoami", "audit", ROLES, Request, grouping="log", needs_key=True)
+def whoami(call: Call, request: Request) -> Outcome:
+    person = call.roster.principals[call.caller.name]
+    result = {
+        "principal": person.id,
+        "name": person.name,
+        "kind": person.kind,
+        "auth": call.caller.auth,
+        "roles": {
+            group: [role for role in ROLES if role in held]
+            for group, held in call.scope.roles.items()
+            if held
+        },
+        "has_passkey": bool(call.roster.passkeys_of(person.id)),
+    }
+    return Outcome(result, [call.draft(None)])

@@ -1,0 +1,152 @@
+"""Operations on the policy: show the active one, and activate another."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kgguard._auth.tokens.config import enrolment, not_activated
+from kgguard._features.admin.principals import administer, closing_notices
+from kgguard._features.shared import permissions
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.findings import NOTHING, secrets_in
+from kgguard._policy.modules import read_modules
+from kgguard._policy.rego import WASM, CompiledPolicy, Modules
+from kgguard._policy.shipped import default_policy
+from kgguard._remote import (
+    REGO_FOLDER,
+    Remote,
+)
+from kgguard._workspace.active_policy import active_modules, active_policy
+from kgguard._workspace.engines import publish
+from kgguard.audit._changes import Activate, Policy, Rule, Settings
+from kgguard.audit._encoding import sha256_hex
+from kgguard.audit._entry import Entry
+from kgguard.config import Config
+from kgguard.errors import InvalidInput
+
+
+class ActivatePolicy(Request):
+    folder: Path | None = None
+    default: bool = False
+
+
+def settings_of(config: Config, profile: str) -> Settings:
+    """What the configuration asks for. None of it holds until an admin has signed it."""
+    workspace = config.workspace
+    return Settings.model_validate(
+        {
+            "profile": workspace.profile or profile,
+            "quorum": {group: workspace.quorum_for(group) for group in config.graph.groups},
+            "atomic_proposals": workspace.atomic_proposals,
+            "reject_similarity": f"{workspace.reject_similarity:.6f}",
+            "allow_corrections": workspace.allow_corrections,
+            "require_source": workspace.require_source,
+            "auto_approve": tuple(Rule(**dict(rule)) for rule in workspace.auto_approve) or None,
+        }
+    )
+
+
+def activation(
+    policy: CompiledPolicy, settings: Settings
+) -> tuple[Activate, list[tuple[str, str, bytes]]]:
+    """The change, and the content that keeps the Rego and its module in the ledger."""
+    assert policy.wasm is not None
+    items = [("module", name, source.encode()) for name, source in sorted(policy.modules.items())]
+    items.append(("module", WASM, policy.wasm))
+    digests = {name: sha256_hex(body) for _, name, body in items}
+    return Activate(op="policy", policy=Policy(modules=digests, settings=settings)), items
+
+
+def _differences(old: Settings, new: Settings) -> Json:
+    before, after = old.plain(), new.plain()
+    pairs = {key: (before.get(key), after.get(key)) for key in {**before, **after}}
+    return {key: {"was": was, "now": now} for key, (was, now) in pairs.items() if was != now}
+
+
+@operation("policy_show", "audit", ("auditor", "admin"), Request, grouping="log")
+def show(call: Call, request: Request) -> Outcome:
+    roster = call.roster
+    entry, settings = call.view.entry(roster.policy_seq), roster.settings.plain()
+    waiting = _differences(
+        roster.settings, settings_of(call.workspace.config, roster.settings.profile)
+    )
+    waiting |= {
+        section: {} for section in enrolment(call.workspace.config, call.view, bytes).sections()
+    }
+    settings["quorum"] = {group: settings["quorum"][group] for group in call.groups}
+    result = {
+        "policy": roster.policy_digest,
+        "wasm": roster.policy.modules.get(WASM),
+        "engine": call.workspace.config.policy.engine,
+        "activated": {"principal": entry.principal, "time": entry.time, "seq": entry.seq},
+        "settings": settings,
+        "not_activated": sorted(waiting),
+        "warnings": not_activated(call.workspace.config, call.view),
+        "modules": dict(active_modules(call.view)),
+    }
+    return Outcome(result, [call.draft(None)])
+
+
+def _chosen(call: Call, request: ActivatePolicy) -> tuple[CompiledPolicy, list[str]]:
+    """The policy to sign, and warnings about it."""
+    if request.folder and request.default:
+        raise InvalidInput("give a folder or --default, not both")
+    if request.default:
+        return default_policy(), []
+    if folder := request.folder or call.workspace.config.policy.dir:
+        modules: Modules = read_modules(folder)
+        call.require(None, secrets_in([*modules, *modules.values()]))
+    elif (active := active_policy(call.view)).wasm:
+        return active, []
+    else:
+        modules = active.modules
+    from kgguard._policy.building import build, warnings_for
+
+    try:
+        policy = build(modules, call.workspace.env)
+    except InvalidInput as error:
+        if folder or error.code != "bad_policy":
+            raise
+        raise InvalidInput(
+            f"{error}. That is the Rego in the ledger, so name a corrected folder with `kg policy "
+            "activate DIR`, or use --default",
+            code=error.code,
+        ) from None
+    sample = call.trial(permissions.ASK).ask(call.roster.groups[0], NOTHING)
+    return policy, warnings_for(policy, sample, call.workspace.engine)
+
+
+@operation(
+    "policy_activate",
+    "policy",
+    "admin",
+    ActivatePolicy,
+    grouping="log",
+    exclusive=True,
+    asks_policy=False,
+    remote=Remote({"folder": REGO_FOLDER}, signs="administered"),
+)
+def activate(call: Call, request: ActivatePolicy) -> Outcome:
+    """Sign a folder of Rego, or keep the active one, along with the configuration's settings."""
+    config, roster = call.workspace.config, call.roster
+    policy, warnings = _chosen(call, request)
+    change, items = activation(policy, settings_of(config, roster.settings.profile))
+    tokens = enrolment(config, call.view, call.workspace.sources.random)
+    after, draft = administer(call, [change, *tokens.changes], call.seal([*items, *tokens.items]))
+    result = {
+        "policy": after.policy_digest,
+        "modules": sorted(policy.modules),
+        "wasm": after.policy.modules[WASM],
+        "settings": after.settings.plain(),
+        "changed": _differences(roster.settings, after.settings),
+        "tokens": tokens.report,
+    }
+
+    def act(entries: Sequence[Entry]) -> Json:
+        unpublished = publish(call.workspace)
+        closing = closing_notices(roster, after, call.caller.name)
+        return {
+            "warnings": [*warnings, *tokens.warnings, *closing, *unpublished],
+            "audit_seq": entries[0].seq,
+        }
+
+    return Outcome(result, [draft], act)

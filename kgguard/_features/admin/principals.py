@@ -1,0 +1,295 @@
+"""Operations on the roster. Each change is one admin-signed entry."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from kgguard._features.shared.requests import Groups, Name
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.scope import NAME_YOURSELF, closed_groups
+from kgguard._keys.new_keys import KeyChange, Keys, OwnKeys, read_public_key
+from kgguard._remote import (
+    ADMINISTERS,
+    ADMINISTERS_KEY,
+)
+from kgguard._store.append import Draft
+from kgguard.audit._amend import changed
+from kgguard.audit._base import PrincipalName
+from kgguard.audit._changes import (
+    EVERY_GROUP,
+    LOCAL,
+    ROLES,
+    Change,
+    Enrol,
+    Key,
+    Revoke,
+    Role,
+    SetGrants,
+    SetKey,
+)
+from kgguard.audit._content import Content
+from kgguard.audit._roster import Principal, Roster
+from kgguard.errors import InvalidInput
+
+
+def _printable(name: str) -> str:
+    if any(unicodedata.category(char) in ("Cc", "Zl", "Zp") or _is_bidi(char) for char in name):
+        raise ValueError("is printed beside signatures, so it may hold no control characters")
+    return name
+
+
+def _is_bidi(char: str) -> bool:
+    return "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
+
+
+PrintedName = Annotated[Name, AfterValidator(_printable)]
+
+
+class _About(Request):
+    principal: PrincipalName
+
+
+class _WithKey(_About):
+    public_key: Path | None = None
+    no_passphrase: bool = False
+
+
+class Add(_WithKey):
+    roles: Annotated[tuple[Role, ...], Field(min_length=1)]
+    groups: Annotated[Groups, Field(min_length=1)]
+    kind: Literal["human", "agent"] | None = None
+    name: PrintedName = ""
+
+
+class Withdraw(_About):
+    roles: tuple[Role, ...] = ()
+    groups: Groups = ()
+
+
+def administer(
+    call: Call, changes: Sequence[Change], content: Content | None = None
+) -> tuple[Roster, Draft]:
+    """The roster that the changes would leave, and their entry."""
+    after = changed(call.roster, tuple(changes), call.caller.name, call.view.head.size)
+    return after, call.signed("administered", None, {"changes": tuple(changes)}, content)
+
+
+def closing_warnings(call: Call, after: Roster) -> Json:
+    """For the result of a change that may close groups to callers with no name, or open them."""
+    notices = closing_notices(call.roster, after, call.caller.name)
+    return {"warnings": notices} if notices else {}
+
+
+def described(principal: Principal) -> Json:
+    key = principal.key
+    return {
+        "principal": principal.id,
+        "name": principal.name,
+        "kind": principal.kind,
+        "grants": {group: _ordered(roles) for group, roles in sorted(principal.grants.items())},
+        "revoked": principal.revoked,
+        "public_key": key and key.public,
+        "key_made_by": key and key.made_by,
+        "key_protection": key and key.protection,
+    }
+
+
+def _ordered(roles: frozenset[Role]) -> list[Role]:
+    return [role for role in ROLES if role in roles]
+
+
+def _key_for(call: Call, request: _WithKey, human: bool) -> tuple[Key, KeyChange | None]:
+    if request.public_key:
+        return read_public_key(request.public_key), None
+    made = own_keys(call).make(request.principal, human and not request.no_passphrase, "admin")
+    return made.key, made
+
+
+def own_keys(call: Call) -> Keys:
+    """The caller's key files: a thin client's, or else those on this machine."""
+    here = call.privileged
+    own = OwnKeys(here.keyring, here.env, here.passphrases, here.sources.random)
+    return call.caller.signatory.keys or own
+
+
+def while_writable(call: Call, save: Callable[[], object]) -> Callable[[], None]:
+    """A new key is saved before the log names it, but not if the log is already out of reach."""
+
+    def prepare() -> None:
+        with call.privileged.ledger.exclusively():
+            save()
+
+    return prepare
+
+
+def _outcome(
+    call: Call, name: str, changes: Sequence[Change], made: KeyChange | None = None
+) -> Outcome:
+    after, draft = administer(call, changes)
+    saved: Json = {}
+
+    def keep_key() -> None:
+        if made:
+            call.privileged.log_key.require(call.roster.log_key)
+            if path := made.save():
+                saved["key_file"] = str(path)
+
+    return Outcome(
+        described(after.principals[name]) | closing_warnings(call, after),
+        [draft],
+        lambda entries: {**saved, "audit_seq": entries[0].seq},
+        prepare=while_writable(call, keep_key),
+    )
+
+
+def _check_groups(call: Call, groups: Sequence[str]) -> None:
+    named = [group for group in groups if group != EVERY_GROUP]
+    if denial := call.scope.lacking(("admin",), named):
+        raise denial
+    call.scope.require_known(named, call.workspace.config.graph.groups)
+
+
+@operation(
+    "principal_add",
+    "roster",
+    "admin",
+    Add,
+    grouping="log",
+    exclusive=True,
+    privileged=True,
+    remote=ADMINISTERS_KEY,
+)
+def add(call: Call, request: Add) -> Outcome:
+    """Enrol a principal, or give more roles to one who is enrolled."""
+    _check_groups(call, request.groups)
+    name, known, made = request.principal, call.roster.active(request.principal), None
+    changes: list[Change] = []
+    if known is None:
+        lookalike = next((p for p in call.roster.principals if p.lower() == name.lower()), name)
+        if lookalike != name or name.lower() == LOCAL != name:
+            raise InvalidInput(f"{name} differs from {lookalike} only in case; choose another name")
+        key = None
+        if name != LOCAL:
+            key, made = _key_for(call, request, human=request.kind != "agent")
+        kind: Literal["human", "agent", "local"] = request.kind or "human" if key else "local"
+        changes.append(
+            Enrol(op="enrol", principal=name, kind=kind, name=request.name or name, key=key)
+        )
+    elif (
+        request.public_key
+        or request.kind not in (None, known.kind)
+        or request.name not in ("", known.name)
+    ):
+        raise InvalidInput(
+            f"{name} is already enrolled; give only --role and --group to add roles, or replace "
+            "the key with `kg key recover`",
+            code="name_taken",
+        )
+    held = known.grants if known else {}
+    grants = {
+        group: tuple(_ordered(held.get(group, frozenset()).union(request.roles)))
+        for group in request.groups
+    }
+    changes.append(SetGrants(op="grants", principal=name, grants=grants))
+    return _outcome(call, name, changes, made)
+
+
+@operation(
+    "principal_revoke",
+    "roster",
+    "admin",
+    Withdraw,
+    grouping="log",
+    exclusive=True,
+    privileged=True,
+    remote=ADMINISTERS,
+)
+def revoke(call: Call, request: Withdraw) -> Outcome:
+    """Revoke a principal; with roles or groups named, take only those away."""
+    name, known = request.principal, call.roster.active(request.principal)
+    if known is None or not (request.roles or request.groups):
+        return _outcome(call, name, [Revoke(op="revoke", principal=name)])
+    _check_groups(call, request.groups)
+    taken = frozenset(request.roles or ROLES)
+    everywhere = not request.groups or EVERY_GROUP in request.groups
+    if not everywhere and known.grants.get(EVERY_GROUP, frozenset()) & taken:
+        raise InvalidInput(
+            f"{name} holds that in every group; take it away with --group '*', then add back "
+            "the groups to keep"
+        )
+    grants = {
+        group: tuple(_ordered(roles - taken))
+        for group, roles in known.grants.items()
+        if (everywhere or group in request.groups) and roles & taken
+    }
+    if not grants:
+        raise InvalidInput(f"{name} holds no such role; see `kg principal list`")
+    return _outcome(call, name, [SetGrants(op="grants", principal=name, grants=grants)])
+
+
+@operation(
+    "key_recover",
+    "key",
+    "admin",
+    _WithKey,
+    grouping="log",
+    exclusive=True,
+    privileged=True,
+    remote=ADMINISTERS_KEY,
+)
+def recover(call: Call, request: _WithKey) -> Outcome:
+    """Replace someone's lost or stolen key. Their approvals that are not yet drained lapse."""
+    name, known = request.principal, call.roster.active(request.principal)
+    if name == call.caller.name:
+        raise InvalidInput("to replace your own key, use `kg key rotate`")
+    key, made = _key_for(call, request, human=known is not None and known.kind == "human")
+    return _outcome(call, name, [SetKey(op="key", principal=name, key=key)], made)
+
+
+@operation("principal_list", "audit", ("admin", "auditor"), Request, grouping="log")
+def list_principals(call: Call, request: Request) -> Outcome:
+    """Those with a role in the caller's groups; everyone, for a caller with every group."""
+    whole = set(call.groups) == set(call.roster.groups)
+    listed = []
+    for principal in call.roster.principals.values():
+        item = described(principal)
+        if not whole:
+            visible = (*call.groups, EVERY_GROUP)
+            item["grants"] = {g: roles for g, roles in item["grants"].items() if g in visible}
+        if principal.id == LOCAL:
+            item["closed_groups"] = sorted(closed_groups(call.roster).intersection(call.groups))
+        if whole or item["grants"]:
+            listed.append(item)
+    return Outcome({"principals": listed}, [call.draft(None)])
+
+
+def closing_notices(before: Roster | None, after: Roster, admin: str) -> list[str]:
+    """What a change of the roster does to callers with no name. It names only `admin`'s groups."""
+    was, now = closed_groups(before) if before else frozenset(), closed_groups(after)
+    local, signer = after.active(LOCAL), after.active(admin)
+
+    def listed(groups: frozenset[str]) -> str:
+        held = [group for group in sorted(groups) if local and local.roles(group)]
+        known = [group for group in held if signer and signer.roles(group)]
+        return ", ".join(known + ["other groups"] * (known != held))
+
+    notices = []
+    if lost := listed(now - was):
+        notices.append(
+            f"`{LOCAL}`, the caller with no name, can no longer read or propose in {lost}, which "
+            f"an agent or token may not read; there, {NAME_YOURSELF}"
+        )
+    if regained := listed(was.intersection(after.groups) - now):
+        notices.append(
+            f"`{LOCAL}`, the caller with no name, has its roles in {regained} again; to keep it "
+            f"out, run `kg principal revoke {LOCAL} --group GROUP`"
+        )
+    if now and not was:
+        notices.append(
+            "a person's key that has no passphrase is no longer used for a caller with no name; "
+            f"{NAME_YOURSELF}"
+        )
+    return notices

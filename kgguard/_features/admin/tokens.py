@@ -1,0 +1,127 @@
+"""Operations on bearer tokens. Each change is one admin-signed entry."""
+
+import re
+from base64 import urlsafe_b64encode
+from datetime import UTC, datetime, timedelta
+
+from kgguard._auth.tokens.config import configured, new_id, subjects_in
+from kgguard._auth.tokens.hashes import digest_of, expired, hash_item, issued
+from kgguard._auth.tokens.oauth import PREFIX, terms_in
+from kgguard._features.admin.principals import administer, closing_warnings
+from kgguard._features.shared.requests import Id, Name
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._remote import (
+    ADMINISTERS,
+)
+from kgguard.audit._base import PrincipalName
+from kgguard.audit._changes import LOCAL, IssueToken, RevokeToken
+from kgguard.audit._encoding import timestamp
+from kgguard.errors import InvalidInput, NotFound
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Create(Request):
+    principal: PrincipalName
+    expires: Name = "90d"
+
+
+class Withdraw(Request):
+    target: Id
+
+
+def _expiry(given: str, now: datetime) -> str | None:
+    if given == "never":
+        return None
+    try:
+        if span := re.fullmatch(r"([0-9]+)([smhdw])", given):
+            end = now + timedelta(**{_UNITS[span[2]]: int(span[1])})
+        else:
+            end = datetime.fromisoformat(given.upper())
+            end = end.astimezone(UTC) if end.tzinfo else end.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            "expires should be a span such as 90d, 12h or 30m, an ISO date or time, or never"
+        ) from None
+    if end <= now:
+        raise InvalidInput("expires is not in the future; give a later time")
+    return timestamp(end)
+
+
+@operation(
+    "token_create", "roster", "admin", Create, grouping="log", exclusive=True, remote=ADMINISTERS
+)
+def create(call: Call, request: Create) -> Outcome:
+    """Issue a token. It is in the result, and nowhere else."""
+    if request.principal == LOCAL:
+        raise InvalidInput(
+            f"{LOCAL} is the name for unauthenticated callers; enrol an agent with "
+            "`kg principal add NAME --kind agent --role reader --group GROUP`"
+        )
+    random = call.workspace.sources.random
+    secret = "kgg_" + urlsafe_b64encode(random(32)).decode().rstrip("=")
+    change = IssueToken(
+        op="token",
+        id=new_id(random),
+        principal=request.principal,
+        origin="issued",
+        expires=_expiry(request.expires, call.now),
+    )
+    if change.expires and change.expires <= (log_time := timestamp(call.endings.now)):
+        raise InvalidInput(
+            f"the token would have expired already, since the log's time is {log_time}; correct "
+            "this clock, or if it is right, run `kg audit reset-clock --reason TEXT`",
+            code="clock_behind",
+        )
+    after, draft = administer(call, [change], call.seal([hash_item(change.id, digest_of(secret))]))
+    result = {
+        "token": secret,
+        "id": change.id,
+        "principal": change.principal,
+        "expires": change.expires,
+        **closing_warnings(call, after),
+    }
+    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+
+
+@operation(
+    "token_revoke", "roster", "admin", Withdraw, grouping="log", exclusive=True, remote=ADMINISTERS
+)
+def revoke(call: Call, request: Withdraw) -> Outcome:
+    """Revoke the token with this ID, or every token of the principal with this name."""
+    tokens, target = call.roster.tokens, request.target
+    ids = [target] if target in tokens else [t.id for t in tokens.values() if t.principal == target]
+    if not ids:
+        raise NotFound("no token has that ID or principal; see `kg token list`")
+    after, draft = administer(call, [RevokeToken(op="revoke_token", id=each) for each in ids])
+    result = {"revoked": ids, **closing_warnings(call, after)}
+    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+
+
+@operation("token_list", "audit", ("admin", "auditor"), Request, grouping="log")
+def list_tokens(call: Call, request: Request) -> Outcome:
+    """Unrevoked tokens of those with a role in the caller's groups, as `principal_list` shows."""
+    roster, config = call.roster, call.workspace.config
+    in_file = {*configured(config), *subjects_in(config, [])}
+    whole = set(call.groups) == set(roster.groups)
+    listed: list[Json] = []
+    for digest, each in issued(call.view).items():
+        token = each.token
+        holder = roster.principals[token.principal]
+        if token.id in roster.tokens and (whole or any(map(holder.roles, call.groups))):
+            removed = token.origin == "configuration" and digest not in in_file
+            status = (
+                "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
+            )
+            listed.append(
+                {
+                    "id": token.id,
+                    "principal": token.principal,
+                    "origin": token.origin,
+                    "created": call.view.entry(token.seq).time,
+                    "expires": token.expires,
+                    "status": status,
+                    **({"oauth": terms_in(digest)} if digest.startswith(PREFIX) else {}),
+                }
+            )
+    return Outcome({"tokens": listed}, [call.draft(None)])

@@ -1,0 +1,108 @@
+"""What applied erasures removed, and whether a record or some bytes are a copy of it."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import IO, Any
+
+from kgguard._change_set import Erasure, parse_erasure
+from kgguard._features.erasure.leftovers.wordings import Digests, Wording, Wordings
+from kgguard._store.queue import Queue
+from kgguard._store.records import Records
+from kgguard._store.view import View
+
+_BLOCK = 1 << 20
+# More than the longest fact takes when each of its characters is escaped.
+_OVERLAP = 1 << 16
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_ID = re.compile(r'[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<=")[\w.:-]{1,64}(?=\\?")')
+
+
+class Traces:
+    """For one reading of the ledger. What the ledger still serves is no copy, wherever it lies."""
+
+    def __init__(self, view: View, wordings: Iterable[Wording]) -> None:
+        self.view = view
+        self.wordings = Wordings(Digests(view), wordings)
+        self.erasures: list[Erasure] = []
+        self._records = Records(view)
+        # When each entity or episode last lost text to an erasure.
+        self._rewritten: dict[str, datetime] = {}
+        queue, facts = Queue(view), set()
+        for proposed, closed in queue.applied_erasures():
+            change_set, applied = queue.change_set(view.entry(proposed)), view.entry(closed)
+            swept = view.items(applied) if applied.content else []
+            self.erasures += change_set.erasures
+            self.erasures += (parse_erasure(item) for item in swept if item.kind == "erasure")
+            when = datetime.fromisoformat(applied.time)
+            self._rewritten |= {part.uuid: when for part in change_set.parts}
+            self._rewritten |= {each.record: when for each in change_set.erasures if each.whole}
+            facts |= {each.record for each in change_set.tombstones}
+        facts |= {each.record for each in self.erasures if each.of == "entity_edge"}
+        self._gone = {uuid for uuid in facts if self._records.owner(uuid) is None}
+
+    def in_record(
+        self, record: Mapping[str, Any], group: str | None = None, made: datetime | None = None
+    ) -> bool:
+        """`group` stands in for the record's own. `made` is when its file was written."""
+        uuid, group = str(record.get("uuid")), str(record.get("group_id") or "") or group
+        if uuid in self._gone and record.get("kind") != "ending":
+            return True
+        # A summary may have restated the fact in any words.
+        if made and uuid in self._rewritten and made < self._rewritten[uuid]:
+            return True
+        if not (found := self._quoted(record, group)):
+            return False
+        owner = self._records.owner(uuid)
+        served = self._records.get(uuid, [owner[0]]) if owner else None
+        return not (served and found <= self._quoted(served.record.model_dump(mode="json"), group))
+
+    def _quoted(self, record: Mapping[str, Any], group: str | None) -> set[str]:
+        if not self.wordings:
+            return set()
+        texts = _strings(dict(record))
+        found = {each for text in texts for each in self.wordings.within(text, group)}
+        source = record.get("source")
+        for text in (record.get("fact"), isinstance(source, dict) and source.get("quote")):
+            found |= self.wordings.equal_to(text, group) if isinstance(text, str) else set()
+        return found
+
+    def in_bytes(self, file: IO[bytes], by_id: bool = False) -> bool:
+        """For a file of no known form. `by_id` is for one that keeps text beside each ID."""
+        if not (self.wordings or by_id):
+            return False
+        return any(
+            (by_id and not self._gone.isdisjoint(_ID.findall(text)))
+            or any(self.wordings.within(html.unescape(_ESCAPE.sub(_unescaped, text))))
+            for text in _windows(file)
+        )
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
+
+
+def _windows(file: IO[bytes]) -> Iterator[str]:
+    tail = b""
+    for block in iter(partial(file.read, _BLOCK), b""):
+        yield (tail + block).decode(errors="replace")
+        tail = block[-_OVERLAP:]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else " "
+
+
+def moment(value: object) -> datetime | None:
+    """A file's own word on when it was written, if it gives one with a zone."""
+    with suppress(ValueError):
+        if (parsed := datetime.fromisoformat(str(value))).tzinfo:
+            return parsed
+    return None

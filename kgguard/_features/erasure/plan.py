@@ -1,0 +1,243 @@
+"""Finding every copy of some text that a group's part of the ledger holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+import orjson
+
+from kgguard._change_set import Erasure
+from kgguard._document_part import version_metadata
+from kgguard._english import FUNCTION_WORDS
+from kgguard._features.shared.content_ids import ContentIds
+from kgguard._features.shared.erased_text import ErasedText
+from kgguard._kernel import Call
+from kgguard._quotes import Quotes, words_of
+from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Mention, Record
+from kgguard._store import erasing
+from kgguard._store.view import stored_items
+from kgguard.audit._content import Item
+
+R = TypeVar("R", Entity, Episode, Fact, Mention)
+Place = tuple[int, int]
+
+
+def _value(item: Item) -> object:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(item.body)
+    return item.body.decode(errors="replace")
+
+
+def _fact_in(item: Item) -> Fact | None:
+    with suppress(ValueError):
+        return Fact.model_validate_json(item.body) if item.kind == "entity_edge" else None
+    return None
+
+
+class ErasurePlan:
+    """Facts with the same words go too, and so do documents' facts that hold a copy of them.
+
+    Any other longer fact that quotes them is only reported.
+    """
+
+    def __init__(self, call: Call, group: str, facts: Iterable[Fact]) -> None:
+        self._call, self._group = call, group
+        named = list(facts)
+        self._held = {e.record.uuid: e for e in call.records.changed_since(group)} if named else {}
+        self._text = self._with_twins(named)
+        self.quotes = self._text.quotes
+        self._ids = ContentIds(call, group)
+        self._found: dict[Place, Erasure] = {}
+        self._gone: set[str] = set()
+        self.replacements: list[Record] = []
+        self.still_quoted: list[str] = []
+        if named:
+            self._served_records()
+            self._change_sets()
+            self._queries()
+
+    @property
+    def erasures(self) -> list[Erasure]:
+        return [self._found[place] for place in sorted(self._found)]
+
+    def take(self, seq: int, index: int, item: Item) -> None:
+        if item.erased or item.kind not in erasing.ERASABLE:
+            return
+        held = self._held.get(item.id) if item.id in self._gone else None
+        extra: dict[str, object] = {}
+        if held and (held.by.proposal.seq, held.item) == (seq, index):
+            extra = {"whole": True, "since": held.first}
+            if isinstance(held.record, Fact):
+                extra["episodes"] = self._call.records.episodes_of(held.record)
+        if (fact := _fact_in(item)) and fact.source and fact.source.quote:
+            stated = self._text.is_stated_by(fact)
+            extra |= (
+                {"words": self._ids.of_words(fact.source.quote)} if stated else {"dependent": True}
+            )
+        self._found[seq, index] = Erasure.model_validate(
+            {"seq": seq, "item": index, "of": item.kind, "record": item.id, **extra}
+        )
+
+    def _with_twins(self, named: list[Fact]) -> ErasedText:
+        """A twin may have the same words under another heading, and those go too."""
+        text, facts = ErasedText(named), self._of_kind(Fact)
+        while (wider := ErasedText([*named, *filter(text.is_stated_by, facts)])).wordings > (
+            text.wordings
+        ):
+            text = wider
+        return wider
+
+    def _of_kind(self, kind: type[R]) -> list[R]:
+        return [each.record for each in self._held.values() if isinstance(each.record, kind)]
+
+    def _served_records(self) -> None:
+        facts: list[Fact] = self._of_kind(Fact)
+        episodes: list[Episode] = self._of_kind(Episode)
+        mentions: list[Mention] = self._of_kind(Mention)
+        gone = self._gone = {fact.uuid for fact in facts if self._text.held_by(fact)}
+        kept = [fact for fact in facts if fact.uuid not in gone]
+        self.still_quoted = [f.uuid for f in kept if self.quotes.within(f.fact, f.attributes)]
+        # For each node, the facts that it is tied to.
+        ties: dict[str, set[str]] = defaultdict(set)
+        for fact in facts:
+            for node in (fact.source_node_uuid, fact.target_node_uuid, *fact.episodes):
+                ties[node].add(fact.uuid)
+        for episode in episodes:
+            ties[episode.uuid].update(uuid for uuid in episode.entity_edges if uuid in self._held)
+        touched = {node for node, tied in ties.items() if not tied.isdisjoint(gone)}
+        gone |= {node for node in touched if ties[node] <= gone and node in self._held}
+        # An entity that only an erased episode spoke of is part of what that episode said.
+        spoken = {m.target_node_uuid for m in mentions if m.source_node_uuid in gone}
+        elsewhere = {m.target_node_uuid for m in mentions if m.source_node_uuid not in gone}
+        gone |= {node for node in spoken - elsewhere if not ties[node]}
+        touched |= spoken
+        gone |= {m.uuid for m in mentions if {m.source_node_uuid, m.target_node_uuid} & gone}
+        self._rewrite([*self._of_kind(Entity), *episodes], ties, touched)
+
+    def _rewrite(
+        self, nodes: list[Entity | Episode], ties: dict[str, set[str]], touched: set[str]
+    ) -> None:
+        for node in nodes:
+            # The episode of a longer fact says what that fact says, and stays with it.
+            excused = node.uuid not in touched and not ties[node.uuid].isdisjoint(self.still_quoted)
+            if node.uuid not in self._gone and not excused:
+                cleaned = self._cleaned(node, node.uuid in touched)
+                self.replacements += [cleaned] if cleaned != node else []
+
+    def _cleaned(self, node: Entity | Episode, touched: bool) -> Record:
+        """A node tied to the fact may state it in any words, so its free text goes whole."""
+        if isinstance(node, Entity):
+            if self.quotes.within(node.name):
+                self.still_quoted.append(node.uuid)
+            if not touched and not self.quotes.within(node.summary, node.attributes):
+                return node
+            derived = {k: v for k, v in node.attributes.items() if (k, v) == ("derived", True)}
+            return node.model_copy(update={"summary": "", "attributes": derived})
+        blanks = {"content": "", "episode_metadata": None, "name": "", "source_description": ""}
+        changes: dict[str, object] = {
+            name: blank
+            for name, blank in blanks.items()
+            if self.quotes.within(getattr(node, name))
+            or (touched and name in ("content", "episode_metadata"))
+        }
+        if "episode_metadata" in changes and not self.quotes.within(version_metadata(node)):
+            changes["episode_metadata"] = version_metadata(node)
+        edges = tuple(uuid for uuid in node.entity_edges if uuid not in self._gone)
+        return node.model_copy(update={**changes, "entity_edges": edges})
+
+    def _change_sets(self) -> None:
+        replaced = {record.uuid for record in self.replacements}
+        for seq, status, closed in self._call.queue.history(self._group):
+            items = list(stored_items(self._call.view.db, seq))
+            live = [(index, item) for index, item in enumerate(items) if not item.erased]
+            if status == "applied":
+                self._applied(seq, live, replaced)
+            else:
+                self._unapplied(seq, live, closed if status == "rejected" else None)
+        self._approvals()
+
+    def _approvals(self) -> None:
+        """Why a proposal was approved goes with why it was made, or if it quotes the text."""
+        db = self._call.view.db
+        query = "SELECT a.seq, p.seq FROM approvals a JOIN proposals p ON a.proposal = p.id"
+        for seq, proposal in db.execute(
+            f"{query} WHERE p.grp = ? ORDER BY 1", (self._group,)
+        ).fetchall():
+            for index, item in enumerate(stored_items(db, seq)):
+                if (proposal, 0) in self._found or self.quotes.within(_value(item)):
+                    self.take(seq, index, item)
+
+    def _applied(self, seq: int, items: list[tuple[int, Item]], replaced: set[str]) -> None:
+        facts = {item.id for _, item in items if item.kind == "entity_edge"}
+        # Why a fact was proposed, or was ended, is likely to restate it.
+        about = (facts and facts <= self._gone) or any(
+            item.kind == "ending" and item.id in self._gone for _, item in items
+        )
+        for index, item in items:
+            held = self._held.get(item.id)
+            current = held and (held.by.proposal.seq, held.item) == (seq, index)
+            if item.kind == "details":
+                wanted = about or self.quotes.within(_value(item))
+            else:
+                wanted = item.kind in RECORD_TYPES and (
+                    item.id in self._gone
+                    or item.id in replaced
+                    or (
+                        not current
+                        and item.id not in self.still_quoted
+                        and self.quotes.within(_value(item))
+                    )
+                )
+            if wanted:
+                self.take(seq, index, item)
+
+    def _unapplied(self, seq: int, items: list[tuple[int, Item]], rejection: int | None) -> None:
+        """A waiting proposal that loses anything is closed, so a longer fact in one is spared."""
+        stated = [fact for _, item in items if (fact := _fact_in(item))]
+        longer = {fact.uuid: fact.fact for fact in stated if self.quotes.within(fact.fact)}
+        facts = {fact.uuid for fact in stated if self._text.held_by(fact)}
+        facts |= set() if rejection is None else set(longer)
+        spared = Quotes(text for uuid, text in longer.items() if uuid not in facts)
+        ends_it = any(item.kind == "ending" and item.id in self._gone for _, item in items)
+        listed = facts | self._gone
+        for index, item in items:
+            value = _value(item)
+            if (
+                item.id in facts
+                or (self.quotes.within(value) and not spared.within(value))
+                or ((facts or ends_it) and item.kind in ("details", "entity_node"))
+                or (
+                    isinstance(value, dict) and not listed.isdisjoint(value.get("entity_edges", ()))
+                )
+            ):
+                self.take(seq, index, item)
+        if rejection is not None:
+            for index, item in enumerate(stored_items(self._call.view.db, rejection)):
+                if item.id in facts or (
+                    item.kind == "reason" and (facts or self.quotes.within(_value(item)))
+                ):
+                    self.take(rejection, index, item)
+
+    def _queries(self) -> None:
+        """Those that quote the text, or hold a word of it that no other fact of the group has."""
+        kept = (f.fact for f in self._of_kind(Fact) if f.uuid not in self._gone)
+        common = FUNCTION_WORDS.union(word for text in kept for word in words_of(text))
+        telling = {
+            word for words in self._text.wordings for word in words if len(word) > 2
+        } - common
+        self.take_queries(
+            (seq, item)
+            for seq, item in self._call.view.stored_of_kind("query")
+            if not telling.isdisjoint(words_of(text := item.body.decode(errors="replace")))
+            or self.quotes.within(text)
+        )
+
+    def take_queries(self, matching: Iterable[tuple[int, Item]]) -> None:
+        """The group's own, and the copies that a search of several groups left in the others."""
+        call = self._call
+        found = [(seq, item, call.view.read(seq).group) for seq, item in matching]
+        own = {item.body for _, item, group in found if group == self._group}
+        for seq, item, group in found:
+            if item.body in own and (group == self._group or not erasing.held(call.roster, group)):
+                self.take(seq, 0, item)

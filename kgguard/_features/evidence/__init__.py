@@ -1,0 +1,1 @@
+"""Evidence from the log: queries, receipts, exports, packs and verification."""

@@ -1,0 +1,189 @@
+"""Access review: who used what, what was denied, what was never used, and who signed what."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from kgguard._features.evidence.auditing import Period, audited
+from kgguard._features.shared.requests import Name
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._limits import RESULTS
+from kgguard._records import Fact
+from kgguard.audit._changes import ROLES
+from kgguard.audit._entry import Entry
+from kgguard.errors import NotFound
+
+
+class ByAnyone(Period):
+    principal: Name | None = None
+
+
+class ByOne(Period):
+    principal: Name
+
+
+@dataclass
+class _Tally:
+    outcomes: Counter[str] = field(default_factory=Counter)
+    operations: Counter[str] = field(default_factory=Counter)
+    principals: Counter[str] = field(default_factory=Counter)
+    ids: int = 0
+    first: str = "~"
+    last: str = ""
+    last_seq: int = 0
+
+    def add(self, entry: Entry) -> None:
+        self.outcomes[entry.outcome] += 1
+        self.operations[entry.operation] += 1
+        self.principals[entry.principal] += 1
+        self.ids += len(entry.ids or ()) if entry.action == "read" else 0
+        self.first, self.last = min(self.first, entry.time), max(self.last, entry.time)
+        self.last_seq = max(self.last_seq, entry.seq)
+
+
+def _entries(call: Call, request: Period, principal: str | None = None) -> Iterator[Entry]:
+    """Raises if there are none, since an empty report would read as a clean one."""
+    if principal is not None:
+        _require_known(call, principal)
+    wanted, found = audited(call, request), False
+    if principal is not None:
+        found = next(wanted.entries(call.view), None) is not None
+    for entry in replace(wanted, principal=principal).all_entries(call.view):
+        found = True
+        if not (entry.data or {}).get("continues"):
+            yield entry
+    if not found:
+        raise NotFound(
+            "the log has no entry for these groups in that period; widen --since or --until",
+            code="empty_period",
+        )
+
+
+def _require_known(call: Call, name: str) -> None:
+    """Someone who never had a role in the caller's groups is as unknown as a made-up name."""
+    held = (r.principals[name] for r in call.view.head.authority.rosters if name in r.principals)
+    if not any(each.roles(group) or each.kind == "local" for each in held for group in call.groups):
+        raise NotFound(
+            "no principal of that name has had a role in your groups; see `kg principal list`"
+        )
+
+
+def _answer(call: Call, result: Json) -> Outcome:
+    return Outcome({"groups": list(call.groups), **result}, [call.draft(g) for g in call.groups])
+
+
+@operation("usage", "audit", "auditor", ByAnyone)
+def usage(call: Call, request: ByAnyone) -> Outcome:
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    for entry in _entries(call, request, request.principal):
+        tallies[entry.principal].add(entry)
+    rows = [
+        {
+            "principal": name,
+            "entries": tally.outcomes.total(),
+            "allowed": tally.outcomes["allow"],
+            "denied": tally.outcomes["deny"],
+            "errors": tally.outcomes["error"],
+            "records_served": tally.ids,
+            "first": tally.first,
+            "last": tally.last,
+            "operations": dict(tally.operations.most_common()),
+        }
+        for name, tally in sorted(tallies.items())
+    ]
+    return _answer(call, {"usage": rows})
+
+
+@operation("denials", "audit", "auditor", ByAnyone)
+def denials(call: Call, request: ByAnyone) -> Outcome:
+    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    examined = 0
+    for entry in _entries(call, request, request.principal):
+        examined += 1
+        for reason in (entry.reasons or ("denied",)) if entry.outcome == "deny" else ():
+            tallies[reason].add(entry)
+    rows: list[Json] = [
+        {
+            "reason": reason,
+            "count": tally.outcomes.total(),
+            "last": tally.last,
+            "last_seq": tally.last_seq,
+            "principals": dict(tally.principals.most_common()),
+            "operations": dict(tally.operations.most_common()),
+        }
+        for reason, tally in tallies.items()
+    ]
+    rows.sort(key=lambda row: (-row["count"], row["reason"]))
+    return _answer(call, {"denials": rows, "examined": examined})
+
+
+@operation("unused_grants", "audit", "auditor", Period)
+def unused_grants(call: Call, request: Period) -> Outcome:
+    """A call that either of two held roles admits counts as a use of both."""
+    roster = call.roster
+    used = {(call.caller.name, group, "auditor") for group in call.groups}
+    # Calls of no group are read too, or every admin would look idle. Only roles are reported.
+    wanted, found = replace(audited(call, request), groups=None), False
+    for entry in wanted.all_entries(call.view):
+        found |= entry.group is None or entry.group in call.groups
+        if entry.outcome == "allow":
+            needs = entry.input["needs"] if entry.input else ["admin"] if entry.statement else []
+            groups = [entry.group] if entry.group else call.groups
+            # Anyone may look after their own key, which shows no use of a role.
+            if len(needs) < len(ROLES):
+                used.update((entry.principal, group, role) for group in groups for role in needs)
+    if not found:
+        raise NotFound("the log has no entry in that period; widen it", code="empty_period")
+    rows = [
+        {"principal": name, "kind": principal.kind, "group": group, "role": role}
+        for name, principal in sorted(roster.principals.items())
+        for group in call.groups
+        for role in ROLES
+        if role in principal.roles(group) and (name, group, role) not in used
+    ]
+    return _answer(call, {"unused": rows})
+
+
+@operation("signed", "audit", "auditor", ByOne)
+def signed(call: Call, request: ByOne) -> Outcome:
+    """All that one principal's keys have signed, and the facts that are served on their word."""
+    before = call.view.head.authority.before
+    entries = [entry for entry in _entries(call, request, request.principal) if entry.signature]
+    rows = []
+    for entry in sorted(entries, key=lambda each: each.seq):
+        said, key = entry.said, before(entry.seq).principals[entry.principal].key
+        row: Json = {
+            "seq": entry.seq,
+            "time": said.time,
+            "meaning": said.meaning,
+            "group": entry.group,
+            "key": key and key.public,
+            "changes": [change.op for change in said.changes or ()],
+            "proposal": said.proposal,
+        }
+        rows.append({**row, **_fate(call, entry)} if entry.group in call.groups else row)
+    served = sum(row.get("current", 0) for row in rows)
+    return _answer(call, {"principal": request.principal, "signed": rows, "current_facts": served})
+
+
+def _fate(call: Call, entry: Entry) -> Json:
+    proposal = call.queue.get(entry.said.proposal or "", call.groups)
+    if proposal is None:
+        return {}
+    fate: Json = {"kind": proposal.kind, "status": proposal.status}
+    if entry.meaning != "approved":
+        return fate
+    change_set = call.queue.change_set(proposal.entry)
+    counted = proposal.closed_by is not None and entry.seq in (proposal.closed_by.basis or ())
+    held = (call.records.get(fact.uuid, [proposal.group]) for fact in change_set.facts if counted)
+    return {
+        **fate,
+        "facts": [fact.uuid for fact in change_set.facts[:RESULTS]],
+        "ends": [ending.uuid for ending in change_set.endings[:RESULTS]],
+        "erases": change_set.erased_facts[:RESULTS],
+        "current": sum(
+            isinstance(each.record, Fact) and call.endings.is_current(each.record)
+            for each in held
+            if each
+        ),
+    }

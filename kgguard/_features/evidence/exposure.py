@@ -1,0 +1,134 @@
+"""Everyone who was served a fact, by any route."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from kgguard._features.read.serving import find_fact
+from kgguard._features.shared.requests import ByUuid
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._store.entry_index import EntryFilter, listing
+from kgguard.audit._entry import Entry
+
+# These write every fact of a group to a file, so their entries list no IDs.
+FILES = ("export", "backup")
+# These write to a file the facts that their entries list.
+_LISTED_FILES = {"audit_report": "pack", "receipt": "receipt"}
+# These give an episode's body, and not only its name.
+_EPISODE_READS = ("episodes", "get_episodes")
+
+
+@dataclass(frozen=True)
+class Subject:
+    uuid: str
+    group: str
+    # The entries that first applied it and, if it is gone, erased it.
+    since: int
+    episodes: tuple[str, ...]
+    until: int | None = None
+
+
+def _row(entry: Entry, through: str) -> Json:
+    return {
+        "principal": entry.principal,
+        "time": entry.time,
+        "seq": entry.seq,
+        "via": entry.via,
+        "operation": entry.operation,
+        "through": through,
+    }
+
+
+def _listing(call: Call, group: str, ids: set[str]) -> Iterator[Entry]:
+    view = call.view
+    for seq in listing(view.db, ids, view.head.size):
+        entry = view.read(seq)
+        if (entry.group, entry.outcome) == (group, "allow") and not ids.isdisjoint(entry.ids or ()):
+            yield entry
+
+
+def reads(call: Call, fact: Subject) -> list[Json]:
+    view, rows = call.view, []
+    end = view.head.size if fact.until is None else fact.until
+    for entry in _listing(call, fact.group, {fact.uuid, *fact.episodes}):
+        shown = set(entry.ids or ()) - set((entry.data or {}).get("withheld", ()))
+        if fact.uuid in shown:
+            rows.append(_row(entry, "fact"))
+        elif entry.operation in _EPISODE_READS and not shown.isdisjoint(fact.episodes):
+            rows.append(_row(entry, "episode"))
+    for action in FILES:
+        wanted = EntryFilter(groups=(fact.group,), action=action, outcome="allow")
+        for entry in wanted.entries(view):
+            if entry.seq < fact.since:
+                break
+            if entry.operation == action:
+                rows.append(_row(entry, action))
+    return sorted((row for row in rows if fact.since < row["seq"] < end), key=lambda r: r["seq"])
+
+
+def _file_kind(entry: Entry) -> str | None:
+    if "staged" in (data := entry.data or {}):
+        return "staging"
+    return "approved_snapshot" if "reviewed" in data else _LISTED_FILES.get(entry.operation)
+
+
+def _allowed(call: Call, group: str, action: str) -> Iterator[Entry]:
+    return EntryFilter(groups=(group,), action=action, outcome="allow").entries(call.view)
+
+
+def files(call: Call, group: str, facts: Collection[str], stored: int) -> list[Json]:
+    """The calls that wrote these facts to a file, and each backup since entry `stored`.
+
+    The log has none of a staged snapshot's text, which may hold the words under another ID or in
+    an episode. So a staged or approved snapshot that lists none of them is given as not `certain`.
+    """
+    rows = {
+        entry.seq: _row(entry, kind)
+        for entry in (_listing(call, group, set(facts)) if facts else ())
+        if (kind := _file_kind(entry))
+    }
+    for entry in takewhile(lambda each: each.seq > stored, _allowed(call, group, "backup")):
+        if not (entry.data or {}).get("dry_run"):
+            rows[entry.seq] = _row(entry, "backup")
+    is_given = False
+    staging = (entry for action in ("ingest", "restore") for entry in _allowed(call, group, action))
+    for entry in staging if facts else ():
+        if kind := _file_kind(entry):
+            # Newest first, so a call's first entry comes after those that continue it.
+            is_given |= entry.seq in rows
+            if not (entry.data or {}).get("continues"):
+                if not is_given:
+                    rows[entry.seq] = {**_row(entry, kind), "certain": False}
+                is_given = False
+    return list(rows.values())
+
+
+@operation("exposure", "audit", "auditor", ByUuid, grouping="lookup")
+def exposure(call: Call, request: ByUuid) -> Outcome:
+    """It works for an erased fact too, and shows no text."""
+    uuid = request.uuid
+    if erased := call.records.erasure(uuid, call.groups):
+        by, erasure = erased
+        fact = Subject(
+            uuid, by.applied.group or "", erasure.since or 0, erasure.episodes, by.applied.seq
+        )
+    else:
+        record, held = find_fact(call, uuid)
+        fact = Subject(uuid, record.group_id, held.first, call.records.episodes_of(record))
+    proposal = call.records.application(fact.since).proposal.said.proposal or ""
+    # A drain that applies lists the proposal without showing it.
+    reviews = (
+        entry
+        for entry in _listing(call, fact.group, {proposal})
+        if entry.action in ("queue", "read") or (entry.data or {}).get("dry_run")
+    )
+    rows = reads(call, fact)
+    result = {
+        "uuid": uuid,
+        "group": fact.group,
+        "erased": fact.until is not None,
+        "principals": sorted({row["principal"] for row in rows}),
+        "reads": rows,
+        "reviews": [_row(entry, "proposal") for entry in reviews],
+    }
+    return Outcome(result, [call.draft(fact.group, data={"fact": uuid})])

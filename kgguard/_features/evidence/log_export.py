@@ -1,0 +1,193 @@
+"""Exporting the log itself: for an outsider to verify, or for a SIEM, a spreadsheet or SQL."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kgguard._exports.rows import Logged
+from kgguard._features.evidence.auditing import Period, audited
+from kgguard._features.evidence.export_cursor import Cursor, holding, read_cursor
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._files import shown
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._remote import (
+    FileArgument,
+    Remote,
+)
+from kgguard._store.entry_index import EntryFilter
+from kgguard._store.view import View, blaming, stored_bodies, tampered
+from kgguard.audit._entry import Entry
+from kgguard.audit._log_export import LOG_TYPE, LogHeader, hidden_digest, hidden_line
+from kgguard.audit._merkle import Frontier, leaf_hash
+from kgguard.errors import InvalidInput, NotFound
+
+
+class ExportLog(Period):
+    output: Path
+    format: Literal["jsonl", "csv", "ocsf", "sqlite"] = "jsonl"
+    cursor: Path | None = None
+    after: Annotated[int, Field(ge=0, lt=2**53)] | None = None
+
+
+def require_entries(view: View, wanted: EntryFilter) -> None:
+    """An empty file would read as a clean record."""
+    if next(wanted.entries(view), None) is None:
+        raise NotFound(
+            "the log has no entry for these groups in that period; widen --since or --until",
+            code="empty_period",
+        )
+
+
+def showing(wanted: EntryFilter) -> Callable[[Entry], bool]:
+    """Which entries a verifiable log shows. A step needs those that it rests on, of any date."""
+
+    def is_shown(entry: Entry) -> bool:
+        if entry.statement is None:
+            return wanted.matches(entry)
+        return not wanted.groups or entry.group in wanted.groups or entry.meaning == "administered"
+
+    return is_shown
+
+
+# In this order, so that a cursor never passes entries that have not arrived.
+_FILES = Remote(
+    {"output": FileArgument(writes=("",)), "cursor": FileArgument("the cursor", ("",), ("",))}
+)
+
+
+@operation("audit_export", "export", "auditor", ExportLog, remote=_FILES)
+def audit_export(call: Call, request: ExportLog) -> Outcome:
+    check_output(call.workspace, request.output)
+    wanted, resuming = audited(call, request), request.cursor or request.after is not None
+    if resuming and request.format == "jsonl":
+        raise InvalidInput(
+            "jsonl is verified from entry 0, so it takes no --cursor or --after; "
+            "use --format ocsf, csv or sqlite"
+        )
+    if (wanted.since or wanted.until) and not request.cursor:
+        require_entries(call.view, wanted)
+    data, write = (_verifiable if request.format == "jsonl" else _converted)(call, request, wanted)
+    data |= {key: at for key, at in (("since", wanted.since), ("until", wanted.until)) if at}
+    result = {"output": str(request.output), "format": request.format}
+    return Outcome(result, [call.draft(group, data=data) for group in call.groups], write)
+
+
+_Plan = tuple[Json, Callable[[list[Entry]], Json]]
+
+
+def _verifiable(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
+    is_shown, hidden = showing(wanted), 0
+
+    def lines(view: View, issued: Entry) -> Iterator[bytes]:
+        nonlocal hidden
+        header = LogHeader(
+            type=LOG_TYPE, log=view.roster.log, checkpoint=view.head.note, issued=issued.seq
+        )
+        yield header.encode() + b"\n"
+        for body, entry in view.scan():
+            if is_shown(entry) or entry.seq == issued.seq:
+                yield body + b"\n"
+            else:
+                hidden += 1
+                yield hidden_line(entry.seq, leaf_hash(body)) + b"\n"
+
+    def write(entries: list[Entry]) -> Json:
+        with call.workspace.ledger.view() as view:
+            write_output(request.output, lines(view, entries[0]))
+            return {"entries": view.head.size, "hidden": hidden}
+
+    data: Json = {"whole": wanted == EntryFilter()}
+    if not data["whole"]:
+        seqs = (entry.seq for _, entry in call.view.scan() if not is_shown(entry))
+        data |= {"size": call.view.head.size, "hidden": hidden_digest(seqs)}
+    return data, write
+
+
+def _converted(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
+    cursor = _cursor(call, request, wanted)
+    start = cursor.tree.size if cursor else 0 if request.after is None else request.after + 1
+    if start > call.view.head.size:
+        raise InvalidInput("--after is past the end of the log; see `kg audit log --limit 1`")
+    counts: Json = {"entries": 0, "first_seq": None, "last_seq": None}
+
+    def chosen(view: View) -> Iterator[Logged]:
+        for logged in _proved_from(view, start):
+            if wanted.matches(logged.entry):
+                if not counts["entries"]:
+                    counts["first_seq"] = logged.entry.seq
+                counts.update(entries=counts["entries"] + 1, last_seq=logged.entry.seq)
+                yield logged
+
+    def write(entries: list[Entry]) -> Json:
+        lock = holding(request.cursor, cursor) if request.cursor else nullcontext()
+        with lock, call.workspace.ledger.view() as view:
+            write_output(request.output, _encoded(request, view, wanted, chosen(view)))
+            if request.cursor:
+                write_output(request.cursor, Cursor.at(view, wanted).encode() + b"\n")
+                counts["cursor"] = str(request.cursor)
+        if start and (counts["first_seq"] or entries[0].seq) >= entries[0].seq:
+            counts["message"] = "nothing is new but the record of this export"
+        return counts
+
+    return {"format": request.format, "from": start}, write
+
+
+def _cursor(call: Call, request: ExportLog, wanted: EntryFilter) -> Cursor | None:
+    if request.cursor is None:
+        return None
+    check_output(call.workspace, request.cursor)
+    if request.until:
+        raise InvalidInput("a cursor would pass over what --until leaves out; drop one of them")
+    if request.cursor.resolve() == request.output.resolve():
+        raise InvalidInput("--cursor and --output are one file; name two")
+    if os.path.lexists(request.output):
+        raise InvalidInput(
+            f"{shown(request.output)} exists, and may hold entries that the cursor has passed; "
+            "move it away, or name a new file",
+            code="output_exists",
+        )
+    cursor = read_cursor(request.cursor)
+    if cursor and request.after is not None:
+        raise InvalidInput("--after only starts a new cursor; drop it, or name a new cursor file")
+    if cursor:
+        cursor.check(call.view, wanted)
+    return cursor
+
+
+def _proved_from(view: View, start: int) -> Iterator[Logged]:
+    """As `View.scan`, at a cost that does not grow with the entries before `start`."""
+    head, frontier = view.checkpoint, Frontier.read(view.tree.read, start)
+    for _, body in stored_bodies(view.db, start, head.size):
+        with blaming(frontier.size):
+            logged = Logged(Entry.parse(body), leaf_hash(body))
+        frontier.append(logged.leaf)
+        yield logged
+    if (frontier.size, frontier.root()) != (head.size, head.root):
+        raise tampered(None, "its entries are not those that its checkpoint signs")
+
+
+def _encoded(
+    request: ExportLog, view: View, wanted: EntryFilter, entries: Iterator[Logged]
+) -> Iterator[bytes]:
+    if request.format == "csv":
+        from kgguard._exports import spreadsheet
+
+        return spreadsheet.lines(entries)
+    if request.format == "ocsf":
+        from kgguard._exports import ocsf
+
+        return ocsf.lines(entries, view.roster.log)
+    from kgguard._exports import datasette
+
+    about = {
+        "log": view.roster.log,
+        "checkpoint": view.head.note,
+        "groups": " ".join(wanted.groups or "*"),
+        "since": wanted.since,
+        "until": wanted.until,
+    }
+    return datasette.chunks(entries, about, request.output.parent)

@@ -1,0 +1,189 @@
+"""Making an evidence pack. Its members are hashed first, so that its entry can bind them."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from kgguard._change_set import Ending, parse_erasure, parse_part
+from kgguard._exports import archive, report
+from kgguard._exports.findings import Applied, ApprovedFact, Erased, Findings
+from kgguard._features.evidence.issuing import Issuing, hexes
+from kgguard._features.evidence.log_export import showing
+from kgguard._features.shared.outputs import write_output
+from kgguard._kernel import Call, Json, Outcome
+from kgguard._records import Fact
+from kgguard._store.entry_index import EntryFilter
+from kgguard._store.view import blaming, stored_items, tampered
+from kgguard.audit._base import Tree
+from kgguard.audit._content import Item
+from kgguard.audit._cosignature import cosigned
+from kgguard.audit._encoding import canonical, timestamp
+from kgguard.audit._entry import Entry
+from kgguard.audit._log_export import hidden_line
+from kgguard.audit._merkle import Frontier, leaf_hash
+from kgguard.audit._pack import FACTS, LOG, PACK_TYPE, PROOF, REPORT, Manifest
+from kgguard.audit._pack_facts import revealing
+from kgguard.errors import Failed
+
+
+class _Gathering:
+    """Its methods give the members, and each needs the one before to have been read."""
+
+    def __init__(self, call: Call, wanted: EntryFilter, issuing: Issuing) -> None:
+        self._call, self._view, self._wanted = call, call.view, wanted
+        self._applied: list[int] = []
+        self.served: dict[str, dict[str, None]] = {group: {} for group in call.groups}
+        vkeys = [each.vkey for each in call.workspace.config.audit.witnesses]
+        witnessed = issuing.witnessed
+        self.found = Findings(
+            groups=call.groups,
+            whole=wanted.groups is None,
+            since=wanted.since,
+            until=wanted.until,
+            issuer=call.caller.name,
+            auth=call.caller.auth,
+            issued=timestamp(call.now),
+            checkpoint=call.view.checkpoint,
+            authority=call.view.head.authority,
+            facts=self._approved,
+            witnessed=witnessed,
+            cosignatures=cosigned(witnessed, vkeys) if witnessed else [],
+        )
+
+    def log(self) -> Iterator[bytes]:
+        found, wanted, is_shown = self.found, self._wanted, showing(self._wanted)
+        for body, entry in self._view.scan():
+            if not is_shown(entry):
+                found.hidden += 1
+                yield hidden_line(entry.seq, leaf_hash(body)) + b"\n"
+                continue
+            if entry.statement and entry.time < (wanted.until or "~"):
+                found.last_statement = entry.seq
+                if entry.meaning == "administered":
+                    found.controls.append(entry)
+            if wanted.matches(entry):
+                found.count(entry)
+                if entry.meaning == "applied" and entry.group in self.served:
+                    self._applied.append(entry.seq)
+            yield body + b"\n"
+
+    def facts(self) -> Iterator[bytes]:
+        for by, items in self._change_sets():
+            yield from revealing(by.entry.seq, self._noted(by, items))
+
+    def _noted(self, by: Applied, items: Iterator[Item]) -> Iterator[tuple[Item, bool]]:
+        group, found, erasures = by.entry.group or "", self.found, []
+        for item in items:
+            is_fact = item.kind == "entity_edge"
+            reveal = is_fact and not self._is_erased(by, item)
+            found.independence.update([by.signatures.independence] if is_fact else [])
+            if reveal:
+                self.served[group][item.id] = None
+            with blaming(by.entry.seq):
+                if item.kind == "ending" and isinstance(ending := parse_part(item, group), Ending):
+                    found.endings.append((by, ending))
+                elif item.kind == "erasure":
+                    erasures.append(parse_erasure(item))
+            yield item, reveal
+        if erasures:
+            facts = [each.record for each in erasures if each.whole and each.of == "entity_edge"]
+            found.erasures.append(Erased(by, facts, len(erasures)))
+
+    def _approved(self) -> Iterator[ApprovedFact]:
+        for by, items in self._change_sets():
+            for item in (each for each in items if each.kind == "entity_edge"):
+                if self._is_erased(by, item):
+                    yield ApprovedFact(by, item.id, "", "erased")
+                    continue
+                with blaming(by.entry.seq):
+                    fact = parse_part(item, by.entry.group or "")
+                assert isinstance(fact, Fact)
+                shown = ApprovedFact(by, item.id, fact.fact, "")
+                if self._is_replaced(by, item):
+                    shown = shown._replace(status="since replaced")
+                elif self._view.marks.get("ended", item.id) or not (
+                    self._call.endings.is_current(fact)
+                ):
+                    shown = shown._replace(status="since ended")
+                yield shown
+
+    def _is_replaced(self, by: Applied, item: Item) -> bool:
+        mark = self._view.marks.get("replaced", item.id)
+        return mark is not None and mark.seq > by.entry.seq
+
+    def _is_erased(self, by: Applied, item: Item) -> bool:
+        mark = self._view.marks.get("erased", item.id)
+        named = mark is not None and mark.seq > by.entry.seq
+        if item.erased and not named and not self._is_replaced(by, item):
+            raise tampered(by.entry.seq, "a fact's text is gone, but no erasure names it")
+        return named or item.erased
+
+    def _change_sets(self) -> Iterator[tuple[Applied, Iterator[Item]]]:
+        for seq in self._applied:
+            application = self._call.records.application(seq)
+            signatures = application.signatures(self._view.head.authority.before)
+            yield Applied(application.applied, signatures), self._items(application.proposal)
+
+    def _items(self, proposal: Entry) -> Iterator[Item]:
+        """As `View.items`, without holding a large import in memory."""
+        frontier = Frontier()
+        for item in stored_items(self._view.db, proposal.seq):
+            with blaming(proposal.seq):
+                frontier.append(item.leaf())
+                if item.kind == "entity_edge" and not item.erased:
+                    item.body.decode()
+            yield item
+        if proposal.content != Tree(size=frontier.size, root=frontier.root().hex()):
+            raise tampered(proposal.seq, "its content does not match its commitment")
+
+
+@contextmanager
+def _spooling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failed(
+            f"cannot build the pack ({error.strerror}); check the workspace's disk"
+        ) from None
+
+
+def pack(call: Call, wanted: EntryFilter, output: Path) -> Outcome:
+    issuing, size = Issuing(call), call.view.head.size
+    gathering = _Gathering(call, wanted, issuing)
+    with _spooling():
+        # It has no name, so nothing can be read from it if the entry is never written.
+        spool = TemporaryFile(dir=call.workspace.folder)  # noqa: SIM115 (it outlives this call)
+        close = weakref.finalize(gathering, spool.close)
+        members = {
+            LOG: archive.add(spool, LOG, gathering.log(), call.now),
+            FACTS: archive.add(spool, FACTS, gathering.facts(), call.now),
+            REPORT: archive.add(spool, REPORT, report.render(gathering.found), call.now),
+        }
+
+    def write(entries: list[Entry]) -> Json:
+        try:
+            with call.workspace.ledger.view() as view:
+                evidence = issuing.evidence(view, entries, ())
+                proof = {"type": PACK_TYPE, **evidence, "path": hexes(view.consistency(size))}
+            with _spooling():
+                archive.add(spool, PROOF, [canonical(proof)], call.now)
+            write_output(output, archive.contents(spool))
+        finally:
+            close()
+        return {"audit_seq": entries[0].seq, "hidden": gathering.found.hidden}
+
+    period = {"since": wanted.since, "until": wanted.until}
+    manifest = Manifest(groups=len(call.groups), members=members, **period)
+    served = {group: list(ids) for group, ids in gathering.served.items()}
+    result = {
+        "output": str(output),
+        "groups": list(call.groups),
+        **period,
+        "entries": gathering.found.outcomes.total(),
+        "facts": sum(map(len, served.values())),
+        "report_sha256": members[REPORT].sha256,
+    }
+    data = {"pack": manifest.plain(), **issuing.data}
+    return Outcome(result, call.served(served, data=data), write)

@@ -1,0 +1,107 @@
+"""Who stands behind a fact: told by `who`, and proved by a receipt."""
+
+from pathlib import Path
+
+import orjson
+
+from kgguard._change_set import ERASED_TEXT
+from kgguard._features.evidence.issuing import Issuing, hexes
+from kgguard._features.read.serving import Serving, find_fact
+from kgguard._features.shared.describing import iso
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._features.shared.requests import ByUuid
+from kgguard._features.shared.revisions import ENDS_NO_FACT, acknowledges
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._remote import (
+    WRITES_OUTPUT,
+)
+from kgguard.audit._application import Application
+from kgguard.audit._entry import Entry
+from kgguard.audit._receipt import RECEIPT_TYPE
+
+
+class ForFact(ByUuid):
+    output: Path | None = None
+
+
+def _with_reasons(call: Call, by: Application) -> Json:
+    signatures = by.signatures(call.view.head.authority.before).plain()
+    for signer, approval in zip(signatures["approvals"], by.approvals, strict=True):
+        if approval.content and (item := call.view.item(approval, 0)).kind == "reason":
+            signer["reason"] = ERASED_TEXT if item.erased else item.body.decode(errors="replace")
+        if acknowledges(call, approval):
+            signer["acknowledged"] = [ENDS_NO_FACT]
+    return signatures
+
+
+@operation("who", "read", ("reader", "auditor"), ByUuid, grouping="lookup")
+def who(call: Call, request: ByUuid) -> Outcome:
+    fact, evidence = held = find_fact(call, request.uuid)
+    here = _with_reasons(call, evidence.by)
+    result = {
+        "fact": fact.fact,
+        "uuid": fact.uuid,
+        "group": fact.group_id,
+        "status": "current" if call.endings.is_current(fact) else "ended",
+        **Serving(call).standing(held),
+        **here,
+        "proof": {"log": call.roster.log, **call.view.head.tree.plain()},
+    }
+    if source := call.records.source(evidence):
+        there = source.signatures.plain()
+        origin = {
+            "log": source.log,
+            "snapshot": source.snapshot,
+            "applied_by": there.pop("applied_by"),
+        }
+        result |= {**there, "origin": origin, "imported": here}
+    if ended := evidence.ended:
+        end = {"invalid_at": iso(fact.invalid_at), "superseded_by": ended.ending.successor}
+        result["ended"] = {**end, **_with_reasons(call, ended.by)}
+    return Outcome(result, call.served({fact.group_id: [fact.uuid]}))
+
+
+@operation(
+    "receipt",
+    "read",
+    ("reader", "auditor"),
+    ForFact,
+    grouping="lookup",
+    exclusive=True,
+    remote=WRITES_OUTPUT,
+)
+def receipt(call: Call, request: ForFact) -> Outcome:
+    fact, evidence = find_fact(call, request.uuid)
+    if request.output:
+        check_output(call.workspace, request.output)
+    by, issuing = evidence.by, Issuing(call)
+    item, path = call.view.item_proof(by.proposal, evidence.item)
+    status = "current" if call.endings.is_current(fact) else "ended"
+    record = {
+        "applied": by.applied.seq,
+        "index": evidence.item,
+        "salt": item.salt.hex(),
+        "body": item.body.decode(),
+        "path": hexes(path),
+    }
+
+    def issue(entries: list[Entry]) -> Json:
+        with call.workspace.ledger.view() as view:
+            claim = {
+                "fact": fact.fact,
+                "uuid": fact.uuid,
+                "group": fact.group_id,
+                **({"source": fact.source.plain()} if fact.source else {}),
+                "status": status,
+                "as_of": {"size": view.head.size, "time": entries[0].time},
+                **by.signatures(view.head.authority.before).plain(),
+            }
+            proof = issuing.evidence(view, entries, by.seqs)
+        whole = {"type": RECEIPT_TYPE, **claim, "record": record, **proof}
+        if request.output is None:
+            return whole
+        write_output(request.output, orjson.dumps(whole, option=orjson.OPT_INDENT_2) + b"\n")
+        return {"output": str(request.output), **claim}
+
+    data = {"status": status, "applied": by.applied.seq, **issuing.data}
+    return Outcome({}, [call.draft(fact.group_id, ids=[fact.uuid], data=data)], issue)

@@ -1,0 +1,1 @@
+"""Running a workspace: health checks, drift, backups and moving the ledger."""

@@ -1,0 +1,1 @@
+"""Making a backup, and going back to one."""

@@ -1,0 +1,199 @@
+"""The steps that follow a rollback, and make again what had ended since its backup."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from kgguard._change_set import ChangeSet, Details, Ending, Tombstone
+from kgguard._features.maintenance.backups.erasures import Erased, erased_again
+from kgguard._features.propose.proposing import new_proposal_id
+from kgguard._kernel import Call, Json
+from kgguard._policy.similarity import fingerprint
+from kgguard._records import Fact
+from kgguard._store.append import Draft
+from kgguard._store.queue import Proposal, Queue
+from kgguard._store.records import Records
+from kgguard._store.recovery.steps import CheckedStep
+from kgguard._store.view import View
+from kgguard.audit._entry import Entry, Meaning, ProposalKind
+
+_AGAIN = "Made again when the ledger went back to a backup"
+_OVERTAKEN = (
+    "Closed when the ledger went back to a backup: since then, a fact that it states or ends has "
+    "ended. Propose what is still true again."
+)
+
+
+@dataclass(frozen=True)
+class _Rejection:
+    proposal: Entry
+    reason: str
+    facts: Sequence[Fact] = ()
+
+
+@dataclass
+class Carried:
+    """What a rollback is to carry."""
+
+    change_sets: list[tuple[str, ProposalKind, ChangeSet]] = field(default_factory=list)
+    rejections: list[_Rejection] = field(default_factory=list)
+
+    @property
+    def entries(self) -> int:
+        """Each change set is proposed and then applied."""
+        return 2 * len(self.change_sets) + len(self.rejections)
+
+    def counts(self) -> Json:
+        """The backup's own facts and proposals. Tombstones stand for those that came later."""
+        sets = [each for _, _, each in self.change_sets]
+        return {
+            "ended_again": sum(len(each.endings) for each in sets),
+            "erased_again": sum(len(each.erased_facts) for each in sets),
+            "rejected_again": len(self.rejections),
+            "tombstones": sum(len(each.tombstones) for each in sets),
+        }
+
+
+def plan(backup: View, steps: Iterable[CheckedStep], now: datetime) -> Carried:
+    """`steps` are those made since the backup."""
+    by_group: dict[str, list[CheckedStep]] = defaultdict(list)
+    for step in sorted(steps, key=lambda each: each.entry.seq):
+        by_group[step.group].append(step)
+    carried = Carried()
+    for group, its in sorted(by_group.items()):
+        _Group(backup, group, its, now).add_to(carried)
+    return carried
+
+
+class _Group:
+    def __init__(self, backup: View, group: str, steps: list[CheckedStep], now: datetime) -> None:
+        self._group, self._steps, self._now = group, steps, now
+        self._records, self._queue = Records(backup), Queue(backup)
+        self._erased: Erased = erased_again(backup, group, steps)
+        self._endings = {e.uuid: (e, step) for step in steps for e in step.endings}
+
+    def add_to(self, carried: Carried) -> None:
+        ended: dict[int, list[Ending]] = defaultdict(list)
+        stones = [t for step in self._steps for t in step.tombstones if t.of != "erased"]
+        for uuid, (_, first) in self._endings.items():
+            if (fate := self._fate(uuid)) is None:
+                continue
+            ending, step = fate
+            held = self._records.get(uuid, [self._group])
+            if held is None and not ending.by_version and uuid in first.words:
+                stones.append(Tombstone(of="ended", record=uuid, words=(first.words[uuid],)))
+            elif held and not held.ended and uuid not in self._erased.removed:
+                assert isinstance(held.record, Fact)
+                ended[step.entry.seq].append(self._again(held.record, ending, step))
+        waiting = self._waiting()
+        for step in (each for each in self._steps if each.entry.meaning == "rejected"):
+            name = step.entry.said.proposal or ""
+            if proposal := waiting.pop(name, None):
+                facts = self._queue.change_set(proposal.entry).facts
+                named = [fact for fact in facts if fact.uuid in step.words]
+                carried.rejections.append(_Rejection(proposal.entry, _why(step), named))
+            elif step.words:
+                stones.append(Tombstone(of="rejected", record=name, words=(*step.words.values(),)))
+        carried.rejections += (
+            _Rejection(each.entry, _OVERTAKEN) for each in waiting.values() if self._overtaken(each)
+        )
+        for step in self._steps:
+            if endings := ended.get(step.entry.seq):
+                self._add(carried, "retire", ChangeSet(_details(_why(step)), tuple(endings)))
+        if stones:
+            unique = tuple(dict.fromkeys(stones))
+            self._add(carried, "retire", ChangeSet(_details(f"{_AGAIN}."), (), tombstones=unique))
+        if (erased := self._erased).erasures or erased.tombstones:
+            whys = (_why(step) for step in self._steps if step.entry.said.kind == "erase")
+            change_set = ChangeSet(
+                _details(" ".join(dict.fromkeys(whys))),
+                tuple(erased.replacements),
+                erasures=tuple(erased.erasures),
+                tombstones=tuple(erased.tombstones),
+            )
+            self._add(carried, "erase", change_set)
+
+    def _add(self, carried: Carried, kind: ProposalKind, change_set: ChangeSet) -> None:
+        carried.change_sets.append((self._group, kind, change_set))
+
+    def _fate(self, uuid: str) -> tuple[Ending, CheckedStep] | None:
+        """A fact that a merge restated after the backup ends only if its restatement did."""
+        for _ in self._endings:
+            ending, step = self._endings[uuid]
+            if uuid not in step.restated or self._records.owner(ending.successor or uuid):
+                break
+            if (uuid := ending.successor or "") not in self._endings:
+                return None
+        return ending, step
+
+    def _again(self, fact: Fact, ending: Ending, step: CheckedStep) -> Ending:
+        """It keeps its first date, unless this clock would put that in the future."""
+        applied = datetime.fromisoformat(step.entry.said.time)
+        at = ending.invalid_at or applied
+        held = self._records.owner(ending.successor or "")
+        again = Ending.of(
+            fact,
+            None if self._now < at <= applied else at,
+            ending.successor if held else None,
+            ending.by_version,
+        )
+        return again.model_copy(update={"nodes": (*dict.fromkeys(again.nodes + ending.nodes),)})
+
+    def _waiting(self) -> dict[str, Proposal]:
+        """The backup's open proposals, less those that the erasure will close."""
+        closing = {each.seq for each in self._erased.erasures}
+        pending = self._queue.with_status(self._group, "pending")
+        approved = self._queue.with_status(self._group, "approved")
+        return {each.id: each for each in (*pending, *approved) if each.entry.seq not in closing}
+
+    def _overtaken(self, proposal: Proposal) -> bool:
+        """Whether it would bring back an ended fact, or was applied and can no longer be."""
+        # To reject an import would also refuse that version of its documents.
+        if proposal.kind != "import" and any(
+            step.entry.said.proposal == proposal.id for step in self._steps
+        ):
+            return True
+        stated = (fact.uuid for fact in self._queue.change_set(proposal.entry).facts)
+        return any(uuid in self._endings and self._fate(uuid) for uuid in stated)
+
+
+def _why(step: CheckedStep) -> str:
+    said = step.entry.said
+    if step.entry.carried:
+        return f"{_AGAIN}; it was carried over an earlier rollback too."
+    if said.meaning == "rejected":
+        return f"{_AGAIN}; {said.principal} rejected it at {said.time}."
+    return f"{_AGAIN}; {', '.join(step.approvers)} approved it, and it was applied at {said.time}."
+
+
+def _details(reason: str) -> Details:
+    return Details(fact_type="action-record", reason=reason)
+
+
+def sign(call: Call, carried: Carried) -> Iterator[Draft]:
+    """The entries, signed by the admin who has just signed the rollback."""
+
+    def signed(meaning: Meaning, group: str, says: Json, **fields: Any) -> Draft:
+        draft = call.signed(meaning, group, {**says, "carried": True}, **fields)
+        # The group may have been made after the backup, and its tombstones wait for it.
+        return replace(draft, group=group)
+
+    def step(meaning: Meaning, proposal: Entry | Draft, **fields: Any) -> Draft:
+        said = proposal.statement
+        assert said is not None
+        about = {"proposal_digest": said.digest(), "change_set": said.content}
+        says = {"proposal": said.proposal, "kind": said.kind, **about}
+        return signed(meaning, said.group or "", says, basis=[proposal], **fields)
+
+    for rejection in carried.rejections:
+        items = [("reason", "", rejection.reason.encode())]
+        items += [("fingerprint", f.uuid, fingerprint(f.fact).encode()) for f in rejection.facts]
+        yield step("rejected", rejection.proposal, content=call.seal(items))
+    for group, kind, change_set in carried.change_sets:
+        parts = (*change_set.parts, *change_set.tombstones)
+        says = {"proposal": new_proposal_id(call), "kind": kind}
+        content = call.seal(change_set.encode())
+        yield (proposal := signed("proposed", group, says, content=content, parts=parts))
+        yield step("applied", proposal, parts=parts, erasures=change_set.erasures)

@@ -1,0 +1,260 @@
+"""Going back to a backup, as a signed event that everyone can see."""
+
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from kgguard._features.admin.principals import administer
+from kgguard._features.maintenance.backups import carrying
+from kgguard._features.maintenance.backups.carrying import Carried
+from kgguard._features.maintenance.backups.files import BAD_BACKUP, GoBack, check, verified_backup
+from kgguard._features.maintenance.backups.since import Since, read_since
+from kgguard._features.maintenance.backups.withdrawals import withdrawn_since
+from kgguard._features.review.draining import project
+from kgguard._files import private_dir
+from kgguard._kernel import Call, Json, Operation, Outcome
+from kgguard._kernel.findings import refuse_secrets
+from kgguard._keys import key_files
+from kgguard._store.pins import PIN_DAMAGED
+from kgguard._store.view import View
+from kgguard._validation import describe_validation
+from kgguard._workspace.workspace import Workspace
+from kgguard.audit._amend import origin
+from kgguard.audit._changes import EVERY_GROUP, Abandoned, Hold, Revoke, Rollback, SetGrants, SetKey
+from kgguard.audit._note import Checkpoint, VerifierKey
+from kgguard.audit._roster import Roster
+from kgguard.errors import Denied, InvalidInput, KgguardError, LogUnwritable, Tampered
+
+Run = Callable[[Workspace, Operation, Json], Json]
+
+_NOT_THAT_ADMIN = ("no_role", "unauthenticated")
+_ADVICE = (
+    "facts, grants and policies added since the backup are undone, so make them again; then give "
+    "auditors a new `kg audit trust`, and each witness the new vkey"
+)
+
+
+@dataclass
+class _Signing:
+    """The rollback is signed in a copy of the backup, whose own roster must allow it."""
+
+    workspace: Workspace
+    live: Roster | None
+    abandons: list[Abandoned]
+    signed: bool = False
+    # Whether the roster that the rollback leaves has yet to admit the caller.
+    unproved: bool = False
+
+    def sign(self, call: Call, request: GoBack, latest: Roster, carried: Carried) -> Outcome:
+        roster, name, random = call.roster, call.caller.name, self.workspace.sources.random
+        if not latest.holds(name, "admin", EVERY_GROUP):
+            raise Denied(f"{name} is no longer an admin of every group", code="no_role")
+        private = key_files.generate(random)
+        key = VerifierKey(
+            f"{origin(roster.log)}/{random(4).hex()}", key_files.public_bytes(private)
+        )
+        rollback = Rollback(
+            op="rollback",
+            vkey=str(key),
+            abandons=tuple(dict.fromkeys(self.abandons)),
+            carries=carried.entries or None,
+        )
+        again = list(withdrawn_since(roster, latest, name))
+        reason = call.seal([("reason", "", request.reason.encode())])
+        _, draft = administer(call, [rollback, *again], reason)
+        rekeyed = [each.principal for each in again if isinstance(each, SetKey)]
+        self.signed, self.unproved = True, bool(carried.entries) or name in rekeyed
+        result = {
+            "applied": True,
+            "vkey": str(key),
+            "revoked_again": [each.principal for each in again if isinstance(each, Revoke)],
+            "narrowed_again": [each.principal for each in again if isinstance(each, SetGrants)],
+            "rekeyed_again": rekeyed,
+            "held_again": sum(isinstance(each, Hold) for each in again),
+        }
+        current = self.live.log_key if self.live else None
+        return Outcome(
+            result,
+            [draft],
+            lambda entries: {"audit_seq": entries[0].seq},
+            prepare=lambda: self.workspace.log_key.stage(private, current),
+        )
+
+    def carry(self, call: Call, request: GoBack, carried: Carried) -> Outcome:
+        """Under the rollback's own roster, so an admin whose key was replaced needs the new one."""
+        self.unproved = False
+        return Outcome({}, [*carrying.sign(call, carried), call.draft(None)])
+
+
+def go_back(workspace: Workspace, run: Run, arguments: Json) -> Json:
+    """The live ledger gates this while it can. It may be gone, so the backup gates it too."""
+    private_dir(workspace.folder)
+    with workspace.lock("change"):
+        signing = _signing(workspace)
+        sizes: Json = {"ledger_entries": None}
+        if signing.live:
+            try:
+                sizes = run(workspace, check, arguments)
+            except Tampered as error:
+                # Damage past its head, say to its Rego, is just what a backup is for.
+                if error.code == BAD_BACKUP:
+                    raise
+        request = _valid(arguments)
+        with _staging(workspace) as staged:
+            size = verified_backup(workspace, request, copy_to=staged.ledger.path).size
+            since, carried = _since(workspace, staged, signing)
+            found = {"backup_entries": size, **carried.counts(), "record": _reach(workspace, since)}
+            if not request.apply:
+                warnings = {} if since.whole else {"warnings": [_lacking(since, size)]}
+                return {"applied": False, **sizes, **found, **warnings}
+            signing.abandons += map(_abandoned, since.checkpoints)
+            operation = replace(check, name="go_back", asks_policy=False)
+            sign = partial(signing.sign, latest=since.authority.now, carried=carried)
+            try:
+                if not (since.whole or request.without_record):
+                    raise InvalidInput(_lacking(since, size), code="no_record")
+                result = run(staged, replace(operation, handler=sign), arguments)
+                if signing.unproved:
+                    carry = partial(signing.carry, carried=carried)
+                    run(staged, replace(operation, handler=carry), arguments)
+            except KgguardError as error:
+                raise _refusal(workspace, run, arguments, signing, error) from None
+            if any(kind == "erase" for _, kind, _ in carried.change_sets):
+                # Its freed pages hold the erased text, and would be copied with the rest.
+                staged.ledger.scrub()
+            installed = _install(workspace, staged)
+        return {**result, **found, **installed, **project(workspace)}
+
+
+def _since(workspace: Workspace, staged: Workspace, signing: _Signing) -> tuple[Since, Carried]:
+    seen = workspace.pin.seen(to_replace=True)
+    with ExitStack() as views:
+        backup = views.enter_context(staged.ledger.view())
+        live = views.enter_context(workspace.ledger.view()) if signing.live else None
+        folders = workspace.recorder.folders(backup.roster.log)
+        since = read_since(backup, live, folders, seen.origin if seen else None)
+        return since, carrying.plan(backup, since.steps.values(), workspace.sources.now())
+
+
+def _reach(workspace: Workspace, since: Since) -> Json:
+    seen = workspace.pin.seen(to_replace=True)
+    return {
+        "source": since.source,
+        "entries": since.last and since.last.seq + 1,
+        "time": since.last and since.last.time,
+        "whole": since.whole,
+        "last_seen_entries": seen and seen.size,
+    }
+
+
+def _lacking(since: Since, size: int) -> str:
+    what = (
+        f"the record of what happened after this backup reaches entry {since.last.seq} "
+        f"({since.last.time}), but part of it is missing or damaged"
+        if since.last and since.last.seq >= size
+        else "there is no whole record of what happened after this backup"
+    )
+    return (
+        f"{what}, so facts that were retired or erased, and access that was revoked, may come "
+        "back; go back with the KGGUARD_HOME or the audit.checkpoint_dir that holds the record, "
+        "or confirm with --without-record"
+    )
+
+
+def _signing(workspace: Workspace) -> _Signing:
+    seen = [_abandoned(each) for each in filter(None, [workspace.pin.seen(to_replace=True)])]
+    try:
+        with workspace.ledger.view() as view:
+            known = [_abandoned(view.head.checkpoint), *seen, *_abandoned_before(view)]
+            return _Signing(workspace, view.roster, known)
+    except (Tampered, LogUnwritable) as error:
+        # A ledger that is only locked or unreadable to this user still has its say.
+        if isinstance(error, LogUnwritable) and error.code != "no_ledger":
+            raise
+        if error.code == PIN_DAMAGED and workspace.ledger.storage.exists():
+            raise
+    return _Signing(workspace, None, seen)
+
+
+def _abandoned(checkpoint: Checkpoint) -> Abandoned:
+    return Abandoned(origin=checkpoint.origin, size=checkpoint.size, root=checkpoint.root.hex())
+
+
+def _abandoned_before(view: View) -> Iterator[Abandoned]:
+    """Someone may still hold a checkpoint of a history that an earlier rollback gave up."""
+    for rolled in view.roster.rollbacks:
+        for change in view.entry(rolled.seq).said.changes or ():
+            if isinstance(change, Rollback):
+                yield from change.abandons
+
+
+def _valid(arguments: Json) -> GoBack:
+    refuse_secrets([str(value) for value in arguments.values()])
+    try:
+        return GoBack.model_validate(arguments)
+    except ValidationError as error:
+        raise InvalidInput(describe_validation(error)) from None
+
+
+@contextmanager
+def _staging(workspace: Workspace) -> Iterator[Workspace]:
+    """One name will do under the change lock, and so what a crash left is cleared next time."""
+    folder = workspace.folder / "audit.going-back"
+    shutil.rmtree(folder, ignore_errors=True)
+    private_dir(folder)
+    staged = workspace.staged_in(folder)
+    try:
+        yield staged
+    finally:
+        staged.ledger.close()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _refusal(
+    workspace: Workspace, run: Run, arguments: Json, signing: _Signing, error: KgguardError
+) -> KgguardError:
+    """The copy that recorded this refusal is thrown away, so the live ledger records it."""
+    # The backup's log key may be long gone, and then its refusal comes as a failure to record.
+    if not signing.signed and (isinstance(error, LogUnwritable) or error.code in _NOT_THAT_ADMIN):
+        error = Denied(
+            "going back needs someone who is an admin of every group in the backup too, with the "
+            "key that they had then; name one with --as NAME, or use a later backup",
+            code="no_role",
+        )
+    elif signing.unproved:
+        error = Denied(
+            "this admin's key was replaced after the backup, so going back needs both the old "
+            "key and the new one; put both in KGGUARD_HOME, or name another admin with --as NAME",
+            code="no_role",
+        )
+    error.audit_seq = None
+
+    def fail(call: Call, request: GoBack) -> Outcome:
+        raise error
+
+    if signing.live:
+        with suppress(KgguardError):
+            run(workspace, replace(check, handler=fail), arguments)
+    return error
+
+
+def _install(workspace: Workspace, staged: Workspace) -> Json:
+    aside = workspace.folder / f"audit.db.abandoned-{workspace.sources.now():%Y%m%dT%H%M%S%fZ}"
+    with staged.ledger.view() as view:
+        root = view.head.authority.trust_root()
+
+        def settle() -> None:
+            workspace.log_key.settle(view.roster.log_key)
+            workspace.pin.pin(root, view.head.note)
+
+        # Until both are in place, the pin must fit the old ledger and the new.
+        workspace.pin.forget_keys_from(root.keys[-1].seq)
+        assert isinstance(view.db, sqlite3.Connection)
+        workspace.ledger.replace(view.db, aside, settle)
+        workspace.recorder.extend(view)
+    return {"abandoned": str(aside) if aside.exists() else None, "next": _ADVICE}

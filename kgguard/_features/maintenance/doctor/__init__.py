@@ -1,0 +1,1 @@
+"""The checks of `kg doctor` and `kg verify`."""

@@ -1,0 +1,228 @@
+"""The operation that brings one item of graphiti-local's queue through the gate."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from kgguard._change_set import ChangeSet, Details, Ending, FactType
+from kgguard._features.propose.proposing import Drafted, proposed, screen
+from kgguard._features.shared import permissions, targets
+from kgguard._features.shared.describing import iso
+from kgguard._features.shared.requests import FactText, Ids, Name, Text, When
+from kgguard._features.shared.structure import Structure
+from kgguard._kernel import Call, Outcome, Request, operation
+from kgguard._kernel.caller import Caller
+from kgguard._kernel.detect import Detector
+from kgguard._kernel.findings import NOTHING
+from kgguard._kernel.scope import Scope
+from kgguard._limits import BUNDLE_FACTS, FACT_CHARS
+from kgguard._policy.similarity import fingerprint
+from kgguard._records import Fact, RecordId
+from kgguard._remote import (
+    HOST_ONLY,
+)
+from kgguard._store.append import Draft
+from kgguard._store.queue import Proposal
+from kgguard.audit._changes import LOCAL
+from kgguard.audit._entry import Entry
+from kgguard.errors import InvalidInput, ResemblesRejection
+
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+class OldItem(Request, extra="ignore"):
+    """A line of pending.jsonl or archive.jsonl."""
+
+    id: RecordId
+    status: Literal["pending", "approved", "rejected"]
+    operation: Literal["assert", "revise", "invalidate", "retire"] = "assert"
+    fact_type: FactType = "belief"
+    text: str
+    facts: Annotated[tuple[FactText, ...], Field(max_length=BUNDLE_FACTS)] = ()
+    edges: Ids = ()
+    supersedes: Text = ""
+    supersedes_rejection: Name = ""
+    retracts: Name = ""
+    provenance: Text = ""
+    source: Text = ""
+    link: Text = ""
+    said: Text = ""
+    reason: Text = ""
+    valid_at: When = None
+    learned_at: When = None
+    created_at: When = None
+    decided_at: When = None
+    draining_at: When = None
+    drained_at: When = None
+    decided_by: Name = ""
+    approved_digest: Name = ""
+    landed: Annotated[tuple[int, ...], Field(max_length=BUNDLE_FACTS)] = ()
+    episodes: Ids = ()
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        if not self.facts and not 0 < len(self.text.strip()) <= FACT_CHARS:
+            raise ValueError(f"text should have from 1 to {FACT_CHARS:,} characters")
+        return self
+
+    @property
+    def waiting(self) -> list[str]:
+        """The texts that no drain has landed."""
+        texts = self.facts or (self.text.strip(),)
+        return list(dict.fromkeys(t for n, t in enumerate(texts) if n not in self.landed))
+
+    def history(self) -> dict[str, str]:
+        fields = {
+            "created_at": iso(self.created_at),
+            "status": self.status,
+            "decided_at": iso(self.decided_at),
+            "decided_by": self.decided_by,
+            "approved_digest": self.approved_digest,
+            "draining_at": iso(self.draining_at),
+            "drained_at": iso(self.drained_at),
+            "landed": ", ".join(map(str, self.landed)),
+            "episodes": ", ".join(self.episodes),
+            "edges": ", ".join(self.edges),
+            "retracts": self.retracts,
+        }
+        return {name: value for name, value in fields.items() if value}
+
+
+class MigrateItem(Request):
+    group: str
+    item: OldItem
+    # The facts that it ends, under the UUIDs that they have here.
+    ends: Ids = ()
+    apply: bool = False
+
+
+@operation(
+    "migrate_item",
+    "migrate",
+    "operator",
+    MigrateItem,
+    group_argument="group",
+    exclusive=True,
+    remote=HOST_ONLY,
+)
+def migrate_item(call: Call, request: MigrateItem) -> Outcome:
+    """An item and its rejection share a commit, so no crash leaves a rejected one waiting."""
+    item, group = request.item, request.group
+    held = _already_here(call, request)
+    steps: list[Draft] = []
+    flags: tuple[str, ...] = ()
+    if held is None:
+        filer, drafted = _filer(call, group), _drafted(call, request)
+        if item.status == "rejected":
+            # It will never land, so only the rules on who may file, and on secrets, apply.
+            filer.require(group, NOTHING)
+            steps = [proposed(filer, drafted, NOTHING)]
+            steps.append(_rejection(call, request, steps[0], drafted.change_set.facts))
+        else:
+            steps = [_waiting(filer, drafted)]
+        flags = steps[0].data.get("flags", ())
+    elif item.status == "rejected" and held.closed_by is None:
+        steps = [_rejection(call, request, held.entry, call.queue.change_set(held.entry).facts)]
+    arrives = "rejected" if item.status == "rejected" else "pending"
+    result = {
+        "id": item.id,
+        "domain": group,
+        "operation": item.operation,
+        "was": item.status,
+        "status": held.status if held and not steps else arrives,
+        "already": not steps,
+        "filed_as": held.entry.principal if held else steps[0].principal,
+        "flags": list(flags),
+    }
+    if not request.apply:
+        return Outcome(result, [call.draft(group, data={"dry_run": True})])
+    return Outcome(result, [call.draft(group, ids=[item.id]), *steps])
+
+
+def _already_here(call: Call, request: MigrateItem) -> Proposal | None:
+    item = request.item
+    if call.queue.owner(item.id) is None:
+        return None
+    held = call.queue.get(item.id, [request.group])
+    history = call.queue.details(held.entry).migrated if held else None
+    if not history or history.get("created_at") != iso(item.created_at):
+        raise InvalidInput("another proposal has its ID; propose it anew", code="name_taken")
+    return held
+
+
+def _filer(call: Call, group: str) -> Call:
+    """Nobody knows who proposed it, which is what `local` means."""
+    anyone = replace(call.trial(permissions.PROPOSE), caller=Caller(LOCAL, "none"))
+    # The migrator has a name and gets the answer, so a closed group is no bar.
+    anyone.scope = Scope.granted(call.roster, call.workspace.config.graph.groups, LOCAL)
+    return anyone if anyone.decide(group).allow else call.trial(permissions.PROPOSE)
+
+
+def _drafted(call: Call, request: MigrateItem) -> Drafted:
+    item, group = request.item, request.group
+    dates = (item.valid_at, item.learned_at, item.created_at)
+    if any(moment and moment > call.now + _CLOCK_SKEW for moment in dates):
+        raise InvalidInput("it is dated in the future; check the clock", code="future_time")
+    if not item.waiting:
+        raise InvalidInput("every one of its facts has landed already, so nothing is left to file")
+    states = item.operation in ("assert", "revise")
+    given = {name: value for name, value in item if name in Details.model_fields}
+    reason = "" if states else item.waiting[0]
+    details = Details(**{**given, "reason": reason}, migrated=item.history())
+    # graphiti-local dates a fact by when it was queued, and not by when it moved here.
+    dated = details.model_copy(update={"valid_at": item.valid_at or item.created_at})
+    structure = Structure(call, group, item.id, dated)
+    facts = [structure.add(text) for text in item.waiting if states]
+    ended = _ended(call, request)
+    successor = facts[0].uuid if facts else None
+    endings = [Ending.of(old, item.valid_at, successor) for old in ended]
+    signs = {
+        "unsigned_approval": item.status == "approved",
+        "ends_no_fact": item.operation != "assert" and not ended,
+        "ends_fewer_facts": 0 < len(ended) < len(set(request.ends)),
+    }
+    flags = tuple(flag for flag, seen in signs.items() if seen)
+    change_set = ChangeSet(details, (*structure.records, *endings))
+    return Drafted(item.id, group, item.operation, change_set, flags)
+
+
+def _ended(call: Call, request: MigrateItem) -> list[Fact]:
+    item, group = request.item, request.group
+    if item.operation == "assert":
+        return []
+    if item.supersedes and not request.ends:
+        # graphiti-local takes any words here, so a miss is flagged and not refused.
+        with suppress(InvalidInput):
+            return targets.superseded(call, group, item.supersedes)
+    found = (targets.open_fact(call, group, uuid) for uuid in dict.fromkeys(request.ends))
+    return [fact for fact in found if fact]
+
+
+def _waiting(filer: Call, drafted: Drafted) -> Draft:
+    detector = Detector(filer.view, drafted.group)
+    try:
+        return proposed(filer, drafted, screen(filer, drafted, detector))
+    except ResemblesRejection:
+        found = detector.change_set(drafted.change_set)
+        rejections = [each.proposal for each in (*found.rejections, *found.corrections)]
+        held = (filer.queue.get(each, [drafted.group]) for each in rejections)
+        if not rejections or not all(p and filer.queue.details(p.entry).migrated for p in held):
+            raise
+    # graphiti-local accepted the item despite these, which an earlier run carried over.
+    change_set = drafted.change_set
+    details = change_set.details.model_copy(update={"supersedes_rejection": rejections[0]})
+    drafted = replace(drafted, change_set=replace(change_set, details=details))
+    return proposed(filer, drafted, screen(filer, drafted, detector))
+
+
+def _rejection(
+    call: Call, request: MigrateItem, proposal: Entry | Draft, facts: list[Fact]
+) -> Draft:
+    rejecting = call.trial(permissions.REJECT)
+    rejecting.require(request.group, NOTHING)
+    items = [("reason", "", request.item.reason.encode())]
+    items += [("fingerprint", fact.uuid, fingerprint(fact.fact).encode()) for fact in facts]
+    return rejecting.step("rejected", proposal, content=call.seal(items))

@@ -1,0 +1,1 @@
+"""Proposing facts and retirements, and checking them first."""

@@ -1,0 +1,246 @@
+"""Operations that put a proposal in the queue: propose, bundle and retire."""
+
+import unicodedata
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kgguard._change_set import ChangeSet, Details, Ending, FactType
+from kgguard._features.propose import review_help
+from kgguard._features.shared import describing, permissions, targets
+from kgguard._features.shared.auto_approval import approving_rule, rule_name
+from kgguard._features.shared.requests import FactText, Ids, Name, Reason, Text, When
+from kgguard._features.shared.revisions import ENDS_NO_FACT
+from kgguard._features.shared.structure import Structure
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.detect import Detector
+from kgguard._kernel.findings import Findings
+from kgguard._limits import BUNDLE_FACTS
+from kgguard._remote import (
+    Remote,
+)
+from kgguard._store.append import Draft
+from kgguard._store.tombstones import tombstones
+from kgguard.audit._entry import ProposalKind
+from kgguard.errors import InvalidInput
+
+_CLOCK_SKEW = timedelta(minutes=5)
+_ENDS_NOTHING = (
+    "this proposal ends no fact, so it lands only if its approver signs for that; to end one, "
+    "propose it again with --operation revise --supersedes UUID"
+)
+
+
+class _Sourced(Request):
+    group: str
+    provenance: Text = ""
+    source: Text = ""
+    link: Text = ""
+    valid_at: When = None
+    learned_at: When = None
+
+
+class _Stated(_Sourced):
+    fact_type: FactType = "belief"
+    said: Text = ""
+    supersedes_rejection: Name = ""
+
+
+class Propose(_Stated):
+    fact: FactText
+    operation: Literal["assert", "revise", "invalidate"] = "assert"
+    supersedes: Text = ""
+    subject: Name = ""
+    predicate: Name = ""
+    object: Name = ""
+
+
+class Bundle(_Stated):
+    facts: Annotated[tuple[FactText, ...], Field(min_length=1, max_length=BUNDLE_FACTS)]
+
+
+class Retire(_Sourced):
+    reason: Reason
+    edges: Ids = ()
+    proposal: Name = ""
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """A proposal that is well formed, but that the policy has not yet seen."""
+
+    id: str
+    group: str
+    kind: ProposalKind
+    change_set: ChangeSet
+    flags: tuple[str, ...] = ()
+
+
+def new_proposal_id(call: Call) -> str:
+    return f"proposal-{call.workspace.sources.random(6).hex()}"
+
+
+def _details(call: Call, request: _Sourced, **more: str) -> Details:
+    for name, moment in (("--valid-at", request.valid_at), ("--learned-at", request.learned_at)):
+        if moment and moment > call.now + _CLOCK_SKEW:
+            raise InvalidInput(
+                f"{name} is in the future, but a fact records what has happened; correct the "
+                "time, or give its time zone",
+                code="future_time",
+            )
+    details = Details(**{k: v for k, v in request if k in Details.model_fields}, **more)
+    if details.supersedes_rejection:
+        rejected = call.queue.get(details.supersedes_rejection, [request.group])
+        carried = (t.record for _, t in tombstones(call.view, request.group) if t.of != "erased")
+        if not (rejected and rejected.status == "rejected") and (
+            details.supersedes_rejection not in carried
+        ):
+            raise InvalidInput(
+                f"--supersedes-rejection names no rejected proposal of {request.group}; use the "
+                "ID that the refusal gave"
+            )
+    return details
+
+
+def _visible(text: str) -> str:
+    if not any(unicodedata.category(char)[0] in "LNS" for char in text):
+        raise InvalidInput("the fact holds no words; state it as a sentence")
+    return text
+
+
+def draft_proposal(call: Call, request: Propose) -> Drafted:
+    group, kind, proposal = request.group, request.operation, new_proposal_id(call)
+    text = _visible(request.fact)
+    details = _details(call, request, **({"reason": text} if kind == "invalidate" else {}))
+    if kind != "assert" and not request.supersedes:
+        raise InvalidInput(f"to {kind} a fact, name it with --supersedes UUID")
+    ended = [] if kind == "assert" else targets.superseded(call, group, request.supersedes)
+    structure, successor = Structure(call, group, proposal, details), None
+    if kind != "invalidate":
+        successor = structure.add(text, request.subject, request.predicate, request.object).uuid
+    elif not ended:
+        raise InvalidInput(
+            "--supersedes matches no current fact; give its UUID, which `kg ask` shows",
+            code="no_such_fact",
+        )
+    endings = [Ending.of(old, request.valid_at, successor) for old in ended]
+    flags = (ENDS_NO_FACT,) if request.supersedes and not ended else ()
+    return Drafted(proposal, group, kind, ChangeSet(details, (*structure.records, *endings)), flags)
+
+
+def screen(call: Call, drafted: Drafted, detector: Detector) -> Findings:
+    findings = Findings.merge(
+        [detector.change_set(drafted.change_set), Findings(flags=drafted.flags)]
+    )
+    about = describing.for_policy(drafted.kind, drafted.change_set, call.caller.name)
+    call.require(drafted.group, findings, about)
+    return findings
+
+
+def proposed(call: Call, drafted: Drafted, findings: Findings, **data: object) -> Draft:
+    flags, details = findings.for_approver(), drafted.change_set.details
+    rule = approving_rule(call.roster.settings, drafted.group, drafted.kind, details, findings)
+    return call.signed(
+        "proposed",
+        drafted.group,
+        {"proposal": drafted.id, "kind": drafted.kind, "rule": rule},
+        call.seal(drafted.change_set.encode()),
+        parts=drafted.change_set.parts,
+        data={**data, **({"flags": flags} if flags else {})},
+    )
+
+
+def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
+    findings = screen(call, drafted, Detector(call.view, drafted.group))
+    change_set = drafted.change_set
+    optional = {
+        "edges": [ending.uuid for ending in change_set.endings],
+        "fact_uuids": [fact.uuid for fact in change_set.facts],
+        "flags": list(findings.for_approver()),
+    }
+    result: Json = {
+        "proposed": drafted.id,
+        "domain": drafted.group,
+        "fact_type": change_set.details.fact_type,
+        "operation": drafted.kind,
+        "status": "pending",
+        **describing.sourcing(change_set.details),
+        **{name: value for name, value in optional.items() if value},
+    }
+    draft = proposed(call, drafted, findings)
+    if ENDS_NO_FACT in drafted.flags:
+        result["warnings"] = [_ENDS_NOTHING]
+        if call.trial(permissions.ASK).decide(drafted.group).allow:
+            helper = review_help.ReviewHelp(call, review_help.FACTS_PER_REVIEW)
+            result["related"] = helper.of(drafted.group, change_set)["related"]
+            draft = replace(draft, ids=review_help.shown_ids(result))
+    if draft.statement and draft.statement.rule:
+        result |= {"status": "approved", "decided_by": rule_name(draft.statement.rule)}
+    return Outcome(result, [draft], lambda e: {"audit_seq": e[0].seq})
+
+
+@operation(
+    *permissions.PROPOSE,
+    Propose,
+    group_argument="group",
+    remote=Remote(proposes=("assert", "revise", "invalidate"), verbatim=True),
+)
+def propose(call: Call, request: Propose) -> Outcome:
+    return queue_drafted(call, draft_proposal(call, request))
+
+
+@operation(
+    "bundle",
+    "propose",
+    "proposer",
+    Bundle,
+    group_argument="group",
+    remote=Remote(proposes=("assert",), verbatim=True),
+)
+def bundle(call: Call, request: Bundle) -> Outcome:
+    facts = [_visible(text) for text in dict.fromkeys(request.facts)]
+    if len(facts) > 1 and not (
+        request.provenance or request.source or request.link or request.said
+    ):
+        raise InvalidInput(
+            "name the bundle's one source with --provenance, --source, --link or --said"
+        )
+    details, proposal = _details(call, request), new_proposal_id(call)
+    structure = Structure(call, request.group, proposal, details)
+    for text in facts:
+        structure.add(text)
+    change_set = ChangeSet(details, tuple(structure.records))
+    outcome = queue_drafted(call, Drafted(proposal, request.group, "assert", change_set))
+    return replace(outcome, result={**outcome.result, "facts": facts})
+
+
+@operation(
+    *permissions.RETIRE,
+    Retire,
+    group_argument="group",
+    remote=Remote(proposes=("retire",), verbatim=True),
+)
+def retire(call: Call, request: Retire) -> Outcome:
+    if bool(request.edges) == bool(request.proposal):
+        raise InvalidInput("name what to retire with either --edge UUID or --proposal ID")
+    details = _details(call, request, fact_type="action-record")
+    facts = (
+        targets.by_proposal(call, request.group, request.proposal)
+        if request.proposal
+        else targets.by_uuid(call, request.group, request.edges)
+    )
+    endings = tuple(Ending.of(fact, request.valid_at) for fact in facts)
+    change_set = ChangeSet(details, endings)
+    drafted = Drafted(new_proposal_id(call), request.group, "retire", change_set)
+    outcome = queue_drafted(call, drafted)
+    # Which other facts quote it is for those who may read them.
+    carrying = targets.carrying(call, request.group, facts)
+    if carrying and call.trial(permissions.ASK).decide(request.group).allow:
+        outcome.result["still_quoted_in"] = carrying
+        outcome.result["warnings"] = [
+            "other facts of the document carry this one as their context, and stay current; "
+            "retire those under still_quoted_in too, or edit the document"
+        ]
+    return outcome

@@ -1,0 +1,126 @@
+"""The current facts nearest to a proposal, and which of them it may repeat or contradict."""
+
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+from kgguard._change_set import ChangeSet
+from kgguard._features.shared.targets import open_fact
+from kgguard._graph import deadline
+from kgguard._graph.embedder import builtin_embedder
+from kgguard._kernel import Call, Json
+from kgguard._policy.similarity import change_between, comparable, read
+from kgguard._projections.projections import projections_of
+from kgguard._records import Fact
+from kgguard.errors import KgguardError, Tampered
+
+# A listing is a glance at the whole queue. A review has room for the largest bundle.
+FACTS_PER_LISTING = 200
+FACTS_PER_REVIEW = 1_000
+# Ended facts stay in the index, so more are fetched than are compared.
+_FETCHED = 100
+_COMPARED = 25
+_SHOWN = 3
+_LISTS = ("duplicates", "contradictions", "related")
+
+_SHOW_IT = "`kg workspace show` compares a proposal by itself"
+
+
+def shown_ids(item: Json) -> list[str]:
+    """The current facts whose text an item shows, which the entry must list."""
+    found = (each for key in _LISTS for each in item.get(key, ()))
+    return list(dict.fromkeys(each["uuid"] for each in found))
+
+
+def of_an_unopened_import() -> Json:
+    cut = f"a listing does not compare an import with current facts; {_SHOW_IT}"
+    return {**{key: [] for key in _LISTS}, "comparison_cut": cut}
+
+
+class ReviewHelp:
+    """For one call. All its proposals share one allowance of facts, and one of time."""
+
+    def __init__(self, call: Call, allowance: int) -> None:
+        self._call = call
+        self._allowance = self._left = allowance
+        self._until = time.monotonic() + call.workspace.config.graph.query_timeout_seconds
+        self._reading = lru_cache(maxsize=1 << 12)(read)
+        self._failures: dict[str, str] = {}
+        self._withheld = False
+
+    def of(self, group: str, change_set: ChangeSet) -> Json:
+        facts = [fact for fact in change_set.facts if self._call.endings.is_current(fact)]
+        # What the proposal ends or restates under the same UUID is its point, not a conflict.
+        own = {part.uuid for part in change_set.parts}
+        result: Json = {key: [] for key in _LISTS}
+        # Words that named no fact still say best which one was meant.
+        meant = "" if change_set.endings else change_set.details.supersedes
+        self._withheld = False
+        for done, fact in enumerate(facts):
+            if obstacle := self._obstacle(group) or self._compare(fact, meant, own, result):
+                counted = f"{done} of {len(facts)} fact(s) were compared with current facts"
+                return {**result, "comparison_cut": f"{counted}: {obstacle}"}
+        if self._withheld:
+            cut = "a related fact does not match the log and was withheld; run `kg audit verify`"
+            return {**result, "comparison_cut": cut}
+        return result
+
+    def _obstacle(self, group: str) -> str | None:
+        if not self._left:
+            spent = f"one call compares at most {self._allowance:,}"
+            return f"{spent}; {_SHOW_IT}" if self._allowance < FACTS_PER_REVIEW else spent
+        if time.monotonic() >= self._until:
+            return "graph.query_timeout_seconds ran out"
+        return self._failures.get(group)
+
+    def _compare(self, fact: Fact, meant: str, own: set[str], result: Json) -> str | None:
+        """Adds to the result, or says why it could not."""
+        self._left -= 1
+        try:
+            related = list(islice(self._related(fact.group_id, fact.fact, own), _COMPARED))
+            named = self._named(fact.group_id, meant, own) if meant else []
+            changes = [self._change(each, fact) for each in related]
+        except KgguardError as error:
+            self._failures[fact.group_id] = f"the search failed ({error.code}); run `kg doctor`"
+            return self._failures[fact.group_id]
+        nearest = {each.uuid: each.fact for each in (*named, *related[:_SHOWN])}
+        result["related"] += [
+            {"uuid": uuid, "fact": text, "proposed": fact.fact} for uuid, text in nearest.items()
+        ]
+        rows = [
+            {"uuid": each.uuid, "fact": each.fact, "proposed": fact.fact, "differs_in": change}
+            for each, change in zip(related, changes, strict=True)
+            if change
+        ]
+        result["duplicates"] += [row for row in rows if row["differs_in"] == "wording"][:_SHOWN]
+        result["contradictions"] += [row for row in rows if row["differs_in"] != "wording"][:_SHOWN]
+        return None
+
+    def _change(self, current: Fact, proposed: Fact) -> str | None:
+        context = max(current.context_length, proposed.context_length)
+        old, new = comparable(current.fact, proposed.fact, context)
+        return change_between(self._reading(old), self._reading(new), builtin_embedder().embed)
+
+    def _named(self, group: str, reference: str, own: set[str]) -> list[Fact]:
+        if fact := open_fact(self._call, group, reference):
+            return [fact]
+        return list(islice(self._related(group, reference, own), _SHOWN))
+
+    def _related(self, group: str, text: str, own: set[str]) -> Iterator[Fact]:
+        call = self._call
+        # By keyword, so that unapproved text is never sent to a configured embedder.
+        with deadline.within(self._until - time.monotonic()):
+            hits = projections_of(call.workspace).search(
+                call.view, group, "entity_edge", text, _FETCHED, True
+            )
+        for uuid in dict.fromkeys(uuid for _, uuid in hits if uuid not in own):
+            try:
+                found = call.records.get(uuid, [group])
+            except Tampered:
+                self._withheld = True
+                continue
+            if found is None:
+                self._withheld |= not call.records.was_erased(uuid)
+            elif isinstance(found.record, Fact) and call.endings.is_current(found.record):
+                yield found.record

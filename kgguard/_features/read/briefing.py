@@ -1,0 +1,91 @@
+"""A first look at a group: how much it holds, what about, and what is new."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from kgguard._features.read import budget, evidence
+from kgguard._features.read.clocks import Clocked
+from kgguard._features.read.serving import Held, Serving
+from kgguard._features.read.walking import FACTS_PER_WALK
+from kgguard._features.shared.requests import InGroups, Limit
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._records import Fact
+from kgguard._store import tallies
+
+_ENTITIES = 10
+
+
+class Brief(InGroups, Clocked):
+    limit: Limit = 20
+    max_chars: budget.ReadChars = budget.READ_CHARS
+
+
+@dataclass(frozen=True)
+class _Survey:
+    counts: Json
+    busiest: list[tuple[str, int]]
+    newest: list[Held]
+
+
+def _facts_by_entity(facts: Iterable[Fact]) -> Counter[str]:
+    return Counter(end for fact in facts for end in {fact.source_node_uuid, fact.target_node_uuid})
+
+
+def _busiest(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:_ENTITIES]
+
+
+def _today(serving: Serving, group: str, limit: int) -> _Survey:
+    call = serving.call
+    now, ahead = call.endings.now, call.endings.dated_ahead(group)
+    current, ended = tallies.current_and_ended(call.view, group, now)
+    current, ended = current - len(ahead), ended + len(ahead)
+    busiest = Counter(
+        dict(tallies.busiest_entities(call.view, group, now, _ENTITIES + 2 * len(ahead)))
+    )
+    busiest -= _facts_by_entity(ahead)
+    waiting = len(call.queue.filed(group, "pending"))
+    uuids = tallies.newest_facts(call.view, group, limit + len(ahead), now)
+    newest = filter(None, (serving.held(uuid, [group]) for uuid in uuids))
+    return _Survey(
+        {"current": current, "ended": ended, "pending": waiting, "complete": True},
+        _busiest(busiest),
+        [each for each in newest if serving.clocks.holds(each.fact)][:limit],
+    )
+
+
+def _at_another_time(serving: Serving, group: str, limit: int) -> _Survey:
+    """The tables describe only today, so each fact is read."""
+    clocks = serving.clocks
+    uuids = tallies.newest_facts(serving.call.view, group, FACTS_PER_WALK + 1, None)
+    known = filter(None, (serving.held(uuid, [group]) for uuid in islice(uuids, FACTS_PER_WALK)))
+    begun = [each for each in known if clocks.has_begun(each.fact)]
+    current = [each for each in begun if clocks.holds(each.fact)]
+    counts = {"current": len(current), "ended": len(begun) - len(current)}
+    return _Survey(
+        {**counts, "complete": len(uuids) <= FACTS_PER_WALK},
+        _busiest(_facts_by_entity(fact for fact, _ in current)),
+        current[:limit],
+    )
+
+
+@operation("brief", "read", "reader", Brief)
+def brief(call: Call, request: Brief) -> Outcome:
+    serving = Serving(call, request.as_of, request.known_at)
+    survey = _at_another_time if serving.clocks.are_set else _today
+    surveys = {group: survey(serving, group, request.limit) for group in call.groups}
+    newest = [held for each in surveys.values() for held in each.newest]
+    newest.sort(key=lambda held: -held.evidence.first)
+    result = {
+        **evidence.verdict(newest),
+        "groups": [{"group": group, **each.counts} for group, each in surveys.items()],
+        "entities": [
+            {**serving.name(uuid, group), "group_id": group, "facts": count}
+            for group, each in surveys.items()
+            for uuid, count in each.busiest
+        ],
+        "facts": [serving.fact(held) for held in newest],
+    }
+    return serving.fitted(budget.of_lists(result, "entities", "facts"), request.max_chars)

@@ -1,0 +1,102 @@
+"""Fitting an answer to a number of characters, by dropping whole items from its end."""
+
+import json
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import orjson
+from pydantic import BeforeValidator, Field
+
+from kgguard._kernel import Json
+from kgguard._visible import is_hidden
+from kgguard.errors import InvalidInput
+
+SEARCH_CHARS = 10_000
+READ_CHARS = 40_000
+MOST_CHARS = 2_000_000
+
+_Chars = Annotated[int, Field(ge=1, le=MOST_CHARS)]
+SearchChars = Annotated[_Chars, BeforeValidator(lambda n: SEARCH_CHARS if n is None else n)]
+ReadChars = Annotated[_Chars, BeforeValidator(lambda n: READ_CHARS if n is None else n)]
+
+_BEYOND_ASCII = re.compile(r"[^ -~]")
+_PRINTABLE = bytes(range(0x20, 0x7F))
+_NESTED = (dict, list)
+_ID_KEYS = {"uuid", "id"}
+
+
+class Answer(NamedTuple):
+    """An answer of `items` items. `keeping(n)` gives it with only the first n."""
+
+    items: int
+    keeping: Callable[[int], Json]
+
+
+def of_lists(result: Json, *keys: str, finish: Callable[[Json], Json] = dict) -> Answer:
+    """The items are those of these lists, in this order. `finish` adds what depends on them."""
+
+    def keeping(count: int) -> Json:
+        kept = dict(result)
+        for key in keys:
+            kept[key] = result[key][:count]
+            count -= len(kept[key])
+        return finish(kept)
+
+    return Answer(sum(len(result[key]) for key in keys), keeping)
+
+
+def size(result: Json) -> int:
+    """Its length as one line of JSON, with unseen characters escaped as `kg` prints them."""
+    text = json.dumps(result, ensure_ascii=False)
+    if text.isascii() and "\x7f" not in text:
+        return len(text)
+    unseen = (char for char in _BEYOND_ASCII.findall(text) if is_hidden(char))
+    return len(text) + sum(5 if ord(char) <= 0xFFFF else 11 for char in unseen)
+
+
+def at_most(result: Json) -> float:
+    """A bound on `size` that is quick to find, and for most answers is enough."""
+    try:
+        compact = orjson.dumps(result)
+    except TypeError:
+        return math.inf
+    # A space may follow each comma and colon, an exponent may gain a sign or a zero, a null may
+    # be an infinity, and anything beyond ASCII may be escaped.
+    marks = len(compact) - len(compact.translate(None, b",:e"))
+    unusual = len(compact.translate(None, _PRINTABLE)) + compact.count(b"null")
+    return len(compact) + marks + 5 * unusual
+
+
+def fit(answer: Answer, most: int, extra: Json) -> Json:
+    def keeping(count: int) -> Json:
+        omitted = {"truncated": True, "omitted": answer.items - count}
+        return {**answer.keeping(count), **extra, **(omitted if count < answer.items else {})}
+
+    whole = keeping(answer.items)
+    if at_most(whole) <= most or size(whole) <= most:
+        return whole
+    too_many = bisect_left(range(answer.items), True, key=lambda n: size(keeping(n)) > most)
+    if not too_many:
+        raise InvalidInput(
+            f"the shortest answer takes {min(size(keeping(0)), size(whole)):,} characters; raise "
+            f"max_chars (--max-chars), which may be up to {MOST_CHARS:,}",
+            code="over_budget",
+        )
+    return keeping(too_many - 1)
+
+
+def ids_in(answer: Json) -> set[str]:
+    """The ID of each record or proposal that an answer shows."""
+    ids: set[str] = set()
+    unread: list[Any] = [answer]
+    for value in unread:
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(each, str):
+                if key in _ID_KEYS:
+                    ids.add(each)
+            elif isinstance(each, _NESTED) and key != "attributes":
+                unread.append(each)
+    return ids

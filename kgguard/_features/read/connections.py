@@ -1,0 +1,103 @@
+"""How entities are connected: a path between two, or all that lies around one."""
+
+from itertools import islice
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kgguard._features.read import budget, evidence, mermaid
+from kgguard._features.read.clocks import Clocked
+from kgguard._features.read.serving import Serving
+from kgguard._features.read.walking import Walk, entities_called, other_end, the_one
+from kgguard._features.shared.requests import InGroups, Query
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._limits import RESULTS
+from kgguard.errors import InvalidInput
+
+
+class _Walking(InGroups, Clocked):
+    max_chars: budget.ReadChars = budget.READ_CHARS
+
+
+class Trace(_Walking):
+    source: Query
+    target: Query
+    max_hops: Annotated[int, Field(ge=1, le=20)] = 8
+
+
+class Subgraph(_Walking):
+    entity: Query
+    depth: Annotated[int, Field(ge=1, le=6)] = 2
+    format: Literal["json", "mermaid"] = "json"
+
+
+@operation("trace", "read", "reader", Trace)
+def trace(call: Call, request: Trace) -> Outcome:
+    serving, names = (
+        Serving(call, request.as_of, request.known_at),
+        (request.source, request.target),
+    )
+    starts, ends = (entities_called(serving, name) for name in names)
+    # A path stays in one group, which settles a name that several groups use.
+    shared = {each.group_id for each in starts} & {each.group_id for each in ends}
+    start, end = (
+        the_one([each for each in found if each.group_id in shared] or found, name)
+        for found, name in zip((starts, ends), names, strict=True)
+    )
+    if start == end:
+        raise InvalidInput("both names are of one entity; `kg subgraph` shows what is around it")
+    group, at, steps = start.group_id, start.uuid, []
+    walk = Walk(serving, group)
+    for held in (walk.path(at, end.uuid, request.max_hops) if shared else None) or ():
+        before, at = at, other_end(held.fact, at)
+        hop = {"from": serving.name(before, group), "to": serving.name(at, group)}
+        steps.append({**hop, **serving.fact(held)})
+    result = {
+        **evidence.verdict(steps),
+        "from": serving.name(start.uuid),
+        "to": serving.name(end.uuid),
+        "steps": steps,
+        "complete": walk.complete,
+        **({} if steps else {"message": _no_path(bool(shared), walk.complete)}),
+    }
+    return serving.fitted(budget.of_lists(result, "steps"), request.max_chars, "\n".join(names))
+
+
+def _no_path(same_group: bool, complete: bool) -> str:
+    if not same_group:
+        return "they are in different groups, and no fact joins two groups"
+    if complete:
+        return "no chain of facts joins them"
+    return "no path was found before the walk met its limits; raise --max-hops, or start nearer"
+
+
+@operation("subgraph", "read", "reader", Subgraph)
+def subgraph(call: Call, request: Subgraph) -> Outcome:
+    serving = Serving(call, request.as_of, request.known_at)
+    center = the_one(entities_called(serving, request.entity), request.entity)
+    walk = Walk(serving, center.group_id)
+    around = walk.around(center.uuid, request.depth)
+    edges = [{**serving.fact(held), "hop": hop} for hop, held in islice(around, RESULTS)]
+    complete = next(around, None) is None and walk.complete
+
+    def entities(kept: list[Json]) -> dict[str, None]:
+        ends = (edge[end] for edge in kept for end in ("source_node_uuid", "target_node_uuid"))
+        return dict.fromkeys((center.uuid, *ends))
+
+    named = {uuid: serving.name(uuid, center.group_id) for uuid in entities(edges)}
+
+    def keeping(count: int) -> Json:
+        kept = edges[:count]
+        nodes = [named[uuid] for uuid in entities(kept)]
+        result = {"center": nodes[0], "group": center.group_id, "depth": request.depth}
+        if request.format == "json":
+            return {**result, "nodes": nodes, "edges": kept, "complete": complete}
+        return {
+            **result,
+            "mermaid": mermaid.flowchart(nodes, kept, len(edges) - count, complete),
+            "nodes": [{"uuid": each["uuid"]} for each in nodes],
+            "edges": [{"uuid": each["uuid"]} for each in kept],
+            "complete": complete,
+        }
+
+    return serving.fitted(budget.Answer(len(edges), keeping), request.max_chars, request.entity)

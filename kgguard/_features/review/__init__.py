@@ -1,0 +1,1 @@
+"""The queue: reviewing, approving, rejecting and applying proposals."""

@@ -1,0 +1,130 @@
+"""Operations in which an approver signs: approve and reject."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
+
+from kgguard._features.review.reviewing import open_proposal
+from kgguard._features.shared import describing, permissions, revisions
+from kgguard._features.shared.requests import Ids, Text
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.findings import Findings
+from kgguard._policy.similarity import fingerprint
+from kgguard._remote import (
+    Remote,
+)
+from kgguard._store.append import Draft
+from kgguard._store.queue import Proposal
+from kgguard.audit import _rules
+from kgguard.errors import InvalidInput, Tampered
+
+
+class Decide(Request):
+    ids: Annotated[Ids, Field(min_length=1)]
+    # For each ID, the digest that `review` gave when the approver was shown it.
+    shown: dict[str, str] | None = None
+    reason: Text = ""
+
+
+class Approve(Decide):
+    # The approver knows that a revision among these ends no fact, and signs for that too.
+    ends_nothing: bool = False
+
+
+class Reject(Decide):
+    pass
+
+
+def require_shown(proposal: Proposal, shown: dict[str, str] | None) -> None:
+    if shown is not None and shown.get(proposal.id) != proposal.entry.said.digest():
+        raise InvalidInput(f"{proposal.id} is not what was shown; review it again", code="changed")
+
+
+def _ends_nothing(proposal: Proposal) -> InvalidInput:
+    return InvalidInput(
+        f"{proposal.id} is meant to end a fact but ends none, so the old fact would still be "
+        "served; `kg workspace show` lists the nearest facts. Reject it and have it proposed again "
+        "with --operation revise --supersedes UUID, or approve it as it is with --ends-nothing",
+        code=revisions.ENDS_NO_FACT,
+    )
+
+
+def _each(
+    call: Call, request: Decide, decide: Callable[[Proposal], Draft]
+) -> tuple[Json, list[Draft]]:
+    """One entry for each ID. If any is refused, none is signed."""
+    call.require_may_sign("approved")
+    drafts, unknown = [], []
+    for proposal_id in dict.fromkeys(request.ids):
+        if proposal := open_proposal(call, proposal_id):
+            call.subjects = (proposal.group,)
+            drafts.append(decide(proposal))
+            continue
+        unknown.append(proposal_id)
+        drafts.append(call.miss(call.queue.owner(proposal_id)))
+    changed = sum(draft.statement is not None for draft in drafts)
+    return {"changed": changed, "unknown": unknown}, drafts
+
+
+@operation(
+    *permissions.APPROVE,
+    Approve,
+    grouping="lookup",
+    exclusive=True,
+    remote=Remote(signs="approved"),
+)
+def approve(call: Call, request: Approve) -> Outcome:
+    standing: list[Json] = []
+
+    def sign(proposal: Proposal) -> Draft:
+        entry, name = proposal.entry, call.caller.name
+        if describing.is_refusal(entry):
+            raise InvalidInput(
+                f"{proposal.id} is a fact that a staged review refused, so it cannot be approved; "
+                "reject it, and propose the fact again if it is true",
+                code="refused_in_review",
+            )
+        _rules.check_approver(name, entry, call.roster)
+        require_shown(proposal, request.shown)
+        informed = revisions.informed_approvals(call, proposal)
+        before = {each.principal for each in _rules.counted(entry, informed, call.roster)}
+        change_set = call.queue.change_set(entry)
+        about = describing.for_policy(proposal.kind, change_set, entry.principal, before)
+        call.require(proposal.group, Findings(flags=tuple(describing.flags_of(entry))), about)
+        count, quorum = len(before | {name}), call.roster.settings.quorum[proposal.group]
+        status = "approved" if count >= quorum else "pending"
+        standing.append({"id": proposal.id, "status": status, "approvals": count, "quorum": quorum})
+        if name in before and status == proposal.status:
+            return call.draft(proposal.group, ids=[proposal.id], reasons=("already_approved",))
+        items = [("reason", "", request.reason.encode())] if request.reason else []
+        if revisions.ends_nothing(call, proposal):
+            if not request.ends_nothing:
+                raise _ends_nothing(proposal)
+            items.append(revisions.ACKNOWLEDGEMENT)
+        content = call.seal(items) if items else None
+        return call.step("approved", entry, data={"status": status}, content=content)
+
+    counts, drafts = _each(call, request, sign)
+    status = "pending" if any(each["status"] == "pending" for each in standing) else "approved"
+    return Outcome({"status": status, **counts, "proposals": standing}, drafts)
+
+
+@operation(
+    *permissions.REJECT, Reject, grouping="lookup", exclusive=True, remote=Remote(signs="rejected")
+)
+def reject(call: Call, request: Reject) -> Outcome:
+    def sign(proposal: Proposal) -> Draft:
+        require_shown(proposal, request.shown)
+        items = [("reason", "", request.reason.encode())]
+        # To turn down an import is not to call each of its facts false. And a proposal whose
+        # text was damaged must still be able to leave the queue.
+        with suppress(Tampered):
+            if proposal.kind != "import" or describing.is_refusal(proposal.entry):
+                facts = call.queue.change_set(proposal.entry).facts
+                items += [("fingerprint", f.uuid, fingerprint(f.fact).encode()) for f in facts]
+        return call.step("rejected", proposal.entry, content=call.seal(items))
+
+    counts, drafts = _each(call, request, sign)
+    return Outcome({"status": "rejected", **counts}, drafts)

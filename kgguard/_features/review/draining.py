@@ -1,0 +1,230 @@
+"""Applying approved proposals, each checked again under the roster and policy now in force."""
+
+from contextlib import suppress
+from functools import partial
+
+from kgguard._change_set import ChangeSet, Ending
+from kgguard._features.erasure import erasure
+from kgguard._features.erasure.scrubbing import expect, outstanding, scrub
+from kgguard._features.review.reviewing import open_proposal
+from kgguard._features.review.versions import check_versions
+from kgguard._features.shared import describing, permissions, targets
+from kgguard._features.shared.auto_approval import meets
+from kgguard._features.shared.embedder import require_embedder
+from kgguard._features.shared.requests import Id, Ids
+from kgguard._features.shared.revisions import informed_approvals
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.detect import Detector
+from kgguard._policy.faults import FAULTS
+from kgguard._projections.projections import projections_of
+from kgguard._records import Entity, Fact
+from kgguard._remote import (
+    Remote,
+)
+from kgguard._store.queue import Proposal
+from kgguard._workspace.read_only import ReadOnlyWorkspace
+from kgguard.audit import _rules
+from kgguard.audit._entry import Entry
+from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
+
+
+class Drain(Request):
+    apply: bool = False
+    # None is all that is approved. An empty list is nothing.
+    ids: Ids | None = None
+
+
+class Apply(Request):
+    id: Id
+
+
+@operation(
+    "drain",
+    "drain",
+    "operator",
+    Drain,
+    exclusive=True,
+    precondition=require_embedder,
+    remote=Remote(signs="applied"),
+)
+def drain(call: Call, request: Drain) -> Outcome:
+    wanted = None if request.ids is None else dict.fromkeys(request.ids)
+    waiting = [
+        (seq, group, each)
+        for group in call.groups
+        for seq, each in call.queue.filed(group, "approved")
+        if wanted is None or each in wanted
+    ]
+    ids: dict[str, list[str]] = {group: [] for group in call.groups}
+    approved = []
+    for _, group, proposal_id in sorted(waiting):
+        if proposal := open_proposal(call, proposal_id):
+            ids[group].append(proposal.id)
+            approved.append(proposal)
+    found = {proposal.id for proposal in approved}
+    missing = [_not_approved(call, each) for each in wanted or () if each not in found]
+    misses = [call.miss(call.queue.owner(each["id"])) for each in missing]
+    applying = request.apply and bool(approved)
+    result: Json = {"applied": applying, "ingested": 0, "failed": missing, "planned": []}
+    if not request.apply:
+        result["planned"] = [row for proposal in approved for row in _planned(call, proposal)]
+        result |= outstanding(call.workspace, call.view)
+        return Outcome(result, [*call.served(ids, data={"dry_run": True}), *misses])
+    drafts = [*call.served(ids), *misses]
+    return Outcome(result, drafts, lambda _: _apply_each(call, approved, missing))
+
+
+def _not_approved(call: Call, proposal_id: str) -> Json:
+    """A proposal of someone else's group reads as one that does not exist."""
+    if proposal := open_proposal(call, proposal_id):
+        why = "it is not approved; have it approved first"
+        return {"id": proposal_id, "domain": proposal.group, "error": why, "code": "not_approved"}
+    why = "it is unknown, or already applied or rejected; check it against the approved proposals"
+    return {"id": proposal_id, "domain": None, "error": why, "code": "not_found"}
+
+
+def _planned(call: Call, proposal: Proposal) -> list[Json]:
+    item = describing.listed(call, proposal)
+    try:
+        approvals = _quorum(call, proposal)
+        if approvals is not None:
+            _recheck(call.trial(permissions.APPLY), proposal, approvals)
+        binding = _SHORT if approvals is None else "ok"
+    except KgguardError as error:
+        if error.code in FAULTS:
+            raise
+        binding = str(error)
+    common = {
+        "id": proposal.id,
+        "domain": proposal.group,
+        "operation": proposal.kind,
+        "valid_at": item.get("valid_at", item["created_at"]),
+        "binding": binding,
+        "decided_by": item.get("decided_by"),
+        **({"edges": item["edges"]} if "edges" in item else {}),
+    }
+    return [{**common, "body": body} for body in item.get("facts", [item["text"]])]
+
+
+def _apply_each(call: Call, approved: list[Proposal], missing: list[Json]) -> Json:
+    """Each proposal has its own commit, so one that is refused holds up no other."""
+    landed: list[Json] = []
+    failed = list(missing)
+    for proposal in approved:
+        where = {"id": proposal.id, "domain": proposal.group}
+        try:
+            applied = call.then(apply, {"id": proposal.id})
+        except LogUnwritable:
+            raise
+        except KgguardError as error:
+            applied = {"error": str(error), "code": error.code, "audit_seq": error.audit_seq}
+        (failed if "error" in applied else landed).append({**where, **applied})
+    return {"ingested": len(landed), "failed": failed, "landed": landed, **project(call.workspace)}
+
+
+def project(workspace: ReadOnlyWorkspace) -> Json:
+    """The ledger already holds the change, so a projection that fails is only a warning."""
+    scrubbed: Json | None = None
+    try:
+        scrubbed = scrub(workspace)
+        projections_of(workspace).catch_up()
+    except KgguardError as error:
+        if scrubbed is None:
+            with suppress(KgguardError), workspace.ledger.view() as view:
+                scrubbed = outstanding(workspace, view)
+        told = scrubbed or {}
+        behind = f"the graph is behind the ledger until the next drain: {error}"
+        return {**told, "warnings": [behind, *told.get("warnings", ())]}
+    return scrubbed
+
+
+_SHORT = "its approvals no longer make a quorum, so it returns to pending; have it approved again"
+
+
+@operation(
+    *permissions.APPLY,
+    Apply,
+    grouping="lookup",
+    exclusive=True,
+    precondition=require_embedder,
+    remote=Remote(signs="applied"),
+)
+def apply(call: Call, request: Apply) -> Outcome:
+    proposal = open_proposal(call, request.id)
+    if proposal is None or proposal.status != "approved":
+        raise NotFound("no approved proposal has that ID; see `kg workspace list --approved`")
+    call.subjects = (proposal.group,)
+    approvals = _quorum(call, proposal)
+    if approvals is None:
+        reopened = call.step("reopened", proposal.entry, reasons=("no_quorum",))
+        return Outcome({"error": _SHORT, "code": "no_quorum"}, [reopened], _its_entry)
+    change_set = _recheck(call, proposal, approvals)
+    result: Json = {
+        "facts": [fact.uuid for fact in change_set.facts],
+        "ended": [ending.uuid for ending in change_set.endings],
+    }
+    fields: Json = {"parts": change_set.parts}
+    prepare = None
+    if proposal.kind == "erase":
+        swept = [each.as_item() for each in erasure.sweep(call, proposal, change_set)]
+        fields |= {"erasures": change_set.erasures, "content": call.seal(swept) if swept else None}
+        result |= erasure.report(call, proposal.group, change_set)
+        wordings = erasure.wordings(call, proposal.group, change_set)
+        prepare = partial(expect, call.workspace, proposal.id, wordings)
+    applied = call.step("applied", proposal.entry, approvals, **fields)
+    return Outcome(result, [applied], _its_entry, prepare)
+
+
+def _its_entry(entries: list[Entry]) -> Json:
+    return {"audit_seq": entries[0].seq}
+
+
+def _quorum(call: Call, proposal: Proposal) -> list[Entry] | None:
+    """The approvals that count now: no approvals if a rule covers it, and None if too few."""
+    approvals = _rules.counted(proposal.entry, informed_approvals(call, proposal), call.roster)
+    if len(approvals) >= call.roster.settings.quorum[proposal.group]:
+        return approvals
+    rule = proposal.entry.said.rule
+    covered = rule and _rules.rule_covers(proposal.entry, call.roster)
+    return [] if rule and covered and meets(rule, call.queue.details(proposal.entry)) else None
+
+
+def _recheck(call: Call, proposal: Proposal, approvals: list[Entry]) -> ChangeSet:
+    entry = proposal.entry
+    if describing.is_refusal(entry):
+        raise Failed(f"a staged review refused {proposal.id}; reject it", code="refused_in_review")
+    change_set = call.queue.change_set(entry)
+    findings = Detector(call.view, proposal.group, entry.seq).change_set(change_set)
+    approvers = [each.principal for each in approvals]
+    about = describing.for_policy(proposal.kind, change_set, entry.principal, approvers)
+    call.require(proposal.group, findings, about)
+    check_versions(call, proposal, change_set)
+    _check_fit(call, proposal, change_set)
+    return change_set
+
+
+def _check_fit(call: Call, proposal: Proposal, change_set: ChangeSet) -> None:
+    """Other change sets may have landed since this one was made."""
+    group = proposal.group
+    entities = {part.uuid for part in change_set.parts if isinstance(part, Entity)}
+    retired = targets.retired_wordings(call, group) if proposal.kind == "import" else {}
+    for part in change_set.parts:
+        if isinstance(part, Ending):
+            fits = targets.open_fact(call, group, part.uuid) is not None
+        else:
+            fits = call.records.owner(part.uuid) in (None, (group, part.kind))
+        if fits and isinstance(part, Fact):
+            ends = {part.source_node_uuid, part.target_node_uuid} - entities
+            fits = all(call.records.owner(end) == (group, "entity_node") for end in ends)
+            held = call.records.get(part.uuid, [group])
+            fits &= not call.records.was_erased(part.uuid)
+            if held and isinstance(old := held.record, Fact):
+                fits &= (old.fact, old.ends_at) == (part.fact, part.ends_at)
+            elif retired and call.endings.is_current(part):
+                fits &= targets.wording(part.fact) not in retired
+        if not fits:
+            raise Failed(
+                f"{part.uuid} has changed since {proposal.id} was made; reject the proposal, and "
+                "make it again from what the graph holds now",
+                code="conflict",
+            )

@@ -1,0 +1,121 @@
+"""Operations that show the queue."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from kgguard._features.erasure import erasure
+from kgguard._features.propose import review_help
+from kgguard._features.propose.review_help import ReviewHelp
+from kgguard._features.read.waiting import in_brief
+from kgguard._features.shared import describing, permissions
+from kgguard._features.shared.permissions import REVIEWERS
+from kgguard._features.shared.requests import Ids, InGroups, Limit
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.detect import Detector
+from kgguard._records import Fact
+from kgguard._store.queue import Proposal, Status
+
+
+class Listing(InGroups):
+    approved: bool = False
+    # With either, the result also has `total`.
+    limit: Limit | None = None
+    offset: Annotated[int, Field(ge=0, lt=2**53)] = 0
+
+
+class Review(Request):
+    ids: Ids
+
+
+def _listing(call: Call, status: Status, brief: bool = False, page: slice | None = None) -> Outcome:
+    filed = sorted(row for group in call.groups for row in call.queue.filed(group, status))
+    found = (call.queue.get(each, call.groups) for _, each in (filed[page] if page else filed))
+    proposals = [each for each in found if each and each.status == status]
+    items = [describing.listed(call, proposal) for proposal in proposals]
+    ids = {group: [each.id for each in proposals if each.group == group] for group in call.groups}
+    # A proposer may see the brief form, and need not be allowed to read facts.
+    if not brief and status != "rejected":
+        helper = ReviewHelp(call, review_help.FACTS_PER_LISTING)
+        for proposal, item in zip(proposals, items, strict=True):
+            item.update(
+                review_help.of_an_unopened_import()
+                if proposal.kind == "import"
+                else helper.of(proposal.group, call.queue.change_set(proposal.entry))
+            )
+            ids[proposal.group] += review_help.shown_ids(item)
+        ids = {group: list(dict.fromkeys(some)) for group, some in ids.items()}
+    result: Json = {status: [in_brief(item) for item in items] if brief else items}
+    return Outcome({**result, "total": len(filed)} if page else result, call.served(ids))
+
+
+@operation("pending", "queue", ("proposer", *REVIEWERS), InGroups)
+def pending(call: Call, request: InGroups) -> Outcome:
+    return _listing(call, "pending", brief=True)
+
+
+@operation(*permissions.QUEUE, Listing)
+def queue(call: Call, request: Listing) -> Outcome:
+    start, limit = request.offset, request.limit
+    page = slice(start, limit and start + limit) if start or limit else None
+    return _listing(call, "approved" if request.approved else "pending", page=page)
+
+
+@operation("rejected", "queue", REVIEWERS, InGroups)
+def rejected(call: Call, request: InGroups) -> Outcome:
+    return _listing(call, "rejected")
+
+
+@operation("review", "queue", REVIEWERS, Review, grouping="lookup")
+def review(call: Call, request: Review) -> Outcome:
+    """Every field of each open proposal's change set: all that an approval would sign."""
+    found = {each: open_proposal(call, each) for each in request.ids}
+    ids: dict[str, list[str]] = {}
+    shown = []
+    helper = ReviewHelp(call, review_help.FACTS_PER_REVIEW)
+    for proposal in filter(None, found.values()):
+        shown.append(_whole(call, proposal, helper))
+        ids.setdefault(proposal.group, []).extend(
+            [proposal.id, *shown[-1]["ends"], *shown[-1].get("edges", ())]
+        )
+        ids[proposal.group] += review_help.shown_ids(shown[-1])
+    unknown = [each for each, proposal in found.items() if proposal is None]
+    drafts = call.served(ids) or [call.miss(None)]
+    return Outcome({"proposals": shown, "unknown": unknown}, drafts)
+
+
+review_to_approve = replace(review, name="review_to_approve", needs=("approver",))
+
+
+def open_proposal(call: Call, proposal_id: str) -> Proposal | None:
+    proposal = call.queue.get(proposal_id, call.groups)
+    return proposal if proposal and proposal.closed_by is None else None
+
+
+def _whole(call: Call, proposal: Proposal, helper: ReviewHelp) -> Json:
+    change_set = call.queue.change_set(proposal.entry)
+    findings = Detector(call.view, proposal.group, proposal.entry.seq).change_set(change_set)
+    held = (call.records.get(each.uuid, [proposal.group]) for each in change_set.endings)
+    ended = [each.record for each in held if each and isinstance(each.record, Fact)]
+    listed = describing.listed(call, proposal)
+    return {
+        **listed,
+        "digest": proposal.entry.said.digest(),
+        "change_set": proposal.entry.content and proposal.entry.content.root,
+        "signer": call.roster.principals[call.caller.name].name,
+        "log": call.roster.log,
+        "policy": call.roster.policy_digest,
+        "details": change_set.details.model_dump(mode="json"),
+        "records": [
+            *(part.model_dump(mode="json") for part in change_set.parts),
+            *({"kind": "source", **source.plain()} for source in change_set.sources),
+            *({"kind": "erasure", **each.plain()} for each in change_set.erasures),
+        ],
+        "erases": erasure.texts_to_erase(call, change_set),
+        "ends": {fact.uuid: fact.fact for fact in ended},
+        "ends_sources": {fact.uuid: fact.source.plain() for fact in ended if fact.source},
+        "flags": sorted({*listed["flags"], *findings.for_approver()}),
+        "near_rejections": describing.near_matches(findings),
+        **helper.of(proposal.group, change_set),
+    }

@@ -1,0 +1,1 @@
+"""What several features need. It declares no operation."""

@@ -1,0 +1,52 @@
+"""The base of every operation's input model, and the kinds of field that they share."""
+
+from datetime import date, datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, StringConstraints
+
+from kgguard import _limits
+from kgguard._kernel import Request
+from kgguard._records import Moment
+
+
+def _iso_time(value: Any) -> Any:
+    if value is None or isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        value = value.isoformat()
+    try:
+        return datetime.fromisoformat(value.strip().upper()) if value.strip() else None
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError("is not an ISO date or time; write it as 2026-01-05T09:30:00Z") from None
+
+
+def _listed(value: Any) -> Any:
+    return () if value is None else (value,) if isinstance(value, str) else value
+
+
+def _text(most: int, least: int = 0) -> StringConstraints:
+    return StringConstraints(strip_whitespace=True, min_length=least, max_length=most)
+
+
+When = Annotated[Moment | None, BeforeValidator(_iso_time)]
+Text = Annotated[str, _text(_limits.FIELD_CHARS)]
+Reason = Annotated[str, _text(_limits.FIELD_CHARS, 1)]
+Name = Annotated[str, _text(_limits.NAME_CHARS)]
+FactText = Annotated[str, _text(_limits.FACT_CHARS, 1)]
+Query = Annotated[str, _text(_limits.QUERY_CHARS, 1)]
+Limit = Annotated[int, Field(ge=1, le=_limits.RESULTS)]
+Id = Annotated[str, _text(_limits.NAME_CHARS, 1)]
+Ids = Annotated[tuple[Id, ...], BeforeValidator(_listed), Field(max_length=_limits.IDS_PER_CALL)]
+_Group = Annotated[str, StringConstraints(max_length=_limits.NAME_CHARS)]
+Groups = Annotated[tuple[_Group, ...], BeforeValidator(_listed), Field(max_length=_limits.GROUPS)]
+
+
+class InGroups(Request):
+    """No groups means the caller's own, never all."""
+
+    groups: Groups = ()
+
+
+class ByUuid(Request):
+    uuid: Id

@@ -1,0 +1,34 @@
+"""A revision that ends nothing lands only on approvals that say so under their signatures."""
+
+from kgguard._change_set import Details
+from kgguard._kernel import Call
+from kgguard._store.queue import Proposal
+from kgguard.audit._entry import Entry, ProposalKind
+
+ENDS_NO_FACT = "ends_no_fact"
+# An item of the approval's content, which its statement commits to.
+ACKNOWLEDGEMENT = ("acknowledged", ENDS_NO_FACT, ENDS_NO_FACT.encode())
+
+
+def means_to_end(kind: ProposalKind, details: Details) -> bool:
+    return kind in ("revise", "invalidate", "retire") or bool(details.supersedes)
+
+
+def ends_nothing(call: Call, proposal: Proposal) -> bool:
+    """Read from the signed change set, since an entry's flags are only the log's word."""
+    entry = proposal.entry
+    if not means_to_end(proposal.kind, call.queue.details(entry)):
+        return False
+    return not call.queue.change_set(entry).endings
+
+
+def acknowledges(call: Call, approval: Entry) -> bool:
+    items = call.view.items(approval) if approval.content else []
+    return any((item.kind, item.id) == ACKNOWLEDGEMENT[:2] for item in items)
+
+
+def informed_approvals(call: Call, proposal: Proposal) -> list[Entry]:
+    """A proposal's approvals, less any that were given without knowing that it ends nothing."""
+    if proposal.approvals and proposal.closed_by is None and ends_nothing(call, proposal):
+        return [each for each in proposal.approvals if acknowledges(call, each)]
+    return list(proposal.approvals)

@@ -1,0 +1,110 @@
+"""The records that carry a proposed sentence into the graph. The sentence itself is untouched."""
+
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from kgguard._change_set import Details
+from kgguard._citation import Citation
+from kgguard._graph.derive import Triple, derive, relation_name
+from kgguard._kernel import Call
+from kgguard._records import Entity, Episode, Fact, Mention, Record
+
+DERIVED: dict[str, JsonValue] = {"derived": True}
+
+
+class Structure:
+    def __init__(self, call: Call, group: str, proposal: str, details: Details) -> None:
+        self._call = call
+        self._group = group
+        self._proposal = proposal
+        self._details = details
+        self._entities: dict[str, str] = {}
+        self.records: list[Record] = []
+
+    def add(self, text: str, subject: str = "", predicate: str = "", thing: str = "") -> Fact:
+        call, group, now = self._call, self._group, self._call.now
+        triple = _triple(text, subject, predicate, thing)
+        source, target = self._entity(triple.subject), self._entity(triple.object)
+        valid_at = self._details.valid_at or now
+        fact = Fact(
+            uuid=call.new_uuid(),
+            group_id=group,
+            created_at=now,
+            name=triple.predicate,
+            fact=text,
+            source_node_uuid=source,
+            target_node_uuid=target,
+            episodes=(episode := call.new_uuid(),),
+            valid_at=valid_at,
+            source=cited_by(self._details),
+        )
+        self.records += [
+            Episode(
+                uuid=episode,
+                group_id=group,
+                created_at=now,
+                name=self._proposal,
+                source_description=_provenance(self._details),
+                content=text,
+                valid_at=valid_at,
+                entity_edges=(fact.uuid,),
+            ),
+            fact,
+            *(
+                Mention(
+                    uuid=call.new_uuid(),
+                    group_id=group,
+                    created_at=now,
+                    source_node_uuid=episode,
+                    target_node_uuid=entity,
+                )
+                for entity in dict.fromkeys((source, target))
+            ),
+        ]
+        return fact
+
+    def _entity(self, name: str) -> str:
+        call, group = self._call, self._group
+        if name.lower() not in self._entities:
+            uuid = call.records.entity_named(group, name) or call.new_uuid()
+            self._entities[name.lower()] = uuid
+            if call.records.owner(uuid) is None:
+                self.records.append(
+                    Entity(
+                        uuid=uuid,
+                        group_id=group,
+                        created_at=call.now,
+                        name=name,
+                        labels=("Entity",),
+                        attributes=DERIVED,
+                    )
+                )
+        return self._entities[name.lower()]
+
+
+def cited_by(details: Details) -> Citation | None:
+    """The source that a proposer gave."""
+    if not (details.source or details.link):
+        return None
+    return Citation(system=details.source or None, link=details.link or None)
+
+
+def _triple(text: str, subject: str, predicate: str, thing: str) -> Triple:
+    given = {
+        "subject": subject,
+        "predicate": predicate and relation_name(predicate),
+        "object": thing,
+    }
+    return replace(derive(text), **{part: value for part, value in given.items() if value})
+
+
+def _provenance(details: Details) -> str:
+    labelled = {
+        "source": details.source,
+        "link": details.link,
+        "learned_at": details.learned_at and details.learned_at.isoformat(),
+        "said": details.said,
+    }
+    parts = ["kgguard", details.fact_type, details.provenance or "unspecified"]
+    return "; ".join(parts + [f"{label}: {value}" for label, value in labelled.items() if value])

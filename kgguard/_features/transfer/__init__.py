@@ -1,0 +1,1 @@
+"""Snapshots: exporting, restoring, and adopting a graph that Graphiti wrote."""

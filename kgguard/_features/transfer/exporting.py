@@ -1,0 +1,128 @@
+"""Exporting groups as a snapshot, with the proof that covers it."""
+
+from hashlib import sha256
+from pathlib import Path
+
+import orjson
+
+from kgguard._features.evidence.issuing import Issuing
+from kgguard._features.evidence.outside import proof_path
+from kgguard._features.shared.describing import by_kind
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._features.shared.requests import InGroups
+from kgguard._kernel import Call, Json, Outcome, operation
+from kgguard._records import RECORD_TYPES
+from kgguard._remote import (
+    FileArgument,
+    Remote,
+)
+from kgguard._snapshot import snapshot_lines
+from kgguard._store.records import Accounted
+from kgguard._store.view import View
+from kgguard.audit._application import Application
+from kgguard.audit._content import Item
+from kgguard.audit._entry import Entry
+from kgguard.audit._snapshot_proof import PROOF_TYPE
+
+
+class Export(InGroups):
+    output: Path | None = None
+
+
+class _Revealing:
+    """The change sets behind some records, with all else in them reduced to hashes."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._items: dict[int, list[Item]] = {}
+        self._revealed: dict[tuple[int, int], Json] = {}
+        self.needed: set[int] = set()
+
+    def line(self, held: Accounted) -> bytes:
+        """A record's line is the very bytes that were approved, unless it has since ended."""
+        body = self._reveal(held.by, held.item, with_body=held.ended is not None)
+        if held.ended is None:
+            return body
+        self._reveal(held.ended.by, held.ended.item, with_body=True)
+        times = held.record.model_dump(mode="json", include={"invalid_at", "expired_at"})
+        return orjson.dumps({**orjson.loads(body), **times})
+
+    def _reveal(self, by: Application, index: int, with_body: bool) -> bytes:
+        seq = by.applied.seq
+        if seq not in self._items:
+            self._items[seq] = self._view.items(by.proposal)
+            self.needed.update(by.seqs)
+        item = self._items[seq][index]
+        body = {"body": item.body.decode()} if with_body else {}
+        self._revealed[seq, index] = {
+            "kind": item.kind,
+            "id": item.id,
+            "salt": item.salt.hex(),
+            **body,
+        }
+        return item.body
+
+    def change_sets(self) -> list[Json]:
+        return [
+            {
+                "applied": seq,
+                "items": [
+                    self._revealed.get((seq, index)) or item.leaf().hex()
+                    for index, item in enumerate(items)
+                ],
+            }
+            for seq, items in sorted(self._items.items())
+        ]
+
+
+@operation(
+    "export",
+    "export",
+    "operator",
+    Export,
+    exclusive=True,
+    remote=Remote({"output": FileArgument(writes=("", ".proof"))}),
+)
+def export(call: Call, request: Export) -> Outcome:
+    workspace, groups = call.workspace, list(call.groups)
+    output = request.output or workspace.folder / "exports" / f"{call.now:%Y%m%dT%H%M%S%fZ}.jsonl"
+    for path in (output, proof_path(output)):
+        check_output(workspace, path)
+    kinds, revealing, issuing = list(RECORD_TYPES), _Revealing(call.view), Issuing(call)
+    held = [each for group in groups for each in call.records.changed_since(group)]
+    held.sort(key=lambda each: kinds.index(each.record.kind))
+    provider = workspace.config.database.provider
+    header, lines = snapshot_lines(
+        [revealing.line(each) for each in held],
+        groups=groups,
+        provider=provider,
+        created_at=call.now,
+    )
+    digest = sha256(header)
+    for line in lines:
+        digest.update(line)
+    counts = by_kind(each.record for each in held)
+    nodes = counts.get("entity_node", 0) + counts.get("episodic_node", 0)
+    result = {
+        "output": str(output),
+        "proof": str(proof_path(output)),
+        "groups": groups,
+        "provider": provider,
+        "nodes": nodes,
+        "edges": len(held) - nodes,
+        "by_kind": counts,
+        "format_version": 2,
+        "sha256": orjson.loads(header)["sha256"],
+        "record_count": len(held),
+    }
+
+    def write(entries: list[Entry]) -> Json:
+        with workspace.ledger.view() as view:
+            evidence = issuing.evidence(view, entries, revealing.needed)
+        proof = {"type": PROOF_TYPE, **evidence, "change_sets": revealing.change_sets()}
+        write_output(output, [header, *lines])
+        write_output(proof_path(output), orjson.dumps(proof))
+        return {"audit_seq": entries[0].seq}
+
+    data = {"file": digest.hexdigest(), **issuing.data}
+    return Outcome(result, [call.draft(group, data=data) for group in groups], write)

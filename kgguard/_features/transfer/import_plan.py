@@ -1,0 +1,238 @@
+"""Turning one group's records from a snapshot into a change set that fits the ledger."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+from kgguard._change_set import Ending, Part
+from kgguard._document_part import is_superseded, part_of
+from kgguard._features.shared.targets import retired_wordings, wording
+from kgguard._kernel import Call
+from kgguard._quotes import Quotes
+from kgguard._records import Entity, Episode, Fact, Mention, Record
+from kgguard._store.records import Accounted
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What leads from a fact to the records that may repeat it."""
+
+    ids: tuple[str, ...]
+    text: str
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Trace":
+        """The fields may be those of a malformed record."""
+        episodes, text = fields.get("episodes"), fields.get("fact")
+        ids = [fields.get(name) for name in ("uuid", "source_node_uuid", "target_node_uuid")]
+        ids += episodes if isinstance(episodes, list | tuple) else ()
+        named = tuple(each for each in ids if isinstance(each, str))
+        return cls(named, text if isinstance(text, str) else "")
+
+
+@dataclass
+class Plan:
+    """Records are keyed by the UUID that they had in the snapshot."""
+
+    call: Call
+    group: str
+    records: dict[str, Record]
+    endings: dict[str, Ending] = field(default_factory=dict)
+    remapped: dict[str, str] = field(default_factory=dict)
+    revised: dict[str, str] = field(default_factory=dict)
+    kept_retired: dict[str, str] = field(default_factory=dict)
+    kept_erased: list[str] = field(default_factory=list)
+    _held: dict[str, Record] = field(default_factory=dict)
+
+    def fit(self) -> None:
+        """Remap others' UUIDs, keep retired facts retired, and make changed text a revision."""
+        self._rename(self._free_uuid)
+        retired = retired_wordings(self.call, self.group)
+        renamed: dict[str, str] = {}
+        for key, record in self.records.items():
+            held = self.call.records.get(record.uuid, [self.group])
+            if isinstance(record, Fact):
+                fitted, held = self._fit_fact(key, record, held, retired)
+                if fitted.uuid != record.uuid:
+                    renamed[record.uuid] = fitted.uuid
+                self.records[key] = fitted
+            elif held and isinstance(held.record, Episode) and is_superseded(held.record):
+                # An older snapshot must not make an old version of a document the newest again.
+                self.records[key] = held.record
+            if held:
+                self._held[key] = held.record
+        if renamed:
+            self._rename(lambda uuid, kind: renamed.get(uuid, uuid))
+        self._follow_versions()
+        self._leave_out_erased()
+
+    def _follow_versions(self) -> None:
+        """Mark the endings of facts that a later version of their document dropped."""
+        episodes = [each for each in self.records.values() if isinstance(each, Episode)]
+        stated: dict[bool, set[str]] = {False: set(), True: set()}
+        successors: dict[str, str] = {}
+        for episode in episodes:
+            stated[is_superseded(episode)].update(episode.entity_edges)
+            successors |= part.successors if (part := part_of(episode)) else {}
+        dropped = stated[True] - stated[False]
+        for key, ending in self.endings.items():
+            if ending.uuid in dropped:
+                after = self.records.get(successors.get(key, ""))
+                successor = ending.successor or (after and after.uuid)
+                self.endings[key] = ending.model_copy(
+                    update={"by_version": True, "successor": successor}
+                )
+
+    def _leave_out_erased(self) -> None:
+        """An erased entity comes back only if some fact that was not erased needs it."""
+        was_erased = self.call.records.was_erased
+        erased = {
+            k: r for k, r in self.records.items() if k not in self._held and was_erased(r.uuid)
+        }
+        if not erased:
+            return
+        facts = (r for k, r in self.records.items() if isinstance(r, Fact) and k not in erased)
+        needed = {end for fact in facts for end in (fact.source_node_uuid, fact.target_node_uuid)}
+        self.kept_erased = [r.uuid for r in erased.values() if isinstance(r, Fact)]
+        self.drop([key for key, record in erased.items() if record.uuid not in needed])
+
+    def _free_uuid(self, uuid: str, kind: str) -> str:
+        own = self.records.get(uuid)
+        if own and own.kind != kind:
+            return uuid
+        free = uuid
+        # The same every time, so that a second restore finds what the first one made.
+        while self.call.records.owner(free) not in (None, (self.group, kind)):
+            free = str(uuid5(NAMESPACE_URL, f"kgguard:{self.group}:{free}"))
+        if own and free != uuid:
+            self.remapped[uuid] = free
+        return free
+
+    def _rename(self, name: Callable[[str, str], str]) -> None:
+        known: dict[tuple[str, str], str] = {}
+
+        def once(uuid: str, kind: str) -> str:
+            if (uuid, kind) not in known:
+                known[uuid, kind] = name(uuid, kind)
+            return known[uuid, kind]
+
+        self.records = {key: _renamed(r, self.group, once) for key, r in self.records.items()}
+
+    def _fit_fact(
+        self, key: str, fact: Fact, held: Accounted | None, retired: dict[str, Fact]
+    ) -> tuple[Fact, Accounted | None]:
+        is_current = self.call.endings.is_current
+        live = is_current(fact)
+        while held and held.ended and held.ended.ending.successor and _text(held) != fact.fact:
+            held = self.call.records.get(held.ended.ending.successor, [self.group])
+        old = held.record if held and isinstance(held.record, Fact) else None
+        same = old is not None and old.fact == fact.fact
+        twin = retired.get(wording(fact.fact)) if retired and live and not same else None
+        # A fact ends once, so one whose end is approved but still to come cannot be revised.
+        closed = old and held and (not is_current(old) or (held.ended and not same))
+        if old and (twin or closed):
+            if live:
+                self.kept_retired[key] = twin.uuid if twin and not closed else old.uuid
+            return old, held
+        if twin:
+            self.kept_retired[key] = fact.uuid
+            return fact.model_copy(update=_end_of(twin)), None
+        if old is None or held is None:
+            return fact, None
+        if not same:
+            self.revised[old.uuid] = successor = self.call.new_uuid()
+            self.endings[key] = Ending.of(old, successor=successor)
+            return fact.model_copy(update={"uuid": successor}), None
+        if fact.ends_at and not held.ended and (old.ends_at is None or fact.ends_at < old.ends_at):
+            self.endings[key] = Ending.of(old, fact.ends_at)
+        return fact.model_copy(update={"uuid": old.uuid, **_end_of(old)}), held
+
+    def changed(self) -> dict[str, Record]:
+        return {key: r for key, r in self.records.items() if r != self._held.get(key)}
+
+    def parts(self) -> tuple[Part, ...]:
+        # Two UUIDs in a snapshot can lead to one fact, by way of a revision.
+        records = {record.uuid: record for record in self.changed().values()}
+        endings = {ending.uuid: ending for ending in self.endings.values()}
+        return (*records.values(), *endings.values())
+
+    def dangling(self) -> list[str]:
+        """The edges with an end that is neither in this plan nor in the group."""
+        kinds = {record.uuid: record.kind for record in self.records.values()}
+
+        def lacks(uuid: str, kind: str) -> bool:
+            return kinds.get(uuid) != kind and self.call.records.owner(uuid) != (self.group, kind)
+
+        return [
+            key
+            for key, record in self.records.items()
+            if isinstance(record, Fact | Mention)
+            and (
+                lacks(record.source_node_uuid, _source_kind(record))
+                or lacks(record.target_node_uuid, "entity_node")
+            )
+        ]
+
+    def drop(self, keys: Iterable[str], unread: Iterable[Trace] = ()) -> list[str]:
+        """Leave records out, with all that repeats or needs them. Returns those others.
+
+        `unread` is what is known of the facts that were too malformed to be in the plan.
+        """
+        others: list[str] = []
+        leaving, traces = list(keys), list(unread)
+        while leaving or traces:
+            for key in leaving:
+                gone = self.records.pop(key)
+                traces += [Trace.of(dict(gone))] if isinstance(gone, Fact) else []
+                self.kept_retired.pop(key, None)
+                ending = self.endings.pop(key, None)
+                self.revised.pop(ending.uuid if ending else "", None)
+            leaving, traces = [*self.dangling(), *self._repeating(traces)], []
+            others += leaving
+        return others
+
+    def _repeating(self, traces: list[Trace]) -> Iterator[str]:
+        """The episodes that repeat these facts. An entity that does loses its description."""
+        if not traces:
+            return
+        ids = {uuid for trace in traces for uuid in trace.ids}
+        # A snapshot's links may be incomplete, so the words are looked for as well.
+        quoted = Quotes(trace.text for trace in traces)
+        for key, record in self.records.items():
+            if isinstance(record, Entity):
+                if {key, record.uuid} & ids or quoted.within(record.summary, record.attributes):
+                    bare = record.model_copy(update={"summary": "", "attributes": {}})
+                    self.records[key] = self._held.get(key, bare)
+            elif isinstance(record, Episode) and (
+                ids.intersection((key, record.uuid, *record.entity_edges))
+                or quoted.within(
+                    record.name, record.content, record.source_description, record.episode_metadata
+                )
+            ):
+                yield key
+
+
+def _text(held: Accounted) -> str | None:
+    return held.record.fact if isinstance(held.record, Fact) else None
+
+
+def _end_of(fact: Fact) -> dict[str, Any]:
+    return {"invalid_at": fact.invalid_at, "expired_at": fact.expired_at}
+
+
+def _source_kind(edge: Fact | Mention) -> str:
+    return "entity_node" if isinstance(edge, Fact) else "episodic_node"
+
+
+def _renamed(record: Record, group: str, name: Callable[[str, str], str]) -> Record:
+    fields: dict[str, Any] = {"uuid": name(record.uuid, record.kind), "group_id": group}
+    if isinstance(record, Episode):
+        fields["entity_edges"] = tuple(name(each, "entity_edge") for each in record.entity_edges)
+    if isinstance(record, Fact | Mention):
+        fields["source_node_uuid"] = name(record.source_node_uuid, _source_kind(record))
+        fields["target_node_uuid"] = name(record.target_node_uuid, "entity_node")
+    if isinstance(record, Fact):
+        fields["episodes"] = tuple(name(each, "episodic_node") for each in record.episodes)
+    changes = {key: value for key, value in fields.items() if getattr(record, key) != value}
+    return record.model_copy(update=changes) if changes else record

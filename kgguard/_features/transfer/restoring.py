@@ -1,0 +1,294 @@
+"""Restoring a snapshot: an import that passes the gate, and that someone signs for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kgguard._change_set import ChangeSet, Details
+from kgguard._features.admin.trusting import Provenance, provenance
+from kgguard._features.evidence.outside import proof_path
+from kgguard._features.propose.proposing import Drafted, new_proposal_id, proposed
+from kgguard._features.review.draining import project
+from kgguard._features.shared import describing, permissions
+from kgguard._features.shared.embedder import require_embedder
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._features.transfer.import_plan import Plan, Trace
+from kgguard._features.transfer.import_signing import own_approval
+from kgguard._features.transfer.review_files import approved_path, group_of, promote
+from kgguard._features.transfer.staged_refusals import file_refusals
+from kgguard._files import BadLine, decode_text, json_object, numbered_lines, read_bytes
+from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.admission import admit_groups
+from kgguard._kernel.detect import Detector
+from kgguard._kernel.findings import NOTHING, Findings, refusal, secrets_in
+from kgguard._limits import GROUPS, SNAPSHOT_BYTES
+from kgguard._records import Record
+from kgguard._remote import (
+    FileArgument,
+    Remote,
+)
+from kgguard._snapshot import Snapshot, parse_snapshot
+from kgguard.audit._entry import NO_HASH, Entry
+from kgguard.errors import InvalidInput, KgguardError
+
+_REFUSAL_ORDER = (7, 6, 2, 4, 5)
+_DANGLING = "the edge names a node that is neither in the snapshot nor in its group"
+
+
+class Restore(Request):
+    file: Path
+    group: str | None = None
+    apply: bool = False
+    skip_invalid: bool = False
+    review_decisions: Path | None = None
+    approved_output: Path | None = None
+
+
+@dataclass
+class _Faults:
+    """Records that cannot be restored. With --skip-invalid they are reported, else they refuse."""
+
+    skip: bool
+    lines: dict[str, int]
+    place: Callable[[int], str]
+    skipped: list[Json] = field(default_factory=list)
+    refusals: list[tuple[KgguardError, str | None, tuple[str, ...]]] = field(default_factory=list)
+
+    def add(
+        self, line: int, error: KgguardError, group: str | None, reasons: tuple[str, ...] = ()
+    ) -> None:
+        self.skipped.append({"line": line, "code": error.code, "error": str(error)})
+        advice = "Nothing was restored; correct the record, or pass --skip-invalid"
+        whole = type(error)(f"{self.place(line)}: {error}. {advice}", code=error.code)
+        self.refusals.append((whole, group, reasons))
+
+    def raise_first(self, call: Call) -> None:
+        if self.refusals and not self.skip:
+            first = min(self.refusals, key=lambda each: _REFUSAL_ORDER.index(each[0].exit_code))
+            error, group, call.reasons = first
+            call.subjects = (group,) if group else call.subjects
+            raise error
+
+
+_FILES = Remote(
+    {
+        "file": FileArgument(
+            "the snapshot", ("", ".proof"), (".approved.jsonl",), 2 * SNAPSHOT_BYTES
+        ),
+        "review_decisions": FileArgument("the review's decisions", ("",), (), SNAPSHOT_BYTES),
+        "approved_output": FileArgument(writes=("",)),
+    },
+    proposes=("import",),
+)
+
+
+@operation(
+    *permissions.RESTORE,
+    Restore,
+    group_argument="group",
+    exclusive=True,
+    precondition=require_embedder,
+    remote=_FILES,
+)
+def restore(call: Call, request: Restore) -> Outcome:
+    data = read_bytes(request.file, SNAPSHOT_BYTES, "the snapshot")
+    proved = provenance(call, request.file, data)
+    if request.review_decisions is None:
+        if request.approved_output:
+            raise InvalidInput("--approved-output needs --review-decisions; give both or neither")
+        return restore_snapshot(call, request, data, proved)
+    output = request.approved_output or approved_path(request.file)
+    _check_review(call, request, output)
+    promotion = promote(data, request.review_decisions, request.group, call.now)
+    receipt = {"output": str(output), **promotion.receipt}
+    review = ", with {accepted} fact(s) accepted and {refused} refused".format(**receipt)
+    # The staged file's digest covers the text that was refused, so it stays out of the ledger.
+    outcome = restore_snapshot(
+        call,
+        request,
+        promotion.data,
+        replace(proved, snapshot=NO_HASH),
+        review,
+        also_in={each.fact.group_id for each in promotion.refusals},
+    )
+    written = call.served(promotion.facts, data={"reviewed": True})
+    filed = file_refusals(call, promotion.refusals, request.apply)
+
+    def write(entries: list[Entry]) -> Json:
+        done = outcome.act(entries) if outcome.act else {}
+        write_output(output, promotion.data)
+        warnings = {**outcome.result, **done}["warnings"] + filed.warnings
+        return {**done, "review_receipt": receipt, "rejections": filed.rows, "warnings": warnings}
+
+    return replace(outcome, drafts=[*outcome.drafts, *written, *filed.drafts], act=write)
+
+
+def _check_review(call: Call, request: Restore, output: Path) -> None:
+    if request.skip_invalid:
+        raise InvalidInput("--skip-invalid does not go with a review; refuse those facts instead")
+    check_output(call.workspace, output)
+    inputs = [path.resolve() for path in (request.file, request.review_decisions) if path]
+    if output.resolve() in inputs or proof_path(output).exists():
+        raise InvalidInput("--approved-output names an input or a signed snapshot; name another")
+
+
+def restore_snapshot(
+    call: Call,
+    request: Restore,
+    data: bytes,
+    proved: Provenance,
+    remark: str = "",
+    place: Callable[[int], str] = "line {}".format,
+    also_in: Collection[str] = (),
+) -> Outcome:
+    """`remark` ends the import's provenance. `place` says where the user finds a line's record.
+
+    The caller is admitted to the groups `also_in`, though the snapshot may have nothing for them.
+    """
+    snapshot, malformed = _parse(data)
+    source = {
+        "provider": snapshot.provider,
+        "groups": list(snapshot.groups),
+        "created_at": snapshot.created_at,
+    }
+    by_group = _by_group(snapshot, request.group)
+    by_group |= {group: {} for group in sorted(also_in) if group not in by_group}
+    _admit(call, by_group, source)
+    lines = {
+        record.uuid: line for record, line in zip(snapshot.records, snapshot.lines, strict=True)
+    }
+    faults = _Faults(request.skip_invalid, lines, place)
+    for bad in snapshot.invalid:
+        if (found := secrets_in(malformed.get(bad.line, {}))).secrets:
+            faults.add(bad.line, refusal(("secret",), found), None, ("secret",))
+        else:
+            faults.add(bad.line, InvalidInput(bad.problem), None)
+    unread = [Trace.of(fields) for fields in malformed.values() if "fact" in fields]
+    origin = f"snapshot sha256:{snapshot.sha256}{remark}"
+    details = Details(fact_type="source-fact", provenance=origin)
+    plans = [Plan(call, group, by_group.get(group, {})) for group in call.groups]
+    findings = [_screen(plan, details, faults, unread) for plan in plans]
+    faults.raise_first(call)
+    if faults.skipped:
+        # With the rest of the file in the ledger, its digest would confirm a guess at a secret.
+        details = details.model_copy(update={"provenance": "part of a snapshot"})
+        proved = replace(proved, snapshot=NO_HASH)
+    imports = [_drafted(plan, details, proved) for plan in plans]
+    for each, found in zip(imports, findings, strict=True):
+        about = describing.for_policy("import", each.change_set, call.caller.name)
+        call.require(each.group, found, about, quote=False)
+    result = {"source": source, **proved.report(), **_report(plans, findings, faults)}
+    if not request.apply:
+        return Outcome(result, [call.draft(g, data={"dry_run": True}) for g in call.groups])
+    return _sign_for(call, dict(zip(call.groups, findings, strict=True)), imports, result)
+
+
+def _drafted(plan: Plan, details: Details, proved: Provenance) -> Drafted:
+    parts = plan.parts()
+    sources = proved.sources(parts, {record.uuid: key for key, record in plan.records.items()})
+    return Drafted(
+        new_proposal_id(plan.call), plan.group, "import", ChangeSet(details, parts, sources)
+    )
+
+
+def _parse(data: bytes) -> tuple[Snapshot, dict[int, Json]]:
+    """The snapshot and, by line, the fields of each malformed record that is at least JSON."""
+    snapshot = parse_snapshot(data)
+    malformed: dict[int, Json] = {}
+    if wanted := {bad.line for bad in snapshot.invalid}:
+        for number, line in numbered_lines(decode_text(data, "the snapshot")):
+            if number in wanted:
+                with suppress(BadLine):
+                    malformed[number] = json_object(line)
+    return snapshot, malformed
+
+
+def _by_group(snapshot: Snapshot, target: str | None) -> dict[str, dict[str, Record]]:
+    groups: dict[str, dict[str, Record]] = defaultdict(dict, {target: {}} if target else {})
+    for record in snapshot.records:
+        groups[group_of(record, snapshot, target)][record.uuid] = record
+    return groups
+
+
+def _admit(call: Call, by_group: dict[str, dict[str, Record]], source: Json) -> None:
+    """Admit the caller to the groups that the file turns out to name."""
+    named = [group for group in by_group if group][: GROUPS + 1]
+    header = secrets_in([source, named])
+    if "" in by_group or not set(named) <= set(call.scope.roles):
+        # The restore is refused either way, and a secret outranks an unknown group.
+        detector = Detector(call.view, "")
+        records = (record for some in by_group.values() for record in some.values())
+        header = Findings(Findings.merge([header, *map(detector.part, records)]).secrets)
+    admit_groups(call, named, header)
+    if "" in by_group:
+        raise InvalidInput("the snapshot's records name no group; give one with --group")
+
+
+def _screen(plan: Plan, details: Details, faults: _Faults, unread: list[Trace]) -> Findings:
+    """Put each new or changed record to the policy, and drop those that it refuses."""
+    call, group = plan.call, plan.group
+    plan.fit()
+    detector = Detector(call.view, group)
+    found = {key: detector.part(record) for key, record in plan.changed().items()}
+    about = describing.for_policy("import", ChangeSet(details, plan.parts()), call.caller.name)
+    # What the policy refuses whatever the records hold is not for --skip-invalid to skip.
+    call.require(group, NOTHING, about)
+    denials = {each: call.decide(group, each, about) for each in set(found.values())}
+    refused = [key for key, each in found.items() if not denials[each].allow]
+    for key in refused:
+        reasons = denials[found[key]].reasons
+        faults.add(faults.lines[key], refusal(reasons, found[key], quote=False), group, reasons)
+    if refused:
+        call.decide(group, Findings.merge(found.values()), about)
+    dangling = sorted(set(plan.dangling()) - set(refused))
+    for key in dangling:
+        faults.add(faults.lines[key], InvalidInput(_DANGLING), group)
+    for key in plan.drop([*refused, *dangling], unread):
+        cause = "it repeats or depends on a record that was skipped"
+        faults.skipped.append({"line": faults.lines[key], "code": "dependent", "error": cause})
+    return Findings.merge(each for key, each in found.items() if key in plan.records)
+
+
+def _report(plans: list[Plan], findings: list[Findings], faults: _Faults) -> Json:
+    records = [record for plan in plans for record in plan.records.values()]
+    several = any(each.sentences > 1 for each in findings)
+    return {
+        "applied": False,
+        "restored": {},
+        "failed": [],
+        "groups": [plan.group for plan in plans],
+        "planned": describing.by_kind(records),
+        "unchanged": len(records) - sum(len(plan.changed()) for plan in plans),
+        "skipped": sorted(faults.skipped, key=lambda each: each["line"]),
+        "remapped": {old: new for plan in plans for old, new in plan.remapped.items()},
+        "revised": {old: new for plan in plans for old, new in plan.revised.items()},
+        "kept_retired": [uuid for plan in plans for uuid in plan.kept_retired.values()],
+        "kept_erased": [uuid for plan in plans for uuid in plan.kept_erased],
+        "flags": list(Findings.merge(findings).for_approver()),
+        "warnings": ["some facts hold more than one sentence"] if several else [],
+    }
+
+
+def _sign_for(
+    call: Call, findings: dict[str, Findings], imports: list[Drafted], result: Json
+) -> Outcome:
+    """Apply every group's import in one commit if the caller's signature is enough, else queue."""
+    changing = [each for each in imports if each.change_set.parts]
+    proposals = [proposed(call, each, findings[each.group]) for each in changing]
+    drafts = [*proposals, *(call.draft(e.group) for e in imports if not e.change_set.parts)]
+    steps = [
+        own_approval(call, each, proposal, findings[each.group])
+        for each, proposal in zip(changing, proposals, strict=True)
+    ]
+    ids = [each.id for each in changing]
+    if not all(steps):
+        return Outcome({**result, "proposed": ids[0], "proposals": ids}, drafts)
+
+    def landed(entries: list[Entry]) -> Json:
+        warnings = result["warnings"] + project(call.workspace).get("warnings", [])
+        return {"audit_seq": entries[0].seq, "warnings": warnings}
+
+    done = {**result, "applied": True, "restored": result["planned"], "proposals": ids}
+    return Outcome(done, [*drafts, *(step for pair in steps for step in pair)], landed)

@@ -1,0 +1,238 @@
+"""Decisions on a staged snapshot, and the snapshot that they leave, in graphiti-local's formats."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from kgguard._document_part import version_metadata
+from kgguard._features.shared.erased_text import ErasedText
+from kgguard._files import decode_text, json_lines, read_bytes, shown
+from kgguard._kernel import Json
+from kgguard._kernel.findings import refuse_secrets
+from kgguard._limits import FIELD_CHARS, SNAPSHOT_BYTES
+from kgguard._records import Entity, Episode, Fact, Mention, Record
+from kgguard._snapshot import Snapshot, parse_snapshot, snapshot_lines
+from kgguard.audit._encoding import sha256_hex
+from kgguard.errors import InvalidInput
+
+
+def decisions_path(snapshot: Path) -> Path:
+    return Path(f"{snapshot}.review.jsonl")
+
+
+def approved_path(snapshot: Path) -> Path:
+    return Path(f"{snapshot}.approved.jsonl")
+
+
+def template(records: Sequence[Record], group: str, digest: str, now: datetime) -> Iterator[bytes]:
+    yield _line(
+        {
+            "kind": "review",
+            "format_version": 1,
+            "created_at": now.isoformat(),
+            "groups": [group],
+            "snapshot_sha256": digest,
+            "snapshot_record_count": len(records),
+            "decision_scope": "entity_edge",
+            "instructions": "Set each decision to accept, or to refuse with a reason. A row that "
+            "says review or contested holds up the whole snapshot.",
+        }
+    )
+    for fact in records:
+        if isinstance(fact, Fact):
+            row = {"kind": "decision", "record_kind": fact.kind, "uuid": fact.uuid}
+            cited = {"source": fact.source.plain()} if fact.source else {}
+            ending = {"ends": True} if _would_end(fact) else {}
+            yield _line(
+                {**row, "fact": fact.fact, **cited, **ending, "decision": "review", "reason": ""}
+            )
+
+
+def _would_end(fact: Fact) -> bool:
+    """Whether it is staged because a new version of its document no longer states it."""
+    return bool(fact.source and fact.expired_at)
+
+
+def _line(fields: Json) -> bytes:
+    return orjson.dumps(fields, option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A fact whose words the reviewer refused, in the group that it was to land in."""
+
+    fact: Fact
+    reason: str
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """The approved snapshot, and how it came about."""
+
+    data: bytes
+    receipt: Json
+    refusals: tuple[Refusal, ...]
+    # The facts that it holds, by group.
+    facts: dict[str, list[str]]
+
+
+def promote(staged: bytes, decisions: Path, target: str | None, now: datetime) -> Promotion:
+    snapshot = parse_snapshot(staged)
+    if snapshot.invalid:
+        bad = snapshot.invalid[0]
+        raise InvalidInput(f"the snapshot, line {bad.line}: {bad.problem}; stage it again")
+    digest = next(json_lines(decode_text(staged, "the snapshot"), "the snapshot"))[1].get("sha256")
+    data, file = read_bytes(decisions, SNAPSHOT_BYTES, "the decisions"), shown(decisions)
+    facts = {each.uuid: each for each in snapshot.records if isinstance(each, Fact)}
+    reasons = _refused(json_lines(decode_text(data, file), file), file, digest, facts)
+    refused = [facts[uuid] for uuid in reasons]
+    # To refuse an ending is to keep the fact, and says nothing against its words.
+    rejected = [fact for fact in refused if not _would_end(fact)]
+    text = ErasedText(rejected)
+    # A new fact whose context repeats a refused one would still state it.
+    refused += [
+        fact
+        for fact in facts.values()
+        if fact.uuid not in reasons
+        and not _would_end(fact)
+        and text.held_by(fact)
+        and not text.is_stated_by(fact)
+    ]
+    kept = _without(snapshot, refused)
+    header, lines = snapshot_lines(
+        kept, groups=snapshot.groups, provider=snapshot.provider, created_at=now
+    )
+    review = {
+        "source_sha256": digest,
+        "decisions_sha256": sha256_hex(data),
+        "accepted": len(facts) - len(refused),
+        "refused": len(refused),
+    }
+    fields = {**orjson.loads(header), "review": review}
+    receipt = {**review, "sha256": fields["sha256"], "record_count": len(kept)}
+    refusals = tuple(
+        Refusal(f.model_copy(update={"group_id": group_of(f, snapshot, target)}), reasons[f.uuid])
+        for f in rejected
+    )
+    held: dict[str, list[str]] = {}
+    for fact in (each for each in kept if isinstance(each, Fact)):
+        held.setdefault(group_of(fact, snapshot, target), []).append(fact.uuid)
+    return Promotion(b"".join([_line(fields), *lines]), receipt, refusals, held)
+
+
+def group_of(record: Record, snapshot: Snapshot, target: str | None) -> str:
+    """Where a record is restored to, or "" if nothing says."""
+    # graphiti-local's single-file layout leaves every record's group empty.
+    return target or record.group_id or (snapshot.groups[0] if len(snapshot.groups) == 1 else "")
+
+
+def _refused(
+    rows: Iterator[tuple[int, Json]], file: str, digest: str | None, facts: dict[str, Fact]
+) -> dict[str, str]:
+    """The reason for each refused fact, by its UUID."""
+    number, header = next(rows, (1, {}))
+    if (header.get("kind"), header.get("format_version")) != ("review", 1):
+        raise InvalidInput(
+            f"{file}, line {number}: not a header of kind review, version 1; give the "
+            ".review.jsonl file that --review-output wrote"
+        )
+    if header.get("snapshot_sha256") != digest:
+        raise InvalidInput(f"{file} decides on another snapshot; give the one written with it")
+    decided: dict[str, Json] = {}
+    for number, row in rows:
+        # The approved snapshot carries this file's digest, which would confirm a guess.
+        refuse_secrets(row.get("reason"))
+        if problem := _problem(row, facts, decided):
+            raise InvalidInput(f"{file}, line {number}: {problem}. Nothing was restored")
+        decided[row["uuid"]] = row
+    if missing := len(facts) - len(decided):
+        raise InvalidInput(
+            f"{file} is missing the decisions on {missing} fact(s); give each entity_edge of the "
+            "snapshot a row, and refuse those that are not to land"
+        )
+    return {uuid: _reason(row) for uuid, row in decided.items() if _decision(row) == "refuse"}
+
+
+def _reason(row: Json) -> str:
+    return str(row.get("reason") or "").strip()
+
+
+def _decision(row: Json) -> str:
+    return str(row.get("decision")).strip().lower()
+
+
+def _problem(row: Json, facts: dict[str, Fact], decided: dict[str, Json]) -> str | None:
+    uuid, decision = row.get("uuid"), _decision(row)
+    if (row.get("kind"), row.get("record_kind")) != ("decision", "entity_edge"):
+        return "not a row of kind decision about an entity_edge; remove it"
+    if not isinstance(uuid, str) or uuid not in facts:
+        return "its uuid names no fact of the snapshot; remove the row"
+    if uuid in decided:
+        return "a second decision on one fact; keep one"
+    if row.get("fact", facts[uuid].fact) != facts[uuid].fact:
+        return (
+            "its fact differs from the snapshot's; undo the edit, and refuse a fact that is wrong"
+        )
+    if decision in ("review", "contested"):
+        return f"the decision is unresolved ({decision}); set it to accept or refuse"
+    if decision not in ("accept", "refuse"):
+        return "the decision should be accept or refuse"
+    if decision == "refuse" and not _reason(row):
+        return "a refusal needs a reason; give one"
+    if decision == "refuse" and len(_reason(row)) > FIELD_CHARS:
+        return f"its reason is longer than {FIELD_CHARS:,} characters; shorten it"
+    return None
+
+
+def _without(snapshot: Snapshot, refused: Sequence[Fact]) -> list[Record]:
+    """A model's fact need not quote its source, so a source is cut down to its accepted facts."""
+    gone = {fact.uuid for fact in refused}
+    facts = {r.uuid: r for r in snapshot.records if isinstance(r, Fact) and r.uuid not in gone}
+    quoted = ErasedText(refused).quotes
+    unneeded = _ends(refused) - _ends(facts.values())
+    sources = {uuid for fact in refused for uuid in fact.episodes} | {
+        each.uuid
+        for each in snapshot.records
+        if isinstance(each, Episode)
+        and (
+            gone.intersection(each.entity_edges)
+            or quoted.within(
+                each.name, each.content, each.source_description, each.episode_metadata
+            )
+        )
+    }
+    mentions = [each for each in snapshot.records if isinstance(each, Mention)]
+    touched = _ends(refused) | {
+        m.target_node_uuid for m in mentions if m.source_node_uuid in sources
+    }
+    kept: list[Record] = []
+    for record in snapshot.records:
+        if record.uuid in gone or record.uuid in unneeded:
+            continue
+        if isinstance(record, Mention) and record.target_node_uuid in unneeded:
+            continue
+        changes: Json = {}
+        if isinstance(record, Episode) and record.uuid in sources:
+            edges = tuple(uuid for uuid in record.entity_edges if uuid not in gone)
+            content = "\n".join(facts[uuid].fact for uuid in edges if uuid in facts)
+            changes = {
+                "entity_edges": edges,
+                "content": record.content and content,
+                "episode_metadata": version_metadata(record),
+            }
+            labels = ("name", "source_description")
+            changes |= {key: "reviewed" for key in labels if quoted.within(getattr(record, key))}
+        elif isinstance(record, Entity) and (
+            record.uuid in touched or quoted.within(record.summary, record.attributes)
+        ):
+            derived = {"derived": True} if record.attributes.get("derived") is True else {}
+            changes = {"summary": "", "attributes": derived}
+        kept.append(record.model_copy(update=changes))
+    return kept
+
+
+def _ends(facts: Iterable[Fact]) -> set[str]:
+    return {uuid for fact in facts for uuid in (fact.source_node_uuid, fact.target_node_uuid)}

@@ -1,1 +1,0 @@
-"""The gate: authenticate, validate, detect, decide, record, then act or answer."""

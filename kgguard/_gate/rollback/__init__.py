@@ -1,1 +1,0 @@
-"""What keeps ended things ended when the ledger goes back to a backup."""

@@ -1,0 +1,298 @@
+"""One attempt at one operation: what a handler sees, and how it asks for decisions and entries."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar, Unpack
+from uuid import UUID
+
+from kgguard._kernel.caller import Caller
+from kgguard._kernel.declaration import Grouping, Json, Operation, Outcome, Permission, Request
+from kgguard._kernel.findings import NOTHING, Findings, refusal
+from kgguard._kernel.scope import Scope
+from kgguard._policy.faults import fault_in
+from kgguard._policy.rego import Decision
+from kgguard._remote import Remote
+from kgguard._store.append import Draft
+from kgguard._store.endings import Endings
+from kgguard._store.queue import Queue
+from kgguard._store.records import Records
+from kgguard._store.view import View
+from kgguard._workspace.active_policy import active_policy, whole_input
+from kgguard._workspace.read_only import ReadOnlyWorkspace
+from kgguard._workspace.workspace import Workspace
+from kgguard.audit._changes import Role
+from kgguard.audit._content import Content
+from kgguard.audit._encoding import timestamp
+from kgguard.audit._entry import INVALID_NAME, Entry, Meaning, Statement
+from kgguard.audit._roster import Roster
+
+# IDs of up to 64 characters, and room to spare in an entry of 64 KiB.
+_IDS_PER_ENTRY = 800
+
+
+@dataclass
+class Call:
+    """What a handler is given. Nothing in it appends to the ledger, or holds a private key."""
+
+    workspace: ReadOnlyWorkspace
+    view: View
+    operation: Operation
+    caller: Caller
+    via: str
+    # The clock, for dating what is written. `endings` says what has ended or expired.
+    now: datetime
+    # Runs another operation as this caller, under the lock that this call holds.
+    then: Callable[[Operation, Json], Json]
+    # The groups that the caller was admitted to.
+    groups: tuple[str, ...] = ()
+    # The groups under which a refusal is filed, and the policy's reasons for it.
+    subjects: tuple[str | None, ...] = (None,)
+    reasons: tuple[str, ...] = ()
+    # Entries for the caller's own groups that the policy left out of an unscoped call.
+    left_out: list[Draft] = field(default_factory=list)
+    # Statements are left unsigned, for the caller's passkey.
+    signs_later: bool = False
+    _privileged: Workspace | None = None
+    _inputs: dict[str | None, Json] = field(default_factory=dict)
+
+    @property
+    def roster(self) -> Roster:
+        """The principals, settings and policy in force."""
+        return self.view.roster
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The caller's roles in each group."""
+        scope = Scope.of(self.roster, self.workspace.config.graph.groups, self.caller.name)
+        return scope if self.caller.reads_only is None else scope.reading(self.caller.reads_only)
+
+    @cached_property
+    def records(self) -> Records:
+        """The applied records, each checked against the log."""
+        return Records(self.view)
+
+    @cached_property
+    def endings(self) -> Endings:
+        """Which facts have ended or expired."""
+        return Endings(self.view, self.records, self.now)
+
+    @cached_property
+    def queue(self) -> Queue:
+        """The proposals and their decisions."""
+        return Queue(self.view)
+
+    @property
+    def privileged(self) -> Workspace:
+        """The ledger's writer and the keys, for an operation that is declared `privileged`."""
+        if self._privileged is None:
+            raise PermissionError(f"{self.operation.name} is not declared privileged")
+        return self._privileged
+
+    def trial(self, other: Operation | Permission) -> "Call":
+        """The same caller and moment, for decisions and entries as another operation."""
+        if isinstance(other, Permission):
+            other = Operation(*other, Request, self.operation.handler)
+        return Call(self.workspace, self.view, other, self.caller, self.via, self.now, self.then)
+
+    def new_uuid(self) -> str:
+        """A random UUID, from the workspace's source of randomness."""
+        return str(UUID(bytes=self.workspace.sources.random(16), version=4))
+
+    def ask(self, group: str | None, findings: Findings, proposal: Json | None = None) -> Json:
+        """The policy's input. It holds no text of the caller's, so an entry can record it."""
+        principal, operation = self.roster.principals.get(self.caller.name), self.operation
+        self._inputs[group] = recorded = {
+            "time": int(self.now.timestamp()),
+            "needs": list(operation.needs),
+            "principal": {
+                "name": self.caller.name,
+                "kind": principal.kind if principal else "local",
+                "roles": sorted(self.scope.roles_in(group)),
+            },
+            "findings": findings.for_policy(),
+            **({"proposal": proposal} if proposal else {}),
+        }
+        known = self._known(group)
+        return whole_input(self.roster, recorded, operation.action, operation.name, known, self.via)
+
+    def decide(
+        self, group: str | None, findings: Findings = NOTHING, proposal: Json | None = None
+    ) -> Decision:
+        """Step 4, decide. The group's entry records the input of its last decision.
+
+        A fault of the policy is raised. As a plain denial, it would leave a group or an item out
+        of a result that looked complete.
+        """
+        operation = self.operation
+        decision = Decision(True)
+        if operation.asks_policy:
+            whole = self.ask(group, findings, proposal)
+            decision = self.workspace.engine.decide(active_policy(self.view), whole)
+        # No policy can lift these.
+        held = {
+            "no_role": not self.scope.roles_in(group).intersection(operation.needs),
+            "secret": bool(findings.secrets),
+            **dict.fromkeys(self.caller.signatory.vetoes(operation.name), True),
+        }
+        if not decision.allow and not held["no_role"] and (fault := fault_in(decision.reasons)):
+            self.subjects, self.reasons = (group,), decision.reasons
+            raise fault
+        if not any(held.values()):
+            return decision
+        reasons = () if decision.allow else decision.reasons or ("denied",)
+        return Decision(False, tuple(sorted({*reasons, *(c for c, on in held.items() if on)})))
+
+    def require(
+        self,
+        group: str | None,
+        findings: Findings,
+        proposal: Json | None = None,
+        quote: bool = True,
+    ) -> None:
+        """Decide, and raise a denial. With `quote`, it may repeat the group's rejected texts."""
+        decision = self.decide(group, findings, proposal)
+        if not decision.allow:
+            self.subjects, self.reasons = (group,), decision.reasons
+            raise refusal(decision.reasons, findings, quote)
+
+    def _known(self, group: str | None) -> str | None:
+        return group if group is None or group in self.roster.settings.quorum else INVALID_NAME
+
+    def draft(self, group: str | None, **fields: Any) -> Draft:
+        """An entry of this call in the group. `fields` add to, or replace, those of the call."""
+        on_opa = group in self._inputs and self.workspace.config.policy.engine == "opa"
+        caller = self.caller
+        notes = {"token": caller.token, "issuer": caller.issuer, "engine": on_opa and "opa"}
+        if noted := {key: value for key, value in notes.items() if value}:
+            fields["data"] = {**(fields.get("data") or {}), **noted}
+        return Draft(
+            **{
+                "principal": self.caller.name,
+                "auth": self.caller.auth,
+                "os_user": self.caller.os_user,
+                "via": self.via,
+                "action": self.operation.action,
+                "operation": self.operation.name,
+                "group": self._known(group),
+                "input": self._inputs.get(group),
+                **fields,
+            }
+        )
+
+    def miss(self, owner: str | None) -> Draft:
+        """The entry for an ID that the caller is told is unknown, but that `owner` may hold."""
+        if owner is None or owner in self.groups:
+            return self.draft(owner, outcome="error", reasons=("not_found",))
+        return self.draft(owner, outcome="deny", reasons=("no_role",))
+
+    def served(
+        self,
+        ids: Mapping[str, Sequence[str]],
+        query: str | None = None,
+        withheld: Collection[str] = (),
+        **fields: Any,
+    ) -> list[Draft]:
+        """For each group, the entry that says which IDs the caller is about to see.
+
+        Those that are `withheld` are episodes shown without their body.
+        """
+        drafts = []
+        per_entry = _IDS_PER_ENTRY // 2 if withheld else _IDS_PER_ENTRY
+        for group, listed in ids.items():
+            for start in range(0, max(len(listed), 1), per_entry):
+                some = listed[start : start + per_entry]
+                notes = {"continues": start > 0, "withheld": [i for i in some if i in withheld]}
+                data = {**fields.get("data", {}), **{k: v for k, v in notes.items() if v}}
+                content = (
+                    self.seal([("query", "", query.encode())]) if query and not start else None
+                )
+                drafts.append(
+                    self.draft(group, **{**fields, "data": data}, ids=some, content=content)
+                )
+        return drafts
+
+    def seal(self, parts: Iterable[tuple[str, str, bytes]]) -> Content:
+        """Salted commitments to (kind, ID, body) items, which can later be erased one by one."""
+        return Content.seal(parts, self.workspace.sources.random)
+
+    def require_may_sign(self, meaning: Meaning) -> None:
+        """Raise if the caller's way of logging in cannot make such a statement."""
+        if not self.signs_later:
+            self.caller.signatory.require_may_sign(meaning)
+
+    def signed(
+        self,
+        meaning: Meaning,
+        group: str | None,
+        says: Json,
+        content: Content | None = None,
+        **fields: Any,
+    ) -> Draft:
+        """An entry that holds the caller's statement, signed if they have a key."""
+        self.require_may_sign(meaning)
+        statement = Statement(
+            type="kgguard/statement/v1",
+            log=self.roster.log,
+            meaning=meaning,
+            principal=self.caller.name,
+            name=self.roster.principals[self.caller.name].name,
+            time=timestamp(self.now),
+            roster=self.roster.hash,
+            policy=self.roster.policy_digest,
+            checkpoint=self.view.head.tree,
+            group=group,
+            content=content.tree if content else None,
+            **says,
+        )
+        signatory = self.caller.signatory
+        signature = None if self.signs_later else signatory.sign(statement, content, self.view)
+        return self.draft(
+            group, statement=statement, signature=signature, content=content, **fields
+        )
+
+    def step(
+        self,
+        meaning: Meaning,
+        proposal: Entry | Draft,
+        approvals: Sequence[Entry | Draft] = (),
+        **fields: Any,
+    ) -> Draft:
+        """A statement about a proposal, bound to its exact change set."""
+        proposed = proposal.statement
+        assert proposed is not None
+        says = {
+            "proposal": proposed.proposal,
+            "kind": proposed.kind,
+            "proposal_digest": proposed.digest(),
+            "change_set": proposed.content,
+        }
+        return self.signed(meaning, proposed.group, says, basis=[proposal, *approvals], **fields)
+
+
+_Request = TypeVar("_Request", bound=Request)
+
+
+class _Options(TypedDict, total=False):
+    grouping: Grouping
+    group_argument: str
+    exclusive: bool
+    asks_policy: bool
+    needs_key: bool
+    screens_itself: tuple[str, ...]
+    precondition: Callable[[Call, Any], None]
+    privileged: bool
+    remote: Remote
+
+
+def operation(
+    name: str,
+    action: str,
+    needs: Role | tuple[Role, ...],
+    request: type[_Request],
+    **options: Unpack[_Options],
+) -> Callable[[Callable[[Call, _Request], Outcome]], Operation]:
+    """Declare a handler as an operation. `Operation` says what each option means."""
+    roles = (needs,) if isinstance(needs, str) else needs
+    return lambda handler: Operation(name, action, roles, request, handler, **options)

@@ -1,0 +1,72 @@
+"""What an operation declares, and what its handler returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from kgguard._remote import Remote
+from kgguard._store.append import Draft
+from kgguard.audit._changes import Role
+from kgguard.audit._entry import Entry
+
+Json = dict[str, Any]
+
+# groups: those named in an argument, or else the caller's own, with an entry for each.
+# lookup: the caller's own; a refusal makes one entry, whichever group the ID belongs to.
+# log: no group. The role must be held in some group.
+Grouping = Literal["groups", "lookup", "log"]
+
+
+class Request(BaseModel):
+    """An operation's arguments. By itself, it takes none."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a handler wants done. The gate commits `drafts`, then calls `act`, then answers."""
+
+    result: Json
+    drafts: Sequence[Draft]
+    # Given the committed entries. What it returns is added to the result.
+    act: Callable[[list[Entry]], Json] | None = None
+    # Runs just before the commit, to save a file that means nothing until an entry names it.
+    prepare: Callable[[], object] | None = None
+
+
+class Permission(NamedTuple):
+    """What the policy is asked about an operation. Any one of the roles in `needs` will do."""
+
+    name: str
+    action: str
+    needs: tuple[Role, ...]
+
+
+@dataclass(frozen=True)
+class Operation:
+    """All that the gate, the thin client, the schemas and the reference know of an operation."""
+
+    name: str
+    action: str
+    needs: tuple[Role, ...]
+    request: type[Request]
+    # Given a `Call` and the valid request.
+    handler: Callable[[Any, Any], Outcome]
+    grouping: Grouping = "groups"
+    group_argument: str = "groups"
+    # Changes that depend on what the ledger holds are made one at a time.
+    exclusive: bool = False
+    # An admin must be able to replace a policy that denies everything.
+    asks_policy: bool = True
+    # It is about the caller's own key, which `local` does not have.
+    needs_key: bool = False
+    # Arguments that the handler screens itself, piece by piece.
+    screens_itself: tuple[str, ...] = ()
+    # Raises if the call could be committed but not carried out. It takes what `handler` takes.
+    precondition: Callable[[Any, Any], None] | None = None
+    # The handler may use `Call.privileged`: the ledger's writer, the log's key and key files.
+    privileged: bool = False
+    remote: Remote = Remote()  # noqa: RUF009 (it is immutable)

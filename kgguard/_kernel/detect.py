@@ -1,0 +1,166 @@
+"""Step 3, detect: run the secret, atomicity and similarity checks over a change set."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from kgguard._change_set import ChangeSet, Details, Ending, Part, Tombstone
+from kgguard._citation import innermost
+from kgguard._graph.embedder import builtin_embedder
+from kgguard._kernel.findings import NOTHING, Findings, Resemblance, secrets_in
+from kgguard._policy.atomicity import sentences
+from kgguard._policy.similarity import Match, Rejections
+from kgguard._records import UUID, Entity, Episode, Fact
+from kgguard._store.queue import Queue
+from kgguard._store.recovery.digests import WordDigests
+from kgguard._store.schema import place
+from kgguard._store.tombstones import tombstones
+from kgguard._store.view import View
+
+Scan = Callable[[str], Findings]
+
+_KEPT_OUT = {
+    "rejected": "it was rejected before the ledger went back to a backup",
+    "ended": "it was retired before the ledger went back to a backup",
+}
+
+
+def cached_scan() -> Scan:
+    """For one job. An episode's body is often a fact's text, and names recur."""
+    return lru_cache(maxsize=1 << 17)(secrets_in)
+
+
+class Detector:
+    """For one group, within one reading of the ledger.
+
+    Rejections made after entry `proposed` are only flagged: turning down a duplicate must
+    not block the copy that was approved.
+    """
+
+    def __init__(
+        self, view: View, group: str, proposed: int | None = None, scan: Scan | None = None
+    ) -> None:
+        self._queue = Queue(view)
+        self._group = group
+        self._threshold = float(view.roster.settings.reject_similarity)
+        self._newer = place(view.head.size if proposed is None else proposed)
+        self._scan = scan or cached_scan()
+        fingerprints = self._queue.fingerprints(group)
+        self._tombstones: dict[str, list[tuple[int, Tombstone]]] = {}
+        for seq, tombstone in tombstones(view, group):
+            for digest in tombstone.words if tombstone.of != "erased" else ():
+                self._tombstones.setdefault(digest, []).append((seq, tombstone))
+        self._digests = WordDigests(view) if self._tombstones else None
+        self.has_rejections = bool(fingerprints or self._tombstones)
+        self._rejections = Rejections(
+            fingerprints,
+            lambda key: self._queue.rejected_fact(key, group)[1],
+            builtin_embedder().embed,
+        )
+
+    def change_set(self, change_set: ChangeSet) -> Findings:
+        acknowledged = change_set.details.supersedes_rejection
+        parts = (self.part(part, acknowledged, retired=False) for part in change_set.parts)
+        return Findings.merge([self._details(change_set.details), *parts])
+
+    def _details(self, details: Details) -> Findings:
+        texts = [value for _, value in details if isinstance(value, str)]
+        return secrets_in([*texts, *(details.migrated or {}).values()])
+
+    def part(self, part: Part, acknowledged: str = "", retired: bool = True) -> Findings:
+        """With `retired`, words that were retired in an abandoned history count as rejected.
+
+        A person may propose such words again, and no ingest or restore may.
+        """
+        found = [
+            findings
+            for value in _texts(part)
+            if value
+            and (findings := self._scan(value) if isinstance(value, str) else secrets_in(value))
+            is not NOTHING
+        ]
+        if isinstance(part, Fact):
+            retired &= part.ends_at is None
+            worded = self.wording(part.fact, part.context_length, acknowledged, retired)
+            found.append(replace(worded, sentences=_sentence_count(part)))
+        return Findings.merge(found) if len(found) > 1 else found[0] if found else NOTHING
+
+    def secrets(self, text: str) -> Findings:
+        return self._scan(text)
+
+    def wording(
+        self, text: str, context: int = 0, acknowledged: str = "", retired: bool = True
+    ) -> Findings:
+        """The rejections that a fact resembles. A heading above the same words hides none."""
+        inner = innermost(text)
+        found = self._compared(text, context, acknowledged)
+        if self._digests:
+            digests = {self._digests.of(self._group, each) for each in (text, inner)}
+            found = Findings.merge([found, self._kept_out(text, digests, acknowledged, retired)])
+        if inner == text:
+            return found
+        context -= len(text) - len(inner)
+        return Findings.merge([found, self._compared(inner, max(context, 0), acknowledged)])
+
+    def _kept_out(self, text: str, digests: set[str], acknowledged: str, retired: bool) -> Findings:
+        """Only a digest of the words is left, so the text shown is the caller's own."""
+        matches = {
+            Resemblance(each.record, 1.0, text, _KEPT_OUT[each.of]): place(seq)
+            for digest in sorted(digests)
+            for seq, each in self._tombstones.get(digest, ())
+            if retired or each.of == "rejected"
+        }
+        waived = any(each.proposal == acknowledged for each in matches)
+        binding = tuple(each for each, at in matches.items() if not waived and at < self._newer)
+        return Findings(rejections=binding, near=tuple(e for e in matches if e not in binding))
+
+    def _compared(self, text: str, context: int, acknowledged: str) -> Findings:
+        compared = self._rejections.compare(text, self._threshold, context)
+        matches = {match: self._resemblance(match) for match in compared.matches}
+        waived = any(each.proposal == acknowledged for each in matches.values())
+        binding = [match for match in matches if not waived and match.key < self._newer]
+        return Findings(
+            rejections=tuple(matches[match] for match in binding if not match.correction),
+            corrections=tuple(matches[match] for match in binding if match.correction),
+            near=(
+                *(each for match, each in matches.items() if match not in binding),
+                *map(self._resemblance, compared.near),
+            ),
+        )
+
+    def _resemblance(self, match: Match) -> Resemblance:
+        rejection, text = self._queue.rejected_fact(match.key, self._group)
+        reason = self._queue.rejection_reason(rejection)
+        return Resemblance(rejection.said.proposal or "", match.score, text, reason)
+
+
+def _sentence_count(fact: Fact) -> int:
+    """A document's fact is one with its context, and a table's row is one whatever it holds."""
+    if fact.source is None or fact.source.quote is None:
+        return len(sentences(fact.fact))
+    if fact.quote and fact.source.row:
+        return 1
+    quoted = fact.quote and fact.quote in fact.fact
+    return len(sentences(fact.source.quote if quoted else innermost(fact.fact)))
+
+
+def _texts(part: Part) -> Iterator[object]:
+    """Every field that a user could have written."""
+    ids = [part.uuid]
+    if isinstance(part, Entity):
+        yield from (part.name, part.summary, part.attributes, *part.labels)
+    elif isinstance(part, Episode):
+        yield from (part.name, part.content, part.source_description, part.episode_metadata)
+        yield from part.labels
+        ids += part.entity_edges
+    elif isinstance(part, Ending):
+        ids.append(part.successor or "")
+    else:
+        ids += [part.source_node_uuid, part.target_node_uuid]
+    if isinstance(part, Fact):
+        yield from (part.name, part.fact, part.attributes)
+        if part.source:
+            cited = (each for each in vars(part.source).values() if isinstance(each, str))
+            yield from (each for each in cited if each not in part.fact)
+        ids += part.episodes
+    yield from (each for each in ids if not UUID.fullmatch(each))

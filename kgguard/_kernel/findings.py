@@ -1,0 +1,117 @@
+"""What the detectors report. Rego sees the codes and the counts, never the text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from kgguard._policy.faults import fault_in
+from kgguard._policy.secrets import scan, scan_value
+from kgguard.errors import (
+    CarriesSecret,
+    Denied,
+    InvalidInput,
+    KgguardError,
+    NotAtomic,
+    ResemblesRejection,
+)
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    proposal: str
+    score: float
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    secrets: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    sentences: int = 0
+    rejections: tuple[Resemblance, ...] = ()
+    corrections: tuple[Resemblance, ...] = ()
+    near: tuple[Resemblance, ...] = ()
+
+    @classmethod
+    def merge(cls, parts: Iterable["Findings"]) -> "Findings":
+        each = list(dict.fromkeys(parts))
+        return cls(
+            tuple(sorted({code for part in each for code in part.secrets})),
+            tuple(sorted({code for part in each for code in part.flags})),
+            max((part.sentences for part in each), default=0),
+            tuple(dict.fromkeys(match for part in each for match in part.rejections)),
+            tuple(dict.fromkeys(match for part in each for match in part.corrections)),
+            tuple(dict.fromkeys(match for part in each for match in part.near)),
+        )
+
+    def for_policy(self) -> dict[str, Any]:
+        return {
+            "secrets": list(self.secrets),
+            "flags": list(self.for_approver()),
+            "sentences": self.sentences,
+            "rejections": len(self.rejections),
+            "corrections": len(self.corrections),
+        }
+
+    def for_approver(self) -> tuple[str, ...]:
+        signs = {
+            "several_sentences": self.sentences > 1,
+            "corrects_rejection": self.corrections,
+            "near_rejection": self.near,
+        }
+        return tuple(sorted({*self.flags, *(code for code, seen in signs.items() if seen)}))
+
+
+NOTHING = Findings()
+
+# The reasons that have an exit of their own, most urgent first. Any other is a plain denial.
+_RANKED = ("secret", "source_required", "not_atomic", "resembles_rejection")
+
+
+def refusal(reasons: tuple[str, ...], findings: Findings, quote: bool = True) -> KgguardError:
+    """The error for a denial. With `quote`, it may repeat the rejected texts of the group."""
+    others = [reason for reason in reasons if reason not in _RANKED]
+    if fault := fault_in(others):
+        return fault
+    if others or not reasons:
+        return Denied(
+            f"the active policy denies this ({', '.join(others) or 'it gives no reason'}); "
+            "an auditor can read it with `kg policy show`"
+        )
+    if "secret" in reasons:
+        kinds = ", ".join(findings.secrets).replace("_", " ") or "as the policy defines one"
+        return CarriesSecret(
+            f"the input carries a secret ({kinds}), and none of it was stored; say it without "
+            "the value, and replace the secret if it is real"
+        )
+    if "source_required" in reasons:
+        return InvalidInput(
+            "this workspace requires a source; give --source and --link", code="source_required"
+        )
+    if "not_atomic" in reasons:
+        return NotAtomic(
+            f"a fact is one sentence, but this has {findings.sentences}; propose each by itself, "
+            "or together with `kg bundle`"
+        )
+    matches = (*findings.rejections, *findings.corrections)[:5]
+    listed = "; ".join(
+        f"{each.proposal} ({each.score:.2f})"
+        + (f" {each.text} (reason: {each.reason or 'none given'})" if quote else "")
+        for each in matches
+    )
+    return ResemblesRejection(
+        f"this resembles what was rejected: {listed}. To raise it again, propose it with "
+        "--supersedes-rejection ID"
+    )
+
+
+def secrets_in(value: object) -> Findings:
+    found = scan(value) if isinstance(value, str) else scan_value(value)
+    return Findings(found.secrets, found.flags) if found.secrets or found.flags else NOTHING
+
+
+def refuse_secrets(value: object) -> None:
+    """For the few places where there is no log to record the refusal in."""
+    if (found := secrets_in(value)).secrets:
+        raise refusal(("secret",), found)

@@ -1,0 +1,1 @@
+"""Private keys on this machine: their files, passphrases and SSH agents."""

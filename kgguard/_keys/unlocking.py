@@ -1,0 +1,55 @@
+"""Finding and unlocking a principal's private key on this machine."""
+
+import os
+import threading
+from collections.abc import Mapping
+
+from kgguard._keys import key_files
+from kgguard._keys.keyring import Keyring, Signer, ssh_key_file
+from kgguard._keys.passphrases import Passphrases
+from kgguard.audit import _sshsig
+from kgguard.errors import Denied
+
+
+class Unlocker:
+    def __init__(self, keyring: Keyring, env: Mapping[str, str], passphrases: Passphrases) -> None:
+        self._keyring, self._env, self._passphrases = keyring, env, passphrases
+        self._unlocked: dict[str, Signer] = {}
+        self._unlocking = threading.Lock()
+
+    def signer(self, name: str, public: str) -> Signer:
+        """Raises Denied. A key is unlocked once."""
+        with self._unlocking:
+            try:
+                if public not in self._unlocked:
+                    self._unlocked[public] = self._unlock(name, public)
+            except key_files.Locked:
+                advice = f"set KGGUARD_PASSPHRASE, or use a terminal, to unlock {name}'s key"
+                raise Denied(advice, code="key_locked") from None
+            except (ValueError, OSError, Denied) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                raise Denied(
+                    f"{name}'s key cannot be used: {why}", code="unauthenticated"
+                ) from None
+            return self._unlocked[public]
+
+    def _unlock(self, name: str, public: str) -> Signer:
+        path = self._keyring.find(public)
+        if path is None and (address := self._env.get("SSH_AUTH_SOCK")):
+            from kgguard._keys.ssh_agent import agent_signer
+
+            if signer := agent_signer(address, public):
+                # Anyone can list a public key. The prefix keeps this apart from any statement.
+                challenge = b"kgguard login " + os.urandom(32)
+                _sshsig.check(challenge, public, signer.sign(challenge))
+                return signer
+        path = path or ssh_key_file(self._env, public)
+        if path is None:
+            raise ValueError(
+                f"it is not in {self._keyring.folder}, ssh-agent or ~/.ssh; check KGGUARD_HOME, "
+                "run `ssh-add`, or set KGGUARD_SSH_KEY"
+            )
+        signer = Signer.of(key_files.load(path, lambda: self._passphrases.current(name)))
+        if signer.public != public:
+            raise ValueError(f"{path} is not the key that the roster names")
+        return signer

@@ -1,0 +1,1 @@
+"""Keeping the graph and the search index in step with the ledger."""

@@ -1,0 +1,1 @@
+"""The recovery record, which keeps ended facts ended when the ledger goes back to a backup."""

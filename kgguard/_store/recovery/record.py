@@ -1,0 +1,114 @@
+"""Writing the recovery record: the signed entries that must outlive the loss of the ledger.
+
+It is a series of spans. Each holds every control entry, ending, erasure and rejection in a range
+of the log, so a gap between two shows that a file was lost (SPEC section 13).
+"""
+
+import os
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from kgguard._files import private_dir, sync_folder
+from kgguard._store.positions import every_group
+from kgguard._store.recovery.digests import WordDigests
+from kgguard._store.recovery.record_files import LATEST, span_files
+from kgguard._store.recovery.steps import KeptStep, keep_step, places_that_end, proved_entry
+from kgguard._store.tombstones import carried_steps
+from kgguard._store.view import View
+from kgguard.audit._base import Count, Exact
+from kgguard.audit._evidence import ProvedEntry
+
+# With this many proposals to look through, an empty span is cheaper than looking again.
+_MANY = 64
+
+
+class Span(Exact):
+    """The entries from `start` to the size of `checkpoint`, of which `last` is the newest."""
+
+    type: Literal["kgguard/recovery/v1"]
+    start: Count
+    checkpoint: str
+    last: ProvedEntry
+    controls: tuple[ProvedEntry, ...]
+    steps: tuple[KeptStep, ...]
+
+
+def extend(view: View, folder: Path, *, even_if_empty: bool, latest: bool) -> None:
+    """Add what the folder lacks of this view. Raises OSError or KgguardError."""
+    private_dir(folder)
+    if not os.access(folder, os.W_OK):
+        raise PermissionError("the folder cannot be written")
+    start = _end_of_record(view, folder)
+    closed = closings(view, start)
+    ending = [
+        view.entry(seq)
+        for seq, proposal, status, _ in closed
+        if status == "rejected" or places_that_end(view, proposal)
+    ]
+    digests = WordDigests(view) if ending else None
+    rosters = view.head.authority.rosters
+    span = Span(
+        type="kgguard/recovery/v1",
+        start=start,
+        checkpoint=view.head.note,
+        last=proved_entry(view, view.head.size - 1),
+        controls=tuple(proved_entry(view, each.seq) for each in rosters if each.seq >= start),
+        steps=tuple(keep_step(view, step, digests) for step in ending if digests),
+    )
+    slow = len(closed) >= _MANY or any(kind == "import" for *_, kind in closed)
+    if start < view.head.size and (span.controls or span.steps or slow or even_if_empty):
+        stem = f"{start}-{view.head.size}-{view.head.checkpoint.root.hex()}"
+        _create(folder, stem, span.encode() + b"\n")
+        span = span.model_copy(update={"start": view.head.size, "controls": (), "steps": ()})
+    if latest:
+        # It holds nothing that must last, so it is not worth a flush on every drain.
+        descriptor = os.open(folder / LATEST, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(span.encode() + b"\n")
+
+
+def closings(view: View, start: int) -> list[tuple[int, int, str, str]]:
+    """The closing seq, seq, status and kind of each proposal closed from `start` on. Unchecked."""
+    query = (
+        "SELECT closed, seq, status, kind FROM proposals "
+        "WHERE grp = ? AND status IN ('applied', 'rejected') AND closed >= ?"
+    )
+    # A rollback may carry steps of a group that its backup never had.
+    groups = {*every_group(view), *(each.group for each in carried_steps(view, start))}
+    return sorted(row for group in groups for row in view.db.execute(query, (group, start)))
+
+
+def _end_of_record(view: View, folder: Path) -> int:
+    """Where the folder's unbroken record of this history ends."""
+    ends, joined = {0}, []
+    for each in span_files(folder):
+        if each.start in ends:
+            ends.add(each.size)
+            joined.append(each)
+    for each in reversed(joined):
+        if view.extends(each.size, each.root) and _is_whole(each.path):
+            return each.size
+    return 0
+
+
+def _is_whole(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"
+    return False
+
+
+def _create(folder: Path, stem: str, data: bytes) -> None:
+    """Nothing is renamed or rewritten, so the folder may be one that allows neither."""
+    for copy in count(1):
+        path = folder / (f"{stem}.json" if copy == 1 else f"{stem}-{copy}.json")
+        with suppress(FileExistsError):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            break
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    sync_folder(folder)

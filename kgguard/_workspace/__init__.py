@@ -1,0 +1,1 @@
+"""An open workspace: its ledger, keys and policy engine."""

@@ -1,0 +1,55 @@
+"""What the ledger gives a decision: the Rego that an admin activated, and its settings."""
+
+from typing import Any
+
+from kgguard._policy import shipped
+from kgguard._policy.rego import WASM, CompiledPolicy, Modules
+from kgguard._store.view import View, tampered
+from kgguard.audit._encoding import sha256_hex
+from kgguard.audit._roster import Roster
+
+
+def whole_input(
+    roster: Roster,
+    recorded: dict[str, Any],
+    action: str,
+    operation: str,
+    group: str | None,
+    via: str,
+) -> dict[str, Any]:
+    """The recorded input, with what the entry's other fields and the active policy supply."""
+    settings = roster.settings
+    return {
+        **recorded,
+        "action": action,
+        "operation": operation,
+        "group": group,
+        "via": via,
+        "settings": {**settings.plain(), "quorum": settings.quorum.get(group or "", 0)},
+    }
+
+
+def active_policy(view: View) -> CompiledPolicy:
+    return policy_of(view, view.roster)
+
+
+def active_modules(view: View) -> Modules:
+    return active_policy(view).modules
+
+
+def policy_of(view: View, roster: Roster) -> CompiledPolicy:
+    """The Rego and the module that an admin signed for, from the ledger and never from a folder.
+
+    An earlier release signed no module. For its default policy, the shipped one stands in.
+    """
+    proved = view.head.proved
+    policy: CompiledPolicy | None = proved.get(("policy", roster.policy_seq))
+    if policy is None:
+        items = [i for i in view.items(view.entry(roster.policy_seq)) if i.kind == "module"]
+        if {item.id: sha256_hex(item.body) for item in items} != roster.policy.modules:
+            raise tampered(roster.policy_seq, "its Rego is not the Rego that was activated")
+        bodies = {item.id: item.body for item in items}
+        wasm = bodies.pop(WASM, None) or shipped.module_for(roster.policy.modules)
+        policy = CompiledPolicy({name: body.decode() for name, body in bodies.items()}, wasm)
+        proved.keep(("policy", roster.policy_seq), policy)
+    return policy
