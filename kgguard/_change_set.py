@@ -57,6 +57,7 @@ class Ending(BaseModel):
         successor: str | None = None,
         by_version: bool = False,
     ) -> "Ending":
+        """The ending of this fact, naming the records whose text may state it."""
         nodes = tuple(dict.fromkeys((fact.source_node_uuid, fact.target_node_uuid, *fact.episodes)))
         return cls(
             uuid=fact.uuid, invalid_at=at, successor=successor, nodes=nodes, by_version=by_version
@@ -92,9 +93,11 @@ class Erasure(Exact):
 
     @property
     def uuid(self) -> str:
+        """Its ID as an item."""
         return f"{self.seq}:{self.item}"
 
     def as_item(self) -> tuple[str, str, bytes]:
+        """Its kind, ID and body, to be sealed."""
         return "erasure", self.uuid, self.encode()
 
 
@@ -110,6 +113,7 @@ class Tombstone(Exact):
     words: tuple[str, ...] = ()
 
     def as_item(self) -> tuple[str, str, bytes]:
+        """Its kind, ID and body, to be sealed."""
         return "tombstone", self.record, self.encode()
 
 
@@ -141,6 +145,7 @@ def parse_part(item: Item, group: str) -> Part:
 
 
 def parse_details(item: Item) -> Details:
+    """Raises ValueError unless the item is a proposal's details, or their erased remains."""
     if item.kind == "details" and item.erased:
         return Details(fact_type="action-record", reason=ERASED_TEXT)
     try:
@@ -150,6 +155,7 @@ def parse_details(item: Item) -> Details:
 
 
 def parse_erasure(item: Item) -> Erasure:
+    """Raises ValueError, quoting nothing, unless the item is an erasure."""
     try:
         return Erasure.model_validate_json(item.body if item.kind == "erasure" else b"")
     except ValueError:
@@ -157,6 +163,7 @@ def parse_erasure(item: Item) -> Erasure:
 
 
 def parse_tombstone(item: Item) -> Tombstone:
+    """Raises ValueError, quoting nothing, unless the item is a tombstone."""
     try:
         return Tombstone.model_validate_json(item.body if item.kind == "tombstone" else b"")
     except ValueError:
@@ -164,6 +171,7 @@ def parse_tombstone(item: Item) -> Tombstone:
 
 
 def parse_source(item: Item) -> Source:
+    """Raises ValueError, quoting nothing, unless the item is a source."""
     try:
         return Source.model_validate_json(item.body if item.kind == "source" else b"")
     except ValueError:
@@ -194,6 +202,8 @@ def parse_items(
 
 @dataclass(frozen=True)
 class ChangeSet:
+    """All that one proposal would change. An approval signs its commitment."""
+
     details: Details
     parts: tuple[Part, ...]
     sources: tuple[Source, ...] = ()
@@ -202,6 +212,7 @@ class ChangeSet:
 
     @classmethod
     def parse(cls, items: Iterable[Item], group: str) -> "ChangeSet":
+        """Raises ValueError if it is malformed. Erased records are left out."""
         details, *rest = parse_items(items, group)
         assert isinstance(details, Details)
         return cls(
@@ -213,6 +224,7 @@ class ChangeSet:
         )
 
     def encode(self) -> list[tuple[str, str, bytes]]:
+        """Its items, in the order in which they are sealed."""
         return [
             ("details", "", self.details.model_dump_json().encode()),
             *((part.kind, part.uuid, part.model_dump_json().encode()) for part in self.parts),
@@ -223,12 +235,15 @@ class ChangeSet:
 
     @property
     def facts(self) -> list[Fact]:
+        """The facts that it adds."""
         return [part for part in self.parts if isinstance(part, Fact)]
 
     @property
     def endings(self) -> list[Ending]:
+        """The facts that it ends."""
         return [part for part in self.parts if isinstance(part, Ending)]
 
     @property
     def erased_facts(self) -> list[str]:
+        """The UUIDs of the served facts that it erases."""
         return [each.record for each in self.erasures if each.whole and each.of == "entity_edge"]

@@ -44,9 +44,11 @@ class DocumentPart(BaseModel):
 
     @property
     def name(self) -> DocumentName:
+        """What the document is known by, within its group."""
         return self.collection, self.path
 
     def as_metadata(self) -> dict[str, JsonValue]:
+        """The episode's metadata, which `part_of` reads back."""
         return {_PART: self.model_dump(mode="json", exclude_defaults=True)}
 
 
@@ -60,6 +62,7 @@ def part_of(episode: Episode) -> DocumentPart | None:
 
 
 def is_superseded(episode: Episode) -> bool:
+    """Whether a later version of its document has replaced the episode."""
     return (episode.episode_metadata or {}).get(_SUPERSEDED) is True
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 
 def word_set(words: str) -> frozenset[str]:
+    """The words of a list that is written with spaces."""
     return frozenset(words.split())
 
 
@@ -103,6 +104,7 @@ _VERBS_OR_NOUNS = frozenset(
 
 
 def is_adverb(word: str) -> bool:
+    """A guess, from a short list and the ending -ly."""
     return word in _ADVERBS or (len(word) > 4 and word.endswith("ly") and word not in _LY_OTHERS)
 
 

@@ -36,10 +36,12 @@ class Quotes:
 
 
 def words_of(text: str) -> Words:
+    """The text's words, without case, punctuation or differences of Unicode form."""
     return tuple(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
 def strings_in(value: object) -> Iterator[str]:
+    """Every string in a nest of lists and mappings, keys too."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):

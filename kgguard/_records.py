@@ -32,6 +32,8 @@ class _Record(BaseModel):
 
 
 class Entity(_Record):
+    """A thing that facts are about: Graphiti's entity node."""
+
     kind: Literal["entity_node"] = "entity_node"
     name: str
     labels: tuple[str, ...] = ()
@@ -40,6 +42,8 @@ class Entity(_Record):
 
 
 class Episode(_Record):
+    """The text that some facts came from: Graphiti's episodic node."""
+
     kind: Literal["episodic_node"] = "episodic_node"
     name: str
     labels: tuple[str, ...] = ()
@@ -52,6 +56,8 @@ class Episode(_Record):
 
 
 class Fact(_Record):
+    """A sentence that relates two entities: Graphiti's entity edge."""
+
     kind: Literal["entity_edge"] = "entity_edge"
     name: str
     fact: str

@@ -30,6 +30,8 @@ _ENCODER = json.JSONEncoder(
 
 @dataclass(frozen=True)
 class BadRecord:
+    """A line that is not a valid record, and why."""
+
     line: int
     problem: str
 

@@ -12,6 +12,7 @@ _BLANK = re.compile(
 
 
 def is_hidden(char: str) -> bool:
+    """Whether the character is a control, or shows as nothing."""
     category = unicodedata.category(char)
     return category[0] == "C" or category in ("Zl", "Zp") or bool(_BLANK.match(char))
 

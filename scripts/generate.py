@@ -59,6 +59,11 @@ def catalog() -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+def summary(operation: Operation) -> str:
+    """The first line of the handler's docstring."""
+    return (operation.handler.__doc__ or "").partition("\n")[0]
+
+
 def schemas() -> dict[str, str]:
     formats: dict[str, type[BaseModel]] = {
         "entry": Entry,
@@ -72,7 +77,10 @@ def schemas() -> dict[str, str]:
     made["snapshot-record"] = TypeAdapter(Record).json_schema()
     made["configuration"] = configuration()
     made["policy-input"] = INPUT_SCHEMA
-    requests = {name: each.request.model_json_schema() for name, (_, each) in declared().items()}
+    requests = {
+        name: each.request.model_json_schema() | {"title": name, "description": summary(each)}
+        for name, (_, each) in declared().items()
+    }
     made["operations"] = {"description": "The arguments of each operation.", "$defs": requests}
     return {
         f"{name}.json": json.dumps(DIALECT | each, indent=1) + "\n" for name, each in made.items()

@@ -59,6 +59,7 @@ class Detector:
         )
 
     def change_set(self, change_set: ChangeSet) -> Findings:
+        """The findings for the proposer's details and for every part."""
         acknowledged = change_set.details.supersedes_rejection
         parts = (self.part(part, acknowledged, retired=False) for part in change_set.parts)
         return Findings.merge([self._details(change_set.details), *parts])
@@ -86,6 +87,7 @@ class Detector:
         return Findings.merge(found) if len(found) > 1 else found[0] if found else NOTHING
 
     def secrets(self, text: str) -> Findings:
+        """Only the secret check."""
         return self._scan(text)
 
     def wording(

@@ -18,6 +18,8 @@ from kgguard.errors import (
 
 @dataclass(frozen=True)
 class Resemblance:
+    """A rejected fact that a text is like."""
+
     proposal: str
     score: float
     text: str
@@ -26,6 +28,8 @@ class Resemblance:
 
 @dataclass(frozen=True)
 class Findings:
+    """`rejections` block a proposal. `corrections` may, by a setting. `near` never does."""
+
     secrets: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     sentences: int = 0
@@ -35,6 +39,7 @@ class Findings:
 
     @classmethod
     def merge(cls, parts: Iterable["Findings"]) -> "Findings":
+        """The findings of a whole, from those of its parts."""
         each = list(dict.fromkeys(parts))
         return cls(
             tuple(sorted({code for part in each for code in part.secrets})),
@@ -46,6 +51,7 @@ class Findings:
         )
 
     def for_policy(self) -> dict[str, Any]:
+        """The policy's `input.findings`."""
         return {
             "secrets": list(self.secrets),
             "flags": list(self.for_approver()),
@@ -55,6 +61,7 @@ class Findings:
         }
 
     def for_approver(self) -> tuple[str, ...]:
+        """The flags that an approver is shown."""
         signs = {
             "several_sentences": self.sentences > 1,
             "corrects_rejection": self.corrections,
@@ -107,6 +114,7 @@ def refusal(reasons: tuple[str, ...], findings: Findings, quote: bool = True) ->
 
 
 def secrets_in(value: object) -> Findings:
+    """The secrets and the flagged data in a text, or in any nest of texts."""
     found = scan(value) if isinstance(value, str) else scan_value(value)
     return Findings(found.secrets, found.flags) if found.secrets or found.flags else NOTHING
 

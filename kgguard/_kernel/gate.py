@@ -105,9 +105,9 @@ class Gate:
         if failure:
             raise self._refused(call, failure)
         try:
-            # Step 5.
+            # Step 5. The ledger checks each entry by the rules that a verifier applies.
             entries = self._record(call, outcome)
-        except (RuleBroken, InvalidInput, Failed) as error:
+        except (ValueError, InvalidInput, Failed) as error:
             raise self._refused(call, error) from None
         # Step 6.
         if outcome.act is None:

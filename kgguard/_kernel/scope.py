@@ -74,11 +74,13 @@ class Scope:
         return Scope(self.name, kept, is_agent=self.is_agent)
 
     def roles_in(self, group: str | None) -> frozenset[Role]:
+        """With no group, the roles that are held in any."""
         if group is None:
             return self.always.union(*self.roles.values())
         return self.roles.get(group, frozenset())
 
     def own(self, needs: Sequence[Role]) -> tuple[str, ...]:
+        """The groups in which the caller has one of these roles."""
         return tuple(group for group, roles in self.roles.items() if roles.intersection(needs))
 
     def lacking(self, needs: Sequence[Role], named: Sequence[str]) -> Denied | None:
@@ -116,6 +118,7 @@ class Scope:
         )
 
     def require_known(self, named: Sequence[str], configured: Sequence[str]) -> None:
+        """Raise `unknown_group` for a group that is not both configured and activated."""
         for group in named:
             if group not in self.roles:
                 cause = (

@@ -30,10 +30,12 @@ def whole_input(
 
 
 def active_policy(view: View) -> CompiledPolicy:
+    """The policy in force."""
     return policy_of(view, view.roster)
 
 
 def active_modules(view: View) -> Modules:
+    """The Rego of the policy in force."""
     return active_policy(view).modules
 
 

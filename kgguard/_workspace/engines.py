@@ -21,6 +21,7 @@ _NOT_TAKEN = (
 
 
 def configured_engine(workspace: ReadOnlyWorkspace) -> Engine:
+    """The embedded engine, or one that asks an OPA server. It connects on first use."""
     settings, cache = workspace.config.policy, workspace.home / "cache"
     if settings.engine == "embedded":
         return Engine(settings.timeout_seconds, cache)

@@ -24,6 +24,7 @@ _RESPONSE_BYTES = 2048
 
 
 def rp_id(origin: object) -> str:
+    """The origin's host name. Raises ValueError if a passkey cannot be bound to it."""
     try:
         host = _passkey.host_of(origin if isinstance(origin, str) else "")
     except ValueError:
@@ -46,6 +47,7 @@ def _descriptors(keys: Iterable[EnrolledPasskey]) -> list[Json]:
 def creation_options(
     challenge: bytes, origin: str, log: str, person: Principal, has: Iterable[EnrolledPasskey]
 ) -> Json:
+    """The options for `navigator.credentials.create`."""
     return {
         "rp": {"id": rp_id(origin), "name": "kgguard"},
         "user": {
@@ -70,6 +72,7 @@ def creation_options(
 
 
 def request_options(challenge: bytes, origin: str, allowed: Iterable[EnrolledPasskey]) -> Json:
+    """The options for `navigator.credentials.get`."""
     return {
         "challenge": b64url(challenge),
         "rpId": rp_id(origin),
@@ -95,6 +98,7 @@ def _refusing() -> Iterator[None]:
 
 
 def registered(credential: Json, challenge: bytes, origin: str) -> Passkey:
+    """Verify the answer to `creation_options`, and return the new passkey."""
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
     from webauthn import helpers, verify_registration_response
     from webauthn.helpers.cose import COSEAlgorithmIdentifier

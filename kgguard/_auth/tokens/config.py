@@ -33,6 +33,8 @@ _Random = Callable[[int], bytes]
 
 @dataclass(frozen=True)
 class Configured:
+    """A token as the configuration lists it."""
+
     where: str
     name: str
     groups: tuple[str, ...]
@@ -55,10 +57,12 @@ class Enrolment:
         return ["server.oauth" if is_grant else "server.auth" for is_grant in sorted(grants)]
 
     def note(self, change: str, token_id: str, principal: str) -> None:
+        """Add a line to what the admin is told."""
         self.report.append({"change": change, "id": token_id, "principal": principal})
 
 
 def new_id(random: _Random) -> str:
+    """A random ID for a token. It says nothing of the secret."""
     return f"token-{random(6).hex()}"
 
 
@@ -78,12 +82,14 @@ def configured(config: Config) -> dict[str, Configured]:
 
 
 def first_enrolment(config: Config, admin: str, random: _Random) -> Enrolment:
+    """The roster changes that enrol the configured tokens in a new log."""
     plan = Enrolment()
     _enrol(plan, configured(config), {admin, LOCAL}, random)
     return plan
 
 
 def enrolment(config: Config, view: View, random: _Random) -> Enrolment:
+    """The roster changes that bring tokens and OAuth subjects in line with the configuration."""
     roster, wanted, plan = view.roster, configured(config), Enrolment()
     all_issued = all(each.origin == "issued" for each in roster.tokens.values())
     if all_issued and not wanted and not config.server.oauth:

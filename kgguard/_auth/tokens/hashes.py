@@ -13,20 +13,25 @@ KIND = "token"
 
 @dataclass(frozen=True)
 class Issued:
+    """A token that the log has issued, whether or not it is still live."""
+
     token: Token
     # It was ended by name, and not because an activation found it gone from the configuration.
     revoked_by_name: bool = False
 
 
 def digest_of(secret: str) -> str:
+    """The hash by which a token is known. The token itself is never stored."""
     return sha256_hex(secret.encode(errors="surrogatepass"))
 
 
 def hash_item(token_id: str, digest: str) -> tuple[str, str, bytes]:
+    """The content item in which an entry keeps a token's hash."""
     return KIND, token_id, digest.encode()
 
 
 def expired(token: Token, now: datetime) -> bool:
+    """Whether the token's time has passed."""
     return token.expires is not None and token.expires <= timestamp(now)
 
 

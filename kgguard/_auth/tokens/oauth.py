@@ -22,10 +22,12 @@ WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
 
 def terms_in(terms: str) -> dict[str, Any]:
+    """A grant's terms, parsed."""
     return dict(json.loads(terms.removeprefix(PREFIX)))
 
 
 def mapping_in(terms: str) -> Subject:
+    """The subject, principal and groups that a grant names."""
     found = terms_in(terms)
     return Subject.model_construct(**{key: found[key] for key in Subject.model_fields})
 
@@ -57,6 +59,7 @@ class Provider:
 
     @property
     def audience(self) -> str:
+        """What a token's `aud` must hold."""
         return self.settings.audience or self.settings.resource
 
     @cached_property
@@ -76,6 +79,7 @@ class Provider:
 
     @cached_property
     def terms_of(self) -> dict[str, str]:
+        """Each subject's terms."""
         return {each.subject: terms for terms, each in self.grants.items()}
 
     @property

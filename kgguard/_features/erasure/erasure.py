@@ -30,7 +30,7 @@ UNREACHED = (
 )
 
 
-class Erase(Request):
+class _Erase(Request):
     group: str
     reason: Reason
     edges: Ids = ()
@@ -70,7 +70,7 @@ def _of_entry(call: Call, group: str, entry: Entry) -> ErasurePlan:
     return plan
 
 
-def _plan(call: Call, request: Erase) -> ErasurePlan:
+def _plan(call: Call, request: _Erase) -> ErasurePlan:
     group, seq = request.group, request.entry
     if sum(map(bool, (request.edges, request.proposal, seq is not None))) != 1:
         raise InvalidInput(
@@ -90,6 +90,7 @@ def _plan(call: Call, request: Erase) -> ErasurePlan:
 
 
 def refuse_if_held(call: Call, group: str, erasures: tuple[Erasure, ...] = ()) -> None:
+    """Raise `legal_hold` if a hold covers the group, or a record to be erased."""
     records = ("", *(each.record for each in erasures))
     if any(erasing.held(call.roster, group, record) for record in records):
         raise Denied(
@@ -99,6 +100,7 @@ def refuse_if_held(call: Call, group: str, erasures: tuple[Erasure, ...] = ()) -
 
 
 def propose_erasure(call: Call, group: str, plan: ErasurePlan, details: Details) -> Outcome:
+    """Queue the plan as a proposal. Its reason must not quote the text."""
     change_set = ChangeSet(details, tuple(plan.replacements), erasures=tuple(plan.erasures))
     refuse_if_held(call, group, change_set.erasures)
     if plan.quotes.within(details.reason, details.source, details.link):
@@ -106,7 +108,7 @@ def propose_erasure(call: Call, group: str, plan: ErasurePlan, details: Details)
     outcome = queue_drafted(call, Drafted(new_proposal_id(call), group, "erase", change_set))
     # Which other facts quote it is for those who may read them.
     quoted = plan.still_quoted if call.trial(permissions.ASK).decide(group).allow else []
-    outcome.result.update(summary(change_set), still_quoted_in=quoted)
+    outcome.result.update(_summary(change_set), still_quoted_in=quoted)
     return outcome
 
 
@@ -114,11 +116,12 @@ def propose_erasure(call: Call, group: str, plan: ErasurePlan, details: Details)
     "erase",
     "propose",
     "proposer",
-    Erase,
+    _Erase,
     group_argument="group",
     remote=Remote(proposes=("erase",)),
 )
-def erase(call: Call, request: Erase) -> Outcome:
+def erase(call: Call, request: _Erase) -> Outcome:
+    """Propose erasing the text of some facts, of a proposal or of an entry, with its copies."""
     refuse_if_held(call, request.group)
     details = Details(
         fact_type="action-record", reason=request.reason, source=request.source, link=request.link
@@ -130,7 +133,7 @@ def _facts(erasures: tuple[Erasure, ...]) -> list[Erasure]:
     return [each for each in erasures if each.whole and each.of == "entity_edge"]
 
 
-def summary(change_set: ChangeSet) -> Json:
+def _summary(change_set: ChangeSet) -> Json:
     return {
         "edges": change_set.erased_facts,
         "dependents": [each.record for each in _facts(change_set.erasures) if each.dependent],

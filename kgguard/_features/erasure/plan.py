@@ -59,9 +59,11 @@ class ErasurePlan:
 
     @property
     def erasures(self) -> list[Erasure]:
+        """The items found, in the order of the log."""
         return [self._found[place] for place in sorted(self._found)]
 
     def take(self, seq: int, index: int, item: Item) -> None:
+        """Add an item, unless it is already erased or is of a kind that cannot be."""
         if item.erased or item.kind not in erasing.ERASABLE:
             return
         held = self._held.get(item.id) if item.id in self._gone else None

@@ -19,7 +19,7 @@ from kgguard._store.records import Accounted
 from kgguard.errors import InvalidInput
 
 
-class Retain(InGroups):
+class _Retain(InGroups):
     apply: bool = False
 
 
@@ -87,8 +87,9 @@ def _review(call: Call, group: str, rule: Retention, apply: bool) -> tuple[Json,
     return {**row, "proposed": outcome.result["proposed"]}, list(outcome.drafts)
 
 
-@operation("retention", "propose", "proposer", Retain, remote=Remote(proposes=("erase",)))
-def retention(call: Call, request: Retain) -> Outcome:
+@operation("retention", "propose", "proposer", _Retain, remote=Remote(proposes=("erase",)))
+def retention(call: Call, request: _Retain) -> Outcome:
+    """List what has passed its retention period, or propose erasing it."""
     rules = call.workspace.config.retention
     groups = [group for group in call.groups if group in rules]
     if not groups:

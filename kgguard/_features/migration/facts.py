@@ -44,12 +44,14 @@ class OldFacts:
         return self.row(self.records[line - 2].uuid)
 
     def row(self, uuid: str) -> Json:
+        """A record's place by UUID. Any other ID is the user's text, and is not repeated."""
         return {"file": shown(self.origin), "uuid": uuid if UUID.fullmatch(uuid) else None}
 
 
 def old_facts(
     old: OldConfig, snapshot: Path | None, group: str | None, scratch: Path
 ) -> list[OldFacts]:
+    """A snapshot for each old graph. Those that have to be made are written in `scratch`."""
     if snapshot:
         if snapshot.exists() and not snapshot.is_file():
             raise InvalidInput("--snapshot must be an ordinary file, since it is read twice")

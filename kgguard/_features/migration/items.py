@@ -75,6 +75,7 @@ class OldItem(Request, extra="ignore"):
         return list(dict.fromkeys(t for n, t in enumerate(texts) if n not in self.landed))
 
     def history(self) -> dict[str, str]:
+        """What graphiti-local recorded of the item. Nobody signed any of it."""
         fields = {
             "created_at": iso(self.created_at),
             "status": self.status,
@@ -91,7 +92,7 @@ class OldItem(Request, extra="ignore"):
         return {name: value for name, value in fields.items() if value}
 
 
-class MigrateItem(Request):
+class _MigrateItem(Request):
     group: str
     item: OldItem
     # The facts that it ends, under the UUIDs that they have here.
@@ -103,12 +104,12 @@ class MigrateItem(Request):
     "migrate_item",
     "migrate",
     "operator",
-    MigrateItem,
+    _MigrateItem,
     group_argument="group",
     exclusive=True,
     remote=HOST_ONLY,
 )
-def migrate_item(call: Call, request: MigrateItem) -> Outcome:
+def migrate_item(call: Call, request: _MigrateItem) -> Outcome:
     """An item and its rejection share a commit, so no crash leaves a rejected one waiting."""
     item, group = request.item, request.group
     held = _already_here(call, request)
@@ -142,7 +143,7 @@ def migrate_item(call: Call, request: MigrateItem) -> Outcome:
     return Outcome(result, [call.draft(group, ids=[item.id]), *steps])
 
 
-def _already_here(call: Call, request: MigrateItem) -> Proposal | None:
+def _already_here(call: Call, request: _MigrateItem) -> Proposal | None:
     item = request.item
     if call.queue.owner(item.id) is None:
         return None
@@ -161,7 +162,7 @@ def _filer(call: Call, group: str) -> Call:
     return anyone if anyone.decide(group).allow else call.trial(permissions.PROPOSE)
 
 
-def _drafted(call: Call, request: MigrateItem) -> Drafted:
+def _drafted(call: Call, request: _MigrateItem) -> Drafted:
     item, group = request.item, request.group
     dates = (item.valid_at, item.learned_at, item.created_at)
     if any(moment and moment > call.now + _CLOCK_SKEW for moment in dates):
@@ -189,7 +190,7 @@ def _drafted(call: Call, request: MigrateItem) -> Drafted:
     return Drafted(item.id, group, item.operation, change_set, flags)
 
 
-def _ended(call: Call, request: MigrateItem) -> list[Fact]:
+def _ended(call: Call, request: _MigrateItem) -> list[Fact]:
     item, group = request.item, request.group
     if item.operation == "assert":
         return []
@@ -219,7 +220,7 @@ def _waiting(filer: Call, drafted: Drafted) -> Draft:
 
 
 def _rejection(
-    call: Call, request: MigrateItem, proposal: Entry | Draft, facts: list[Fact]
+    call: Call, request: _MigrateItem, proposal: Entry | Draft, facts: list[Fact]
 ) -> Draft:
     rejecting = call.trial(permissions.REJECT)
     rejecting.require(request.group, NOTHING)

@@ -12,8 +12,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from kgguard._features.admin.founding import found
-from kgguard._features.migration.cargo import Cargo, Facade
 from kgguard._features.migration.facts import OldFacts, old_facts
+from kgguard._features.migration.importer import Facade, Importer
 from kgguard._features.migration.new_config import render, translate
 from kgguard._features.migration.old_config import OldConfig, read_old_config
 from kgguard._features.migration.old_queue import Line, read_queue
@@ -31,7 +31,7 @@ Env = Mapping[str, str]
 Opener = Callable[[Config, str | None, Env], Facade]
 
 
-class Migrate(Request):
+class _Migrate(Request):
     old_config: Path
     config: Path | None = None
     snapshot: Path | None = None
@@ -44,9 +44,10 @@ class Migrate(Request):
 
 
 def migrate(arguments: Json, env: Env, passphrases: Passphrases, opener: Opener) -> Json:
+    """Move a graphiti-local workspace in, or rehearse that. The old files are only read."""
     refuse_secrets([str(value) for value in arguments.values()])
     try:
-        request = Migrate.model_validate(arguments)
+        request = _Migrate.model_validate(arguments)
     except ValidationError as error:
         raise InvalidInput(describe_validation(error)) from None
     old = read_old_config(request.old_config, env)
@@ -68,7 +69,7 @@ def migrate(arguments: Json, env: Env, passphrases: Passphrases, opener: Opener)
 
 @dataclass
 class _Move:
-    request: Migrate
+    request: _Migrate
     old: OldConfig
     graphs: list[OldFacts]
     lines: list[Line]
@@ -103,7 +104,7 @@ class _Move:
             else:
                 config, env = self._rehearsal(config, principal)
         with closing(self.opener(config, principal, env)) as guard:
-            carried = Cargo(guard, request.apply).carry(self.graphs, self.lines)
+            carried = Importer(guard, request.apply).run(self.graphs, self.lines)
         if request.apply:
             redirect(old.path, target, env)
             if old.workspace != workspace:

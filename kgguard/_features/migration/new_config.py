@@ -51,6 +51,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def render(tree: Tree) -> bytes:
+    """The new configuration's file."""
     text = yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     return (_HEADING + text).encode()
 

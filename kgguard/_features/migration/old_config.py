@@ -63,6 +63,7 @@ class OldConfig:
 
 
 def read_old_config(path: Path, env: Mapping[str, str]) -> OldConfig:
+    """Read graphiti-local's configuration as it would, with its paths resolved."""
     text = read_text(path, SMALL_FILE_BYTES, "graphiti-local's configuration")
     path = Path(os.path.realpath(path))
     document = parse_yaml(text, shown(path), env)

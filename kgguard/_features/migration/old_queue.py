@@ -21,10 +21,12 @@ class Line:
 
     @property
     def place(self) -> dict[str, Any]:
+        """Where the user finds the line."""
         return {"file": self.file, "line": self.number}
 
 
 def read_queue(workspace: Path) -> list[Line]:
+    """Every item of the queue and the archive, each once."""
     lines = [line for name in QUEUE_FILES for line in _read(workspace / name)]
     # An item is appended to the archive before it leaves the queue, so a crash leaves it in both.
     archived = {str(line.fields.get("id")) for line in lines if line.file == "archive.jsonl"}

@@ -18,7 +18,7 @@ from kgguard._remote import (
 from kgguard.errors import InvalidInput, KgguardError
 
 
-class Check(Request):
+class _Check(Request):
     file: Path | None = None
     proposals: tuple[dict[str, Any], ...] = ()
 
@@ -27,11 +27,12 @@ class Check(Request):
     "policy_check",
     "check",
     "proposer",
-    Check,
+    _Check,
     screens_itself=("proposals",),
     remote=Remote({"file": FileArgument("the file of proposals", ("",), (), CHECK_FILE_BYTES)}),
 )
-def policy_check(call: Call, request: Check) -> Outcome:
+def policy_check(call: Call, request: _Check) -> Outcome:
+    """Say what the gate would answer to each of some proposals, and queue none."""
     rows = list(request.proposals)
     if request.file:
         text = read_text(request.file, CHECK_FILE_BYTES, "the file of proposals")

@@ -28,12 +28,12 @@ _SUMMARY_CHARS = 120
 R = TypeVar("R", Entity, Fact)
 
 
-class Duplicates(InGroups):
+class _Duplicates(InGroups):
     limit: Limit = 50
     facts: bool = False
 
 
-class Merge(Duplicates):
+class _Merge(_Duplicates):
     source: Text = ""
     link: Text = ""
 
@@ -46,7 +46,7 @@ class _Cluster(Generic[R]):
     members: Sequence[R]
 
 
-class _Survey:
+class _Contents:
     """The entities and facts of the caller's groups, as the ledger holds them."""
 
     def __init__(self, call: Call) -> None:
@@ -77,7 +77,7 @@ class _Survey:
         )
         return _largest_first(_Cluster(each[0].fact, each) for each in found)
 
-    def report(self, request: Duplicates) -> Json:
+    def report(self, request: _Duplicates) -> Json:
         if request.facts:
             facts = self.fact_clusters()
             counts, total = [len(each.members) for each in facts], {"facts": len(self.facts)}
@@ -121,22 +121,23 @@ def _largest_first(clusters: Iterable[_Cluster[R]]) -> list[_Cluster[R]]:
     return sorted(clusters, key=lambda c: (-len(c.members), c.label, c.members[0].uuid))
 
 
-@operation(*permissions.DUPLICATES, Duplicates)
-def duplicates(call: Call, request: Duplicates) -> Outcome:
-    survey = _Survey(call)
-    return survey.serving.outcome(survey.report(request))
+@operation(*permissions.DUPLICATES, _Duplicates)
+def duplicates(call: Call, request: _Duplicates) -> Outcome:
+    """List the entities, or the facts, that repeat within a group."""
+    contents = _Contents(call)
+    return contents.serving.outcome(contents.report(request))
 
 
 @operation(
     "duplicates_propose",
     "propose",
     "proposer",
-    Merge,
+    _Merge,
     exclusive=True,
     remote=Remote(proposes=("retire", "revise")),
 )
-def propose_merges(call: Call, request: Merge) -> Outcome:
-    """Each cluster is decided apart, as the `retire` or `propose` that it amounts to."""
+def propose_merges(call: Call, request: _Merge) -> Outcome:
+    """Propose merging the duplicates. Each cluster is a proposal, and is decided by itself."""
     reading = call.trial(permissions.DUPLICATES)
     readable = [group for group in call.groups if "reader" in call.scope.roles_in(group)]
     try:
@@ -144,13 +145,13 @@ def propose_merges(call: Call, request: Merge) -> Outcome:
     except KgguardError:
         call.reasons = reading.reasons
         raise
-    survey = _Survey(reading)
-    result = survey.report(request)
-    drafts = [*map(call.draft, reading.groups), *survey.serving.outcome(result).drafts]
+    contents = _Contents(reading)
+    result = contents.report(request)
+    drafts = [*map(call.draft, reading.groups), *contents.serving.outcome(result).drafts]
     waiting, result["proposed"] = _due_to_end(reading), []
     for shown in result["clusters"]:
         kept, *spare = (member["uuid"] for member in shown["members"])
-        merge = _merge(survey, request, shown["members"][0]["group_id"], kept, spare)
+        merge = _merge(contents, request, shown["members"][0]["group_id"], kept, spare)
         ending = {each.uuid for each in merge.change_set.endings}
         if not ending:
             shown["skipped"] = "the spare entities have no current fact to move"
@@ -189,8 +190,10 @@ def _decide(call: Call, merge: Drafted, shown: Json) -> Draft:
     return proposed(trial, merge, findings)
 
 
-def _merge(survey: _Survey, request: Merge, group: str, kept: str, spare: list[str]) -> Drafted:
-    call, proposal = survey.call, new_proposal_id(survey.call)
+def _merge(
+    contents: _Contents, request: _Merge, group: str, kept: str, spare: list[str]
+) -> Drafted:
+    call, proposal = contents.call, new_proposal_id(contents.call)
     details = Details(
         fact_type="action-record",
         reason=f"Merge {len(spare)} duplicate(s) into {kept}.",
@@ -199,11 +202,11 @@ def _merge(survey: _Survey, request: Merge, group: str, kept: str, spare: list[s
         link=request.link,
     )
     if request.facts:
-        copies = filter(None, (survey.serving.get(Fact, uuid) for uuid in spare))
+        copies = filter(None, (contents.serving.get(Fact, uuid) for uuid in spare))
         endings = tuple(Ending.of(copy, successor=kept) for copy in copies)
         return Drafted(proposal, group, "retire", ChangeSet(details, endings))
     moves = dict.fromkeys(spare, kept)
-    facts = {fact.uuid: fact for uuid in spare for fact in survey.about[uuid]}
+    facts = {fact.uuid: fact for uuid in spare for fact in contents.about[uuid]}
     parts = (part for fact in facts.values() for part in _restated(call, proposal, fact, moves))
     return Drafted(proposal, group, "revise", ChangeSet(details, tuple(parts)))
 

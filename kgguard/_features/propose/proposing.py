@@ -49,6 +49,8 @@ class _Stated(_Sourced):
 
 
 class Propose(_Stated):
+    """One fact, with its source and what it replaces."""
+
     fact: FactText
     operation: Literal["assert", "revise", "invalidate"] = "assert"
     supersedes: Text = ""
@@ -57,11 +59,11 @@ class Propose(_Stated):
     object: Name = ""
 
 
-class Bundle(_Stated):
+class _Bundle(_Stated):
     facts: Annotated[tuple[FactText, ...], Field(min_length=1, max_length=BUNDLE_FACTS)]
 
 
-class Retire(_Sourced):
+class _Retire(_Sourced):
     reason: Reason
     edges: Ids = ()
     proposal: Name = ""
@@ -79,6 +81,7 @@ class Drafted:
 
 
 def new_proposal_id(call: Call) -> str:
+    """A random ID, in graphiti-local's form."""
     return f"proposal-{call.workspace.sources.random(6).hex()}"
 
 
@@ -111,6 +114,7 @@ def _visible(text: str) -> str:
 
 
 def draft_proposal(call: Call, request: Propose) -> Drafted:
+    """Build the change set. It has yet to be screened."""
     group, kind, proposal = request.group, request.operation, new_proposal_id(call)
     text = _visible(request.fact)
     details = _details(call, request, **({"reason": text} if kind == "invalidate" else {}))
@@ -131,6 +135,7 @@ def draft_proposal(call: Call, request: Propose) -> Drafted:
 
 
 def screen(call: Call, drafted: Drafted, detector: Detector) -> Findings:
+    """Run the detectors and ask the policy. Raises the refusal, if there is one."""
     findings = Findings.merge(
         [detector.change_set(drafted.change_set), Findings(flags=drafted.flags)]
     )
@@ -140,6 +145,7 @@ def screen(call: Call, drafted: Drafted, detector: Detector) -> Findings:
 
 
 def proposed(call: Call, drafted: Drafted, findings: Findings, **data: object) -> Draft:
+    """The signed entry that files a screened proposal, with any rule that approves it."""
     flags, details = findings.for_approver(), drafted.change_set.details
     rule = approving_rule(call.roster.settings, drafted.group, drafted.kind, details, findings)
     return call.signed(
@@ -153,6 +159,7 @@ def proposed(call: Call, drafted: Drafted, findings: Findings, **data: object) -
 
 
 def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
+    """Screen a proposal, and return the outcome that queues it."""
     findings = screen(call, drafted, Detector(call.view, drafted.group))
     change_set = drafted.change_set
     optional = {
@@ -188,6 +195,7 @@ def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
     remote=Remote(proposes=("assert", "revise", "invalidate"), verbatim=True),
 )
 def propose(call: Call, request: Propose) -> Outcome:
+    """Propose a fact, or the revision or the end of one."""
     return queue_drafted(call, draft_proposal(call, request))
 
 
@@ -195,11 +203,12 @@ def propose(call: Call, request: Propose) -> Outcome:
     "bundle",
     "propose",
     "proposer",
-    Bundle,
+    _Bundle,
     group_argument="group",
     remote=Remote(proposes=("assert",), verbatim=True),
 )
-def bundle(call: Call, request: Bundle) -> Outcome:
+def bundle(call: Call, request: _Bundle) -> Outcome:
+    """Propose several facts from one source, to be approved together."""
     facts = [_visible(text) for text in dict.fromkeys(request.facts)]
     if len(facts) > 1 and not (
         request.provenance or request.source or request.link or request.said
@@ -218,11 +227,12 @@ def bundle(call: Call, request: Bundle) -> Outcome:
 
 @operation(
     *permissions.RETIRE,
-    Retire,
+    _Retire,
     group_argument="group",
     remote=Remote(proposes=("retire",), verbatim=True),
 )
-def retire(call: Call, request: Retire) -> Outcome:
+def retire(call: Call, request: _Retire) -> Outcome:
+    """Propose ending some current facts."""
     if bool(request.edges) == bool(request.proposal):
         raise InvalidInput("name what to retire with either --edge UUID or --proposal ID")
     details = _details(call, request, fact_type="action-record")

@@ -34,6 +34,7 @@ def shown_ids(item: Json) -> list[str]:
 
 
 def of_an_unopened_import() -> Json:
+    """What a listing shows in place of a comparison, which for an import is slow."""
     cut = f"a listing does not compare an import with current facts; {_SHOW_IT}"
     return {**{key: [] for key in _LISTS}, "comparison_cut": cut}
 
@@ -50,6 +51,7 @@ class ReviewHelp:
         self._withheld = False
 
     def of(self, group: str, change_set: ChangeSet) -> Json:
+        """`duplicates`, `contradictions` and `related`; and `comparison_cut` if it is partial."""
         facts = [fact for fact in change_set.facts if self._call.endings.is_current(fact)]
         # What the proposal ends or restates under the same UUID is its point, not a conflict.
         own = {part.uuid for part in change_set.parts}

@@ -22,6 +22,8 @@ from kgguard.errors import InvalidInput, Tampered
 
 
 class Decide(Request):
+    """The proposals to decide on."""
+
     ids: Annotated[Ids, Field(min_length=1)]
     # For each ID, the digest that `review` gave when the approver was shown it.
     shown: dict[str, str] | None = None
@@ -29,15 +31,18 @@ class Decide(Request):
 
 
 class Approve(Decide):
+    """The proposals to approve."""
+
     # The approver knows that a revision among these ends no fact, and signs for that too.
     ends_nothing: bool = False
 
 
 class Reject(Decide):
-    pass
+    """The proposals to reject."""
 
 
 def require_shown(proposal: Proposal, shown: dict[str, str] | None) -> None:
+    """Refuse to sign a proposal whose digest is not the one that the approver saw."""
     if shown is not None and shown.get(proposal.id) != proposal.entry.said.digest():
         raise InvalidInput(f"{proposal.id} is not what was shown; review it again", code="changed")
 
@@ -76,6 +81,7 @@ def _each(
     remote=Remote(signs="approved"),
 )
 def approve(call: Call, request: Approve) -> Outcome:
+    """Sign an approval of each proposal. If one is refused, none is signed."""
     standing: list[Json] = []
 
     def sign(proposal: Proposal) -> Draft:
@@ -115,6 +121,8 @@ def approve(call: Call, request: Approve) -> Outcome:
     *permissions.REJECT, Reject, grouping="lookup", exclusive=True, remote=Remote(signs="rejected")
 )
 def reject(call: Call, request: Reject) -> Outcome:
+    """Sign a rejection of each proposal. Its facts, and rewordings of them, are then refused."""
+
     def sign(proposal: Proposal) -> Draft:
         require_shown(proposal, request.shown)
         items = [("reason", "", request.reason.encode())]

@@ -28,13 +28,15 @@ from kgguard.audit._entry import Entry
 from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
 
 
-class Drain(Request):
+class _Drain(Request):
     apply: bool = False
     # None is all that is approved. An empty list is nothing.
     ids: Ids | None = None
 
 
 class Apply(Request):
+    """One approved proposal."""
+
     id: Id
 
 
@@ -42,12 +44,13 @@ class Apply(Request):
     "drain",
     "drain",
     "operator",
-    Drain,
+    _Drain,
     exclusive=True,
     precondition=require_embedder,
     remote=Remote(signs="applied"),
 )
-def drain(call: Call, request: Drain) -> Outcome:
+def drain(call: Call, request: _Drain) -> Outcome:
+    """Apply the approved proposals, or say what that would do."""
     wanted = None if request.ids is None else dict.fromkeys(request.ids)
     waiting = [
         (seq, group, each)
@@ -150,6 +153,7 @@ _SHORT = "its approvals no longer make a quorum, so it returns to pending; have 
     remote=Remote(signs="applied"),
 )
 def apply(call: Call, request: Apply) -> Outcome:
+    """Apply one approved proposal, checked again under the roster and the policy now in force."""
     proposal = open_proposal(call, request.id)
     if proposal is None or proposal.status != "approved":
         raise NotFound("no approved proposal has that ID; see `kg workspace list --approved`")

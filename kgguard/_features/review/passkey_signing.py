@@ -23,7 +23,7 @@ from kgguard.errors import Denied, InvalidInput, NotFound
 _OPERATIONS = {"approved": deciding.approve, "rejected": deciding.reject, "applied": draining.apply}
 
 
-class Prepare(deciding.Decide):
+class _Prepare(deciding.Decide):
     meaning: Literal["approved", "rejected", "applied"]
     shown: dict[str, str]
     origin: ceremony.Origin
@@ -32,7 +32,7 @@ class Prepare(deciding.Decide):
 
 @dataclass(frozen=True)
 class _Prepared:
-    request: Prepare
+    request: _Prepare
     roster: str
     steps: tuple[Draft, ...]
 
@@ -41,11 +41,13 @@ class _Prepared:
 
 
 def prepare(gate: Gate, arguments: Mapping[str, Any]) -> Json:
+    """Word the statements, and return the challenge that one touch of a passkey signs."""
     meant = _operation(arguments.get("meaning"))
-    return gate.run(replace(meant, request=Prepare, handler=_prepare, exclusive=False), arguments)
+    return gate.run(replace(meant, request=_Prepare, handler=_prepare, exclusive=False), arguments)
 
 
 def decide(gate: Gate, arguments: Mapping[str, Any]) -> Json:
+    """Record the prepared statements under the passkey's answer, if nothing has changed."""
     held = tickets(gate.workspace).peek(arguments.get("ticket"))
     meant = _operation(held.request.meaning if isinstance(held, _Prepared) else None)
     answered = replace(meant, request=Answer, handler=_decide, screens_itself=SCREENED_LATER)
@@ -56,7 +58,7 @@ def _operation(meaning: object) -> Operation:
     return _OPERATIONS.get(str(meaning), deciding.approve)
 
 
-def _unsigned(call: Call, request: Prepare) -> Outcome:
+def _unsigned(call: Call, request: _Prepare) -> Outcome:
     call.signs_later = True
     given = request.model_dump(include={"ids", "shown", "reason"})
     if request.meaning == "approved":
@@ -77,7 +79,7 @@ def _unsigned(call: Call, request: Prepare) -> Outcome:
     return outcome
 
 
-def _prepare(call: Call, request: Prepare) -> Outcome:
+def _prepare(call: Call, request: _Prepare) -> Outcome:
     name, origin = call.caller.name, request.origin
     drafts = _unsigned(call, request).drafts
     allowed = call.roster.passkeys_of(name, ceremony.rp_id(origin))

@@ -18,14 +18,14 @@ from kgguard._records import Fact
 from kgguard._store.queue import Proposal, Status
 
 
-class Listing(InGroups):
+class _Listing(InGroups):
     approved: bool = False
     # With either, the result also has `total`.
     limit: Limit | None = None
     offset: Annotated[int, Field(ge=0, lt=2**53)] = 0
 
 
-class Review(Request):
+class _Review(Request):
     ids: Ids
 
 
@@ -52,11 +52,13 @@ def _listing(call: Call, status: Status, brief: bool = False, page: slice | None
 
 @operation("pending", "queue", ("proposer", *REVIEWERS), InGroups)
 def pending(call: Call, request: InGroups) -> Outcome:
+    """List the waiting proposals in brief."""
     return _listing(call, "pending", brief=True)
 
 
-@operation(*permissions.QUEUE, Listing)
-def queue(call: Call, request: Listing) -> Outcome:
+@operation(*permissions.QUEUE, _Listing)
+def queue(call: Call, request: _Listing) -> Outcome:
+    """List the waiting or the approved proposals, each compared with the current facts."""
     start, limit = request.offset, request.limit
     page = slice(start, limit and start + limit) if start or limit else None
     return _listing(call, "approved" if request.approved else "pending", page=page)
@@ -64,11 +66,12 @@ def queue(call: Call, request: Listing) -> Outcome:
 
 @operation("rejected", "queue", REVIEWERS, InGroups)
 def rejected(call: Call, request: InGroups) -> Outcome:
+    """List the rejected proposals, with the reasons."""
     return _listing(call, "rejected")
 
 
-@operation("review", "queue", REVIEWERS, Review, grouping="lookup")
-def review(call: Call, request: Review) -> Outcome:
+@operation("review", "queue", REVIEWERS, _Review, grouping="lookup")
+def review(call: Call, request: _Review) -> Outcome:
     """Every field of each open proposal's change set: all that an approval would sign."""
     found = {each: open_proposal(call, each) for each in request.ids}
     ids: dict[str, list[str]] = {}
@@ -89,6 +92,7 @@ review_to_approve = replace(review, name="review_to_approve", needs=("approver",
 
 
 def open_proposal(call: Call, proposal_id: str) -> Proposal | None:
+    """The proposal, if it is in the caller's groups and neither applied nor rejected."""
     proposal = call.queue.get(proposal_id, call.groups)
     return proposal if proposal and proposal.closed_by is None else None
 

@@ -7,6 +7,7 @@ from kgguard.audit._entry import ProposalKind
 
 
 def meets(rule: Rule, details: Details) -> bool:
+    """Whether the proposal has the type and the evidence that the rule asks for."""
     evidence = details.said if rule.require == "said" else details.source and details.link
     overrules = details.supersedes or details.supersedes_rejection or details.migrated
     return rule.fact_type == details.fact_type and bool(evidence) and not overrules
@@ -23,4 +24,5 @@ def approving_rule(
 
 
 def rule_name(rule: Rule) -> str:
+    """The rule as `decided_by` shows it."""
     return f"rule:{rule.fact_type}/{rule.require}"

@@ -25,6 +25,7 @@ def iso(moment: datetime | str | None) -> str | None:
 
 
 def by_kind(parts: Iterable[Part]) -> dict[str, int]:
+    """How many records there are of each kind."""
     counts = Counter[str](part.kind for part in parts)
     return {kind: counts[kind] for kind in RECORD_TYPES if counts[kind]}
 
@@ -32,6 +33,7 @@ def by_kind(parts: Iterable[Part]) -> dict[str, int]:
 def for_policy(
     kind: ProposalKind, change_set: ChangeSet, proposer: str, approvers: Iterable[str] = ()
 ) -> Json:
+    """The policy's `input.proposal`: codes, counts and principals, and no text."""
     details = change_set.details
     return {
         "kind": kind,
@@ -59,6 +61,7 @@ def sourcing(details: Details) -> Json:
 
 
 def near_matches(findings: Findings) -> list[Json]:
+    """The nearest rejections that did not block the proposal, for its approver."""
     return [
         {
             "id": each.proposal,
@@ -71,6 +74,7 @@ def near_matches(findings: Findings) -> list[Json]:
 
 
 def signed_by(entry: Entry) -> Json:
+    """Who made an entry's statement, when, and whether they signed it."""
     said = entry.said
     return {
         "principal": said.principal,
@@ -83,6 +87,7 @@ def signed_by(entry: Entry) -> Json:
 
 
 def flags_of(proposal: Entry) -> list[str]:
+    """The flags that the proposal's entry recorded."""
     return list((proposal.data or {}).get("flags", []))
 
 

@@ -29,6 +29,7 @@ class ErasedText:
         self.quotes = Quotes([*(fact.fact for fact in facts), *telling])
 
     def is_stated_by(self, fact: Fact) -> bool:
+        """Whether the fact itself says one of the wordings."""
         return not self.wordings.isdisjoint(wordings_of(fact))
 
     def held_by(self, fact: Fact) -> set[Words]:

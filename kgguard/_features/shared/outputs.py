@@ -29,5 +29,6 @@ def check_output(workspace: ReadOnlyWorkspace, path: Path) -> None:
 
 
 def write_output(path: Path, data: bytes | Iterable[bytes]) -> None:
+    """Write the file whole or not at all, for its owner alone, making its folder."""
     private_dir(path.parent)
     write_private(path, data)

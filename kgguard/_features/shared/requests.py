@@ -1,4 +1,4 @@
-"""The base of every operation's input model, and the kinds of field that they share."""
+"""The kinds of field that operations' input models share."""
 
 from datetime import date, datetime
 from typing import Annotated, Any
@@ -49,4 +49,6 @@ class InGroups(Request):
 
 
 class ByUuid(Request):
+    """One fact, by its UUID."""
+
     uuid: Id

@@ -11,6 +11,7 @@ ACKNOWLEDGEMENT = ("acknowledged", ENDS_NO_FACT, ENDS_NO_FACT.encode())
 
 
 def means_to_end(kind: ProposalKind, details: Details) -> bool:
+    """Whether the proposer intended the proposal to end a fact."""
     return kind in ("revise", "invalidate", "retire") or bool(details.supersedes)
 
 
@@ -23,6 +24,7 @@ def ends_nothing(call: Call, proposal: Proposal) -> bool:
 
 
 def acknowledges(call: Call, approval: Entry) -> bool:
+    """Whether the approval signs for the fact that its proposal ends nothing."""
     items = call.view.items(approval) if approval.content else []
     return any((item.kind, item.id) == ACKNOWLEDGEMENT[:2] for item in items)
 

@@ -14,6 +14,8 @@ DERIVED: dict[str, JsonValue] = {"derived": True}
 
 
 class Structure:
+    """Collects one proposal's records in `records`, reusing the group's entities by name."""
+
     def __init__(self, call: Call, group: str, proposal: str, details: Details) -> None:
         self._call = call
         self._group = group
@@ -23,6 +25,7 @@ class Structure:
         self.records: list[Record] = []
 
     def add(self, text: str, subject: str = "", predicate: str = "", thing: str = "") -> Fact:
+        """Add a fact with its episode and mentions. What is not given is derived from the text."""
         call, group, now = self._call, self._group, self._call.now
         triple = _triple(text, subject, predicate, thing)
         source, target = self._entity(triple.subject), self._entity(triple.object)

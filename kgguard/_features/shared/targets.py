@@ -27,6 +27,7 @@ def _open_facts(call: Call, group: str, uuids: Iterable[str]) -> list[Fact]:
 
 
 def by_uuid(call: Call, group: str, uuids: Sequence[str]) -> list[Fact]:
+    """The facts named. Raises `no_such_fact` unless all are current."""
     facts = _open_facts(call, group, uuids)
     if missing := sorted(set(uuids) - {fact.uuid for fact in facts}):
         raise InvalidInput(
@@ -37,6 +38,7 @@ def by_uuid(call: Call, group: str, uuids: Sequence[str]) -> list[Fact]:
 
 
 def by_proposal(call: Call, group: str, proposal_id: str) -> list[Fact]:
+    """The facts of an applied proposal that are still current. Raises if there are none."""
     proposal = call.queue.get(proposal_id, [group])
     applied = proposal and proposal.status == "applied"
     landed = call.queue.change_set(proposal.entry).facts if proposal and applied else []

@@ -25,7 +25,7 @@ from kgguard.audit._entry import Entry
 from kgguard.audit._snapshot_proof import PROOF_TYPE
 
 
-class Export(InGroups):
+class _Export(InGroups):
     output: Path | None = None
 
 
@@ -79,11 +79,12 @@ class _Revealing:
     "export",
     "export",
     "operator",
-    Export,
+    _Export,
     exclusive=True,
     remote=Remote({"output": FileArgument(writes=("", ".proof"))}),
 )
-def export(call: Call, request: Export) -> Outcome:
+def export(call: Call, request: _Export) -> Outcome:
+    """Write a snapshot of some groups, and the proof that covers it."""
     workspace, groups = call.workspace, list(call.groups)
     output = request.output or workspace.folder / "exports" / f"{call.now:%Y%m%dT%H%M%S%fZ}.jsonl"
     for path in (output, proof_path(output)):

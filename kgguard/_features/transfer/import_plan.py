@@ -149,9 +149,11 @@ class Plan:
         return fact.model_copy(update={"uuid": old.uuid, **_end_of(old)}), held
 
     def changed(self) -> dict[str, Record]:
+        """The records that are new, or differ from the ledger's, by their UUID in the snapshot."""
         return {key: r for key, r in self.records.items() if r != self._held.get(key)}
 
     def parts(self) -> tuple[Part, ...]:
+        """The change set's records and endings, each once."""
         # Two UUIDs in a snapshot can lead to one fact, by way of a revision.
         records = {record.uuid: record for record in self.changed().values()}
         endings = {ending.uuid: ending for ending in self.endings.values()}

@@ -18,6 +18,7 @@ def own_approval(call: Call, each: Drafted, proposal: Draft, findings: Findings)
 
 
 def may_sign_alone(call: Call, group: str, change_set: ChangeSet, findings: Findings) -> bool:
+    """Whether `own_approval` would approve and apply this import."""
     return _own_steps(call, group, change_set, findings) is not None
 
 

@@ -38,6 +38,8 @@ _DANGLING = "the edge names a node that is neither in the snapshot nor in its gr
 
 
 class Restore(Request):
+    """A snapshot, and how to restore it."""
+
     file: Path
     group: str | None = None
     apply: bool = False
@@ -93,6 +95,7 @@ _FILES = Remote(
     remote=_FILES,
 )
 def restore(call: Call, request: Restore) -> Outcome:
+    """Import a snapshot through the gate, or say what that would do."""
     data = read_bytes(request.file, SNAPSHOT_BYTES, "the snapshot")
     proved = provenance(call, request.file, data)
     if request.review_decisions is None:

@@ -20,14 +20,17 @@ from kgguard.errors import InvalidInput
 
 
 def decisions_path(snapshot: Path) -> Path:
+    """Where a staged snapshot's decisions are kept."""
     return Path(f"{snapshot}.review.jsonl")
 
 
 def approved_path(snapshot: Path) -> Path:
+    """Where the facts that a review accepted are written, by default."""
     return Path(f"{snapshot}.approved.jsonl")
 
 
 def template(records: Sequence[Record], group: str, digest: str, now: datetime) -> Iterator[bytes]:
+    """The lines of a decisions file, for a reviewer to fill in."""
     yield _line(
         {
             "kind": "review",
@@ -80,6 +83,7 @@ class Promotion:
 
 
 def promote(staged: bytes, decisions: Path, target: str | None, now: datetime) -> Promotion:
+    """Apply a review's decisions to the staged snapshot."""
     snapshot = parse_snapshot(staged)
     if snapshot.invalid:
         bad = snapshot.invalid[0]

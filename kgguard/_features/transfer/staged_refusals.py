@@ -30,11 +30,14 @@ _TELLING_WORDS = 3
 
 @dataclass
 class Filed:
+    """What became of each refusal, and the entries to record."""
+
     rows: list[Json] = field(default_factory=list)
     drafts: list[Draft] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[str]:
+        """Names the rejections that still need an approver."""
         waiting = [row["id"] for row in self.rows if row["status"] == "pending"]
         told = (
             f"{len(waiting)} refused fact(s) are not blocked until an approver signs their "

@@ -39,12 +39,14 @@ class Notes(BaseModel):
 
     @classmethod
     def read(cls, workspace: ReadOnlyWorkspace) -> "Notes":
+        """The workspace's notes. Missing or damaged ones read as empty."""
         try:
             return cls.model_validate_json((workspace.folder / _NOTES).read_bytes())
         except (FileNotFoundError, ValueError):
             return cls()
 
     def save(self, workspace: ReadOnlyWorkspace) -> None:
+        """Replace the workspace's notes."""
         write_private(workspace.folder / _NOTES, self.model_dump_json().encode())
 
 

@@ -15,6 +15,8 @@ _TELLING_WORDS = 3
 
 
 class Wording(NamedTuple):
+    """An erased text, as keyed digests."""
+
     group: str
     # Of the first word. It is short, so that it narrows a search and identifies no word.
     start: str
@@ -33,9 +35,11 @@ class Digests:
         self.start = lru_cache(maxsize=1 << 16)(lambda word: self.of((word,))[:4])
 
     def of(self, words: Words) -> str:
+        """The keyed digest of these words."""
         return blake2b(" ".join(words).encode(), key=self._key, digest_size=16).hexdigest()
 
     def wording(self, group: str, words: Words, whole: bool = False) -> Wording:
+        """A wording that is `whole`, or very short, matches only a text that is nothing else."""
         whole = whole or len(words) < _TELLING_WORDS
         return Wording(group, self.start(words[0]), len(words), self.of(words), whole)
 
@@ -67,6 +71,7 @@ class Wordings:
                     yield digest
 
     def equal_to(self, text: str, group: str | None = None) -> set[str]:
+        """The digest of the wording that is this whole text, if there is one."""
         digest = self._digests.of(words_of(text))
         return {digest} if self._is_of(digest, group) else set()
 

@@ -1,4 +1,4 @@
-"""Carrying the facts, then the waiting items, then the rejections into a workspace.
+"""Importing the facts, then the waiting items, then the rejections into a workspace.
 
 In that order, an old rejection is newer than all that graphiti-local accepted, and blocks none.
 """
@@ -27,15 +27,20 @@ _STRAY = "this row is not an entity, episode, fact or mention that Graphiti coul
 class Facade(Protocol):
     """The facade, as far as a migration needs it."""
 
-    def call(self, operation: str, arguments: Mapping[str, Any] | None = None) -> Json: ...
+    def call(self, operation: str, arguments: Mapping[str, Any] | None = None) -> Json:
+        """As `Guard.call`."""
 
-    def refuse(self, operation: str, words: Sequence[Any], why: str) -> Json: ...
+    def refuse(self, operation: str, words: Sequence[Any], why: str) -> Json:
+        """As `Guard.refuse`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """As `Guard.close`."""
 
 
 @dataclass
-class Cargo:
+class Importer:
+    """One run of a migration into an open workspace. Running it again files nothing twice."""
+
     guard: Facade
     apply: bool
     facts: list[Json] = field(default_factory=list)
@@ -50,7 +55,8 @@ class Cargo:
     _landed_by: dict[str, list[str]] = field(default_factory=dict)
     _facts_to_come: bool = False
 
-    def carry(self, graphs: Sequence[OldFacts], lines: Sequence[Line]) -> Json:
+    def run(self, graphs: Sequence[OldFacts], lines: Sequence[Line]) -> Json:
+        """Import everything, and report what was filed and what was left behind."""
         self._waiting = self._imports()
         for graph in graphs:
             self._restore(graph)
