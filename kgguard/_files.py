@@ -1,12 +1,14 @@
-"""Reading and writing files. A refusal names the place and the fix, never the content."""
+"""Reading, writing and locking files. A refusal names the place and the fix, never the content."""
 
 import codecs
 import contextlib
 import errno
+import fcntl
 import io
 import os
 import stat
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +21,7 @@ from kgguard.errors import Failed, InvalidInput
 _CHUNK_BYTES = 1 << 20
 
 # UTF-32 LE comes first because its mark starts with that of UTF-16 LE.
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
@@ -108,7 +110,7 @@ def decode_text(data: bytes, what: str) -> str:
 
 
 def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
+    for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
     # In UTF-16 every ASCII character has a NUL for its high byte; UTF-8 text has no NULs.
@@ -126,6 +128,7 @@ def _last_line(text: str) -> int:
 
 
 def read_text(path: Path, limit: int, what: str) -> str:
+    """`read_bytes`, then `decode_text`. Raises InvalidInput, which calls the file `what`."""
     return decode_text(read_bytes(path, limit, what), what)
 
 
@@ -201,7 +204,6 @@ def writable_target(path: Path, *, only_plain: bool = False) -> Path:
 
 def write_private(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Replace `path` all at once with a 0600 file. It is durable when this returns."""
-    temporary = path.parent / f".kgguard-{os.urandom(8).hex()}.tmp"
     try:
         # The rename would replace a link or a device such as /dev/stdout, not write to it.
         with contextlib.suppress(FileNotFoundError):
@@ -210,25 +212,42 @@ def write_private(path: Path, data: bytes | Iterable[bytes]) -> None:
                     f"cannot write {shown(path)}: it is a folder, a link or a device; "
                     "name an ordinary file"
                 )
-        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except (OSError, ValueError) as error:
         raise Failed(f"cannot write {shown(path)}: {_explain(error)}") from None
     try:
-        with os.fdopen(descriptor, "wb") as stream:
-            os.fchmod(descriptor, 0o600)
-            stream.writelines([data] if isinstance(data, bytes) else data)
-            stream.flush()
-            os.fsync(descriptor)
-        temporary.replace(path)
-        sync_folder(path.parent)
+        replace_file(path, data)
     except OSError as error:
         raise Failed(f"cannot write {shown(path)}: {_explain(error)}") from None
+
+
+def replace_file(path: Path, data: bytes | Iterable[bytes], mode: int = 0o600) -> None:
+    """As `write_private`, but it replaces a link too, and raises OSError."""
+    temporary = path.parent / f".kgguard-{os.urandom(8).hex()}.tmp"
+    try:
+        create_file(temporary, data, mode)
+        temporary.replace(path)
+        sync_folder(path.parent)
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
 
 
+def create_file(path: Path, data: bytes | Iterable[bytes], mode: int = 0o600) -> None:
+    """Write and sync a new file, or raise FileExistsError. The caller syncs the folder.
+
+    Nothing is renamed or rewritten, so the folder may be one that allows neither.
+    """
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+        # The umask may have taken bits away. A write-once folder may refuse a needless change.
+        if mode & ~os.fstat(stream.fileno()).st_mode:
+            os.fchmod(stream.fileno(), mode)
+        stream.writelines([data] if isinstance(data, bytes) else data)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
 def sync_folder(path: Path) -> None:
+    """Make the creation, renaming and removal of the folder's files durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -251,6 +270,37 @@ def private_dir(path: Path) -> None:
             folder.chmod(0o700)
     except (OSError, ValueError) as error:
         raise Failed(f"cannot create the folder {shown(path)}: {_explain(error)}") from None
+
+
+def take_lock(descriptor: int, *, shared: bool = False, timeout: float | None = None) -> None:
+    """Lock an open file or folder until it is closed, or its process dies.
+
+    Raises TimeoutError, an OSError, after `timeout` seconds: 0 tries once, None waits for ever.
+    """
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if timeout is None:
+        return fcntl.flock(descriptor, mode)
+    deadline, pause = time.monotonic() + timeout, 0.0002
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        if time.monotonic() >= deadline:
+            raise TimeoutError("another process has held the lock too long")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.003)
+
+
+@contextlib.contextmanager
+def folder_lock(
+    path: Path, *, shared: bool = False, timeout: float | None = None
+) -> Iterator[None]:
+    """Hold `take_lock` on a folder, which guards files that are replaced and not rewritten."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        take_lock(descriptor, shared=shared, timeout=timeout)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _explain(error: OSError | ValueError) -> str:

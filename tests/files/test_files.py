@@ -13,11 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kgguard._files import (
+    create_file,
     decode_text,
+    folder_lock,
     json_lines,
     private_dir,
     read_bytes,
     read_text,
+    replace_file,
     write_private,
 )
 from kgguard._limits import NESTING, RECORD_BYTES
@@ -197,3 +200,27 @@ def test_a_file_in_the_way_of_a_folder_is_reported(tmp_path):
     (tmp_path / "a").touch()
     with pytest.raises(Failed, match="cannot create the folder"):
         private_dir(tmp_path / "a" / "b")
+
+
+def test_a_created_file_has_its_mode_whatever_the_umask_and_is_never_overwritten(tmp_path):
+    before = os.umask(0o277)
+    try:
+        create_file(tmp_path / "private", b"first")
+        replace_file(tmp_path / "public", [b"a", b"b"], 0o644)
+    finally:
+        os.umask(before)
+    with pytest.raises(FileExistsError):
+        create_file(tmp_path / "private", b"second")
+    found = {p.name: (p.stat().st_mode & 0o777, p.read_bytes()) for p in tmp_path.iterdir()}
+    assert found == {"private": (0o600, b"first"), "public": (0o644, b"ab")}
+
+
+def test_a_folder_is_locked_by_many_readers_or_one_writer(tmp_path):
+    def assert_held(**how):
+        with pytest.raises(TimeoutError), folder_lock(tmp_path, **how):
+            pass
+
+    with folder_lock(tmp_path, shared=True), folder_lock(tmp_path, shared=True, timeout=0):
+        assert_held(timeout=0.01)
+    with folder_lock(tmp_path, timeout=0):
+        assert_held(shared=True, timeout=0)
