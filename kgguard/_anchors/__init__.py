@@ -1,4 +1,4 @@
-"""Anchors: checkpoints lodged with witnesses, a timestamp authority, or a folder."""
+"""Anchors: checkpoints published to witnesses, a timestamp authority, or a folder."""
 
 from kgguard._anchors.files import latest_witnessed
 

@@ -27,7 +27,7 @@ def _signed_by(checkpoint: Checkpoint, keys: Sequence[VerifierKey]) -> bool:
 
 
 class Anchors:
-    """The checkpoints that speak of one log. `warnings` says what could not be taken in."""
+    """The checkpoints that name one log. `warnings` says what could not be read or checked."""
 
     def __init__(self, keys: Sequence[VerifierKey], witnesses: Sequence[str]) -> None:
         self._keys, self._witnesses = keys, witnesses
@@ -36,17 +36,18 @@ class Anchors:
         self.warnings: list[str] = []
 
     def read(self, folder: Path, *, expected: bool) -> None:
+        """Add the folder's checkpoints of this log. A missing folder warns only if `expected`."""
         unread: list[Path] = []
-        strangers = 0
+        unknown = 0
         try:
             for anchor in anchors_in(folder, unread.append):
                 note = anchor.checkpoint
                 # A ledger put back to before a rotation has forgotten the newer key, but a
                 # witness that checked it has not.
-                if _signed_by(note, self._keys) or self._vouched_for(note):
+                if _signed_by(note, self._keys) or self._is_cosigned(note):
                     self.kept.append(anchor)
                 else:
-                    strangers += note.origin in self._origins
+                    unknown += note.origin in self._origins
         except OSError as error:
             if expected or not isinstance(error, FileNotFoundError):
                 self.warnings.append(
@@ -58,13 +59,13 @@ class Anchors:
                 f"{len(unread)} of the checkpoints in {shown(folder)} cannot be read, and were "
                 "not compared; check their permissions"
             )
-        if strangers:
+        if unknown:
             self.warnings.append(
-                f"{strangers} of the checkpoints in {shown(folder)} name this log, but no known "
+                f"{unknown} of the checkpoints in {shown(folder)} name this log, but no known "
                 "key of it signed them; verify again with the newest trust root"
             )
 
-    def _vouched_for(self, note: Checkpoint) -> bool:
+    def _is_cosigned(self, note: Checkpoint) -> bool:
         try:
             return note.origin in self._origins and bool(cosigned(note, self._witnesses))
         except ValueError:

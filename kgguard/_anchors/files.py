@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from kgguard._files import private_dir, shown
+from kgguard._files import create_file, private_dir, shown, sync_folder
 from kgguard._settings.audit import Audit
 from kgguard.audit._note import MAX_NOTE_CHARS, Checkpoint
 from kgguard.errors import Failed
 
 FOLDER = "anchors"
-FILE_BYTES = MAX_NOTE_CHARS
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Anchor:
     checkpoint: Checkpoint
 
     def token(self) -> bytes | None:
+        """The timestamp token stored beside it, unchecked, or None if none can be read."""
         try:
             return _read(self.path.with_suffix(".tsr"))
         except OSError:
@@ -32,6 +32,7 @@ class Anchor:
 
 
 def folders(audit: Audit, workspace: Path, log: str) -> list[Path]:
+    """Where this log's checkpoints are kept. The workspace's own folder is first."""
     return [workspace / FOLDER, *([audit.checkpoint_dir / log] if audit.checkpoint_dir else [])]
 
 
@@ -79,8 +80,8 @@ def _read(path: Path) -> bytes | None:
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return None
-        data = file.read(FILE_BYTES + 1)
-    return data if len(data) <= FILE_BYTES else None
+        data = file.read(MAX_NOTE_CHARS + 1)
+    return data if len(data) <= MAX_NOTE_CHARS else None
 
 
 def keep(folder: Path, checkpoint: Checkpoint, token: bytes | None = None) -> Path:
@@ -94,9 +95,9 @@ def keep(folder: Path, checkpoint: Checkpoint, token: bytes | None = None) -> Pa
         for copy in count(1):
             path = folder / (f"{stem}.checkpoint" if copy == 1 else f"{stem}-{copy}.checkpoint")
             with suppress(FileExistsError):
-                _create(path, str(checkpoint).encode())
+                create_file(path, str(checkpoint).encode())
                 if token:
-                    _create(path.with_suffix(".tsr"), token)
+                    create_file(path.with_suffix(".tsr"), token)
                 break
     except OSError as error:
         raise Failed(
@@ -105,16 +106,5 @@ def keep(folder: Path, checkpoint: Checkpoint, token: bytes | None = None) -> Pa
         ) from None
     # Some network file systems cannot sync a folder.
     with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_folder(folder)
     return path
-
-
-def _create(path: Path, data: bytes) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())

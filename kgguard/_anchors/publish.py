@@ -1,4 +1,4 @@
-"""Lodging the newest checkpoint with every destination in the configuration."""
+"""Publishing the newest checkpoint to every destination in the configuration."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,8 @@ _ROUNDS = 8
 
 @dataclass
 class Published:
+    """The checkpoint with its cosignatures, where it was written, and what failed."""
+
     checkpoint: Checkpoint
     failures: list[KgguardError]
     stamped: datetime | None = None

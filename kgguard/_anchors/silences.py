@@ -20,6 +20,7 @@ class Silences:
         self._found: list[dict[str, Any]] = []
 
     def observe(self, entry: Entry) -> None:
+        """Note a heartbeat, and any gap before it. Other entries are ignored."""
         if entry.operation != HEARTBEAT or entry.outcome != "allow":
             return
         data = entry.data or {}

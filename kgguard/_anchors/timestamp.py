@@ -15,6 +15,7 @@ _WHO = "the timestamp authority"
 
 
 def read_roots(path: Path) -> list[x509.Certificate]:
+    """The certificates in a PEM file. Raises InvalidInput if it holds none."""
     pem = read_bytes(path, SMALL_FILE_BYTES, "audit.timestamp.certificate")
     try:
         return x509.load_pem_x509_certificates(pem)

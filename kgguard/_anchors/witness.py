@@ -39,13 +39,12 @@ def cosign(witness: Witness, head: Head, ledger: LedgerReader, timeout: float) -
             return _cosignature(witness, head, reply, who)
         if status in (403, 404):
             raise _not_known(head, who)
-        if status == 422 and old:
+        same_size = status == 409 and old == head.size and reply == b"%d\n" % old
+        if same_size or (status == 422 and old):
             raise _fork(who, f"whose first {old} entries are not this ledger's")
         if status != 409 or not re.fullmatch(rb"(0|[1-9][0-9]{0,18})\n", reply):
             raise unexpected(who, status)
         theirs = int(reply)
-        if theirs == old == head.size:
-            raise _fork(who, f"whose first {old} entries are not this ledger's")
         if theirs > head.size:
             with ledger.view() as view:
                 ours = view.head.size

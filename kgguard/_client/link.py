@@ -1,4 +1,7 @@
-"""Connections to a service, over a Unix socket or verified TLS."""
+"""Connections to a service, over a Unix socket or verified TLS.
+
+This does not use `_http_client`: importing httpx would slow every command of a thin client.
+"""
 
 import http.client
 import select
@@ -40,6 +43,7 @@ class Link:
         self._pooling = threading.Lock()
 
     def exchange(self, body: bytes) -> tuple[wire.Json, bytes]:
+        """Send one frame, and return the reply's JSON and its data. Raises KgguardError."""
         connection = self._reused() or self._connected()
         try:
             connection.request("POST", wire.PATH, body, {"Content-Type": wire.MEDIA_TYPE})
@@ -140,6 +144,7 @@ class Link:
         return self._foreign(200) if isinstance(error, ValueError) else error
 
     def close(self) -> None:
+        """Close the idle connections. A later exchange opens a new one."""
         with self._pooling:
             while self._idle:
                 self._idle.pop()[1].close()

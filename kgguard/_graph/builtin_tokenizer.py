@@ -65,6 +65,7 @@ class BuiltinTokenizer:
         return _Vocabulary(orjson.loads(self._definition))
 
     def whole(self) -> CompiledTokenizer:
+        """The tokenizer with the full vocabulary, which is built once."""
         with self._lock:
             if self._whole is None:
                 self._whole = Tokenizer.from_str(self._definition.decode()).compile()

@@ -1,4 +1,4 @@
-"""Text to unit vectors: choosing the embedder, and the built-in one.
+"""Text to unit vectors: the protocol of an embedder, and the built-in one.
 
 That works offline, with the static token embeddings in the `wordllama` wheel. The package
 itself is never imported: that is slow, configures logging and may download.
@@ -24,14 +24,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from kgguard._graph.builtin_tokenizer import BuiltinTokenizer
-    from kgguard.config import Config
 
 _WEIGHTS = "weights/l2_supercat_256.safetensors"
 _TOKENIZER = "tokenizers/l2_supercat_tokenizer_config.json"
 _TENSOR = "embedding.weight"
 _BATCH = 512
-_ONNX_MODEL, _ONNX_DIMENSIONS = "Xenova/all-MiniLM-L6-v2", 384
-_OPENAI_MODEL = "text-embedding-3-small"
 
 
 class Fusion(NamedTuple):
@@ -59,30 +56,6 @@ class Embedder(Protocol):
         """One row for each text: of length 1, or all zeros where the text has no tokens."""
 
 
-def configured_embedder(config: Config) -> Embedder:
-    """No model is loaded, and no server is called, until the first call of `embed`."""
-    settings = config.embedder
-    stated = settings.dimensions if "dimensions" in settings.model_fields_set else None
-    if settings.chosen == "openai":
-        from kgguard._graph.models.endpoint import Endpoint, bearer
-        from kgguard._graph.models.remote_embedder import RemoteEmbedder
-
-        headers = bearer(settings.api_key.get_secret_value())
-        timeout = config.graph.query_timeout_seconds
-        endpoint = Endpoint("embedder", settings.api_url, headers, timeout)
-        return RemoteEmbedder(endpoint, settings.model or _OPENAI_MODEL, settings.dimensions)
-    if settings.chosen == "onnx":
-        from kgguard._graph.models.onnx_embedder import OnnxEmbedder
-        from kgguard._graph.models.source import Source
-
-        source = Source("embedder", settings.model or _ONNX_MODEL, settings.path)
-        return OnnxEmbedder(source, stated or _ONNX_DIMENSIONS)
-    # With no provider named, a width is left over from a model that is no longer called.
-    if settings.provider == "builtin" and stated and stated != _WordLlama.dimensions:
-        raise wrong_width(_WordLlama.dimensions, stated)
-    return builtin_embedder()
-
-
 def probe(embedder: Embedder) -> int:
     """The width of a live vector. Raises InvalidInput if it is not the configured one."""
     width: int = embedder.embed(["How wide is this vector?"]).shape[1]
@@ -92,6 +65,7 @@ def probe(embedder: Embedder) -> int:
 
 
 def wrong_width(found: int, configured: int) -> InvalidInput:
+    """The error for vectors whose width is not `embedder.dimensions`."""
     return InvalidInput(
         f"the embedder returns vectors of {found} dimensions, but embedder.dimensions is "
         f"{configured}; set it to {found}, or choose another model",

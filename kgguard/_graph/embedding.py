@@ -1,4 +1,4 @@
-"""The embedder that a graph file may be read and written with."""
+"""Choosing the embedder, and the one that a graph file may be read and written with."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kgguard._graph import fingerprint, private_files
 from kgguard._graph.damage import system_errors
-from kgguard._graph.embedder import STATIC_FUSION, Embedder, Fusion, configured_embedder
+from kgguard._graph.embedder import STATIC_FUSION, Embedder, Fusion, builtin_embedder, wrong_width
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 
@@ -19,6 +19,31 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _NAME = "record of the embedder"
+_ONNX_MODEL, _ONNX_DIMENSIONS = "Xenova/all-MiniLM-L6-v2", 384
+_OPENAI_MODEL = "text-embedding-3-small"
+
+
+def configured_embedder(config: Config) -> Embedder:
+    """No model is loaded, and no server is called, until the first call of `embed`."""
+    settings = config.embedder
+    stated = settings.dimensions if "dimensions" in settings.model_fields_set else None
+    if settings.chosen == "openai":
+        from kgguard._graph.models.remote import RemoteEmbedder
+
+        key, model = settings.api_key.get_secret_value(), settings.model or _OPENAI_MODEL
+        timeout = config.graph.query_timeout_seconds
+        return RemoteEmbedder(settings.api_url, key, model, settings.dimensions, timeout)
+    if settings.chosen == "onnx":
+        from kgguard._graph.models.onnx_embedder import OnnxEmbedder
+        from kgguard._graph.models.source import Source
+
+        source = Source("embedder", settings.model or _ONNX_MODEL, settings.path)
+        return OnnxEmbedder(source, stated or _ONNX_DIMENSIONS)
+    builtin = builtin_embedder()
+    # With no provider named, a width is left over from a model that is no longer called.
+    if settings.provider == "builtin" and stated and stated != builtin.dimensions:
+        raise wrong_width(builtin.dimensions, stated)
+    return builtin
 
 
 @dataclass
@@ -56,6 +81,7 @@ class Embedding:
 
     @functools.cached_property
     def configured(self) -> Embedder:
+        """The embedder that the settings name, whichever one wrote a graph."""
         return configured_embedder(self._config)
 
     def of(self, graph: Path) -> Embedder:
@@ -76,10 +102,12 @@ class Embedding:
         return ours
 
     def is_recorded(self, graph: Path) -> bool:
+        """Whether the file beside this graph names an embedder."""
         with system_errors(_NAME):
             return fingerprint.recorded_embedder(graph) is not None
 
     def record(self, graph: Path) -> None:
+        """Write beside this graph that the configured embedder made its vectors."""
         ours, url = self.configured, self._config.embedder.api_url
         with system_errors(_NAME):
             fingerprint.record_embedder(
@@ -87,5 +115,6 @@ class Embedding:
             )
 
     def forget(self, graph: Path) -> None:
+        """Delete the record beside this graph, if there is one."""
         with system_errors(_NAME):
             private_files.delete(fingerprint.sidecar_path(graph))

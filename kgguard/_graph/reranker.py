@@ -14,6 +14,8 @@ _DEFAULT_MODELS = {
 
 
 class Reranker(Protocol):
+    """Scores passages against a query."""
+
     def scores(self, query: str, passages: Sequence[str]) -> list[float]:
         """One score from 0 to 1 for each passage, in their order. Text is never an identity."""
 
@@ -25,7 +27,7 @@ def configured_reranker(config: Config) -> Reranker | None:
         return None
     model = settings.model or _DEFAULT_MODELS[settings.provider]
     if settings.is_remote:
-        from kgguard._graph.models.remote_reranker import GeminiReranker, OpenAiReranker
+        from kgguard._graph.models.remote import GeminiReranker, OpenAiReranker
 
         kind = OpenAiReranker if settings.provider == "openai" else GeminiReranker
         key = settings.api_key.get_secret_value().strip()

@@ -2,10 +2,8 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from kgguard._policy.rego import (
     BROKEN,
@@ -15,11 +13,7 @@ from kgguard._policy.rego import (
     Decision,
     Engine,
     Modules,
-    read_decision,
 )
-
-if TYPE_CHECKING:
-    from kgguard._policy.opa_server import OpaServer
 
 MISSING = Decision(False, ("policy_missing",))
 MISMATCH = Decision(False, ("policy_mismatch",))
@@ -29,6 +23,14 @@ class Fault(Exception):
     """The server gave no usable reply. Its argument is the reason code."""
 
 
+class _Server(Protocol):
+    """`opa_server.OpaServer`, which is imported only once a server is asked."""
+
+    def decide(self, modules: Modules, policy_input: Mapping[str, Any]) -> Decision: ...
+
+    def publish(self, modules: Modules, replace: bool) -> bool: ...
+
+
 class OpaEngine(Engine):
     """`when_missing` is called when the server holds only part of the policy, or none of it."""
 
@@ -36,36 +38,39 @@ class OpaEngine(Engine):
         self,
         timeout: float,
         cache: Path,
-        connect: Callable[[], "OpaServer"],
+        connect: Callable[[], _Server],
         when_missing: Callable[[], object],
     ) -> None:
         super().__init__(timeout, cache)
         self._connect = connect
         self._when_missing = when_missing
-        self._server: OpaServer | None = None
-        self._mending = threading.Lock()
+        self._server: _Server | None = None
+        self._publishing = threading.Lock()
 
     @property
-    def server(self) -> "OpaServer":
+    def server(self) -> _Server:
+        """The client of the server, made on first use."""
         self._server = self._server or self._connect()
         return self._server
 
     def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
+        """As `ask`. A missing policy still denies this call, but `when_missing` is run."""
         decision = self.ask(policy, policy_input)
-        if decision == MISSING and self._mending.acquire(blocking=False):
+        if decision == MISSING and self._publishing.acquire(blocking=False):
             try:
                 self._when_missing()
             finally:
-                self._mending.release()
+                self._publishing.release()
         return decision
 
     def ask(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
         """Nothing that the server says is remembered, so a swap shows in the very next call."""
         if policy.wasm is None:
             return NOT_COMPILED
-        theirs = self._in_time(self.server, policy.modules, policy_input)
-        if isinstance(theirs, Fault):
-            return Decision(False, theirs.args)
+        try:
+            theirs = self.server.decide(policy.modules, policy_input)
+        except Fault as fault:
+            return Decision(False, fault.args)
         if theirs in (MISSING, MISMATCH):
             return theirs
         # The list of modules shows neither base data nor a swap between the two requests.
@@ -73,22 +78,3 @@ class OpaEngine(Engine):
         if ours in (BROKEN, TOO_SLOW):
             return ours
         return theirs if theirs.allow == ours.allow or theirs == BROKEN else MISMATCH
-
-    def _in_time(
-        self, server: "OpaServer", modules: Modules, policy_input: Mapping[str, Any]
-    ) -> Decision | Fault:
-        """On a thread, since the client's timeout is for each read and not for the whole."""
-        answer: SimpleQueue[Decision | Fault] = SimpleQueue()
-
-        def ask() -> None:
-            try:
-                decision = read_decision(server.decision(policy_input))
-                absent, foreign = server.differences(modules)
-                answer.put(MISMATCH if foreign else MISSING if absent else decision)
-            except Fault as fault:
-                answer.put(fault)
-
-        threading.Thread(target=ask, name="opa", daemon=True).start()
-        with suppress(Empty):
-            return answer.get(timeout=self._timeout)
-        return Fault("policy_server_slow")

@@ -1,39 +1,44 @@
-"""OPA's REST API, through opa-python-client. Its errors may quote a credential, so none leaves."""
+"""OPA's REST API. Whatever goes wrong, only a reason code leaves this module."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import ssl
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import httpx
 import orjson
-import requests
-from opa_client import OpaClient  # type: ignore[import-untyped]
-from requests.adapters import HTTPAdapter
 
+from kgguard._http_client import HttpClient, Reply, TlsFailed, TooSlow, bearer
 from kgguard._policy.modules import package_roots
-from kgguard._policy.opa import Fault
-from kgguard._policy.rego import Modules
+from kgguard._policy.opa import MISMATCH, MISSING, Fault
+from kgguard._policy.rego import Decision, Modules, read_decision
 
 # Of the IDs under which modules are published.
 _PREFIX = "kgguard/"
-_CONNECTIONS = 64
+# The list of modules has the syntax tree of each, other applications' too.
+_REPLY_BYTES = 256 << 20
+_DECISION = "/v1/data/kgguard/decision?strict-builtin-errors=true"
+
+_roots = lru_cache(8)(package_roots)
 
 
-def _same(source: str) -> str:
+def _normalised(source: str) -> str:
     return source.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-@lru_cache(8)
-def _roots(sources: tuple[str, ...]) -> frozenset[str]:
-    return package_roots(sources)
-
-
-def _check(response: requests.Response, **_: object) -> None:
-    if response.status_code in (401, 403) or response.is_redirect:
-        raise Fault("policy_server_refused")
+def _tls(ca_file: Path | None) -> ssl.SSLContext:
+    """Trusts the given file or folder, or else certifi's roots. SSL_CERT_FILE has no effect."""
+    if ca_file is None:
+        return httpx.create_ssl_context(trust_env=False)
+    if ca_file.is_dir():
+        return ssl.create_default_context(capath=ca_file)
+    return ssl.create_default_context(cafile=ca_file)
 
 
 @contextmanager
@@ -42,107 +47,93 @@ def _faults() -> Iterator[None]:
         yield
     except Fault:
         raise
-    except requests.exceptions.SSLError:
+    except TlsFailed:
         raise Fault("policy_server_untrusted") from None
-    except requests.ReadTimeout:
+    except TooSlow:
         raise Fault("policy_server_slow") from None
     except Exception:
         # That includes a reply which is not OPA's, as from a proxy with nothing behind it.
         raise Fault("policy_server_down") from None
 
 
-class _Client(OpaClient):  # type: ignore[misc]
-    def _init_session(self) -> requests.Session:
-        """No retry, no redirect, and no proxy or .netrc from the environment."""
-        session = requests.Session()
-        session.trust_env = False
-        session.headers.update(self.headers or {})
-        session.hooks["response"].append(_check)
-        session.verify = self.ssl
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS))
-        return session
-
-    def modules(self) -> Any:
-        """The client's own listing leaves out the source."""
-        response = self._session.get(f"{self.root_url}/policies", timeout=self.timeout)
-        response.raise_for_status()
-        return orjson.loads(response.content)["result"]
-
-
 class OpaServer:
     """Each method raises `Fault`, and nothing else."""
 
     def __init__(self, url: str, token: str, ca_file: Path | None, timeout: float) -> None:
-        self._ca_file = ca_file
-        self._client = _Client(ssl=str(ca_file) if ca_file else True, token=token, timeout=timeout)
-        self._client.root_url = f"{url.rstrip('/')}/v1"
+        self._ca_file, self._timeout = ca_file, timeout
+        headers, tls = {"Accept-Encoding": "gzip", **bearer(token)}, partial(_tls, ca_file)
+        client = HttpClient(url, headers, tls=tls, reuse=True, error_bodies=True)
+        self._request = partial(client.request, limit=_REPLY_BYTES)
 
-    def _require_ca(self) -> None:
-        if self._ca_file and not os.access(self._ca_file, os.R_OK):
-            raise Fault("policy_server_untrusted")
+    @_faults()
+    def decide(self, modules: Modules, policy_input: Mapping[str, Any]) -> Decision:
+        """Its decision, if it holds just these modules. One timeout covers both requests."""
+        end = time.monotonic() + self._timeout
+        body = json.dumps({"input": dict(policy_input)}, allow_nan=False).encode()
+        reply = self._send("POST", _DECISION, body, timeout=self._timeout)
+        # 500 is how OPA reports an error in the policy.
+        value = None if reply.status == 500 else json.loads(_body(reply)).get("result")
+        absent, foreign = _differences(modules, self._listed(end - time.monotonic()))
+        return MISMATCH if foreign else MISSING if absent else read_decision(value)
 
-    def decision(self, policy_input: Mapping[str, Any]) -> Any:
-        """The value of `data.kgguard.decision`, or None if it is undefined or in error."""
-        self._require_ca()
-        with _faults():
-            try:
-                strict = {"strict-builtin-errors": "true"}
-                reply = self._client.query_rule(dict(policy_input), "kgguard", "decision", strict)
-            except requests.HTTPError as error:
-                if error.response is not None and error.response.status_code == 500:
-                    return None
-                raise
-            return reply.get("result")
-
-    def differences(self, modules: Modules) -> tuple[list[str], list[str]]:
-        """The names of the modules that it lacks, and the IDs of those that it should not hold.
-
-        Modules are matched by their text, since an ID depends on how the module was loaded.
-        Another application's packages are no concern of ours.
-        """
-        self._require_ca()
-        roots = _roots(tuple(modules.values()))
-        with _faults():
-            held = {
-                each["id"]: _same(each["raw"])
-                for each in self._client.modules()
-                if each["ast"]["package"]["path"][1]["value"] in roots
-            }
-        wanted = {name: _same(source) for name, source in modules.items()}
-        absent = [name for name, source in wanted.items() if source not in held.values()]
-        return absent, [name for name, source in held.items() if source not in wanted.values()]
-
+    @_faults()
     def publish(self, modules: Modules, replace: bool) -> bool:
         """Whether it now holds just these. Only with `replace` is a module removed or changed."""
-        absent, foreign = self.differences(modules)
+        listed = self._listed(self._timeout)
+        absent, foreign = _differences(modules, listed)
         if foreign and not replace:
             return False
         if replace and (absent or foreign):
             # All go, since OPA will not remove a module while another calls its functions.
-            with _faults():
-                ours = [m["id"] for m in self._client.modules() if m["id"].startswith(_PREFIX)]
-            names = map(partial(quote, safe="/"), {*ours, *foreign})
-            _in_any_order(partial(self._client.delete_policy, name) for name in names)
-            absent, _ = self.differences(modules)
-        put = partial(self._client.update_policy_from_string, rego_compat=False)
-        _in_any_order(partial(put, modules[name], _PREFIX + name) for name in absent)
-        return self.differences(modules) == ([], [])
+            ours = [each["id"] for each in listed if each["id"].startswith(_PREFIX)]
+            self._change_all("DELETE", dict.fromkeys([*ours, *foreign]))
+            absent, _ = _differences(modules, self._listed(self._timeout))
+        self._change_all("PUT", {_PREFIX + name: modules[name].encode() for name in absent})
+        return _differences(modules, self._listed(self._timeout)) == ([], [])
+
+    def _change_all(self, method: str, bodies: Mapping[str, bytes | None]) -> None:
+        """OPA compiles after each change, so one may fail until another has been made."""
+
+        def fails(name: str) -> bool:
+            path = f"/v1/policies/{quote(name)}"
+            reply = self._send(method, path, bodies[name], "text/plain", timeout=self._timeout)
+            # OPA's errors are JSON. Anything else raises, as it came from some other server.
+            return reply.status != 200 and json.loads(reply.body) is not None
+
+        pending = list(bodies)
+        while len(failed := list(filter(fails, pending))) not in (0, len(pending)):
+            pending = failed
+
+    def _listed(self, timeout: float) -> Any:
+        return orjson.loads(_body(self._send("GET", "/v1/policies", timeout=timeout)))["result"]
+
+    def _send(self, *request: Any, timeout: float) -> Reply:
+        if self._ca_file and not os.access(self._ca_file, os.R_OK):
+            raise Fault("policy_server_untrusted")
+        reply = self._request(*request, timeout=timeout)
+        if reply.status in (301, 302, 303, 307, 308, 401, 403):
+            raise Fault("policy_server_refused")
+        return reply
 
 
-def _in_any_order(steps: Iterable[Callable[[], object]]) -> None:
-    """OPA compiles after each step, so one may fail until another has been taken."""
+def _body(reply: Reply) -> bytes:
+    if reply.status != 200:
+        raise Fault("policy_server_down")
+    return reply.body
 
-    def fails(step: Callable[[], object]) -> bool:
-        with _faults():
-            try:
-                step()
-            except (Fault, OSError):
-                raise
-            except Exception:
-                return True
-        return False
 
-    pending = list(steps)
-    while len(failed := list(filter(fails, pending))) not in (0, len(pending)):
-        pending = failed
+def _differences(modules: Modules, listed: Any) -> tuple[list[str], list[str]]:
+    """The names of the modules that the server lacks, and the IDs of those it should not hold.
+
+    Modules are matched by their text, since an ID depends on how the module was loaded.
+    Another application's packages are no concern of ours.
+    """
+    roots = _roots(tuple(modules.values()))
+    held = {
+        each["id"]: _normalised(each["raw"])
+        for each in listed
+        if each["ast"]["package"]["path"][1]["value"] in roots
+    }
+    wanted = {name: _normalised(source) for name, source in modules.items()}
+    absent = [name for name, source in wanted.items() if source not in held.values()]
+    return absent, [name for name, source in held.items() if source not in wanted.values()]

@@ -1,4 +1,4 @@
-"""An identity provider's public keys. Anyone can name an unknown one, so fetches are rationed."""
+"""An identity provider's public keys. Anyone can name an unknown one, so fetches are limited."""
 
 import json
 import logging
@@ -7,12 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
-
+from kgguard._addresses import is_loopback
 from kgguard._auth.tokens.oauth import Provider
+from kgguard._http_client import HttpClient, HttpError
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._settings.oauth import is_on_loopback
 
 FRESH_SECONDS = 300
 # While the provider is down. Past this, a key that it has withdrawn must not still be trusted.
@@ -25,15 +25,15 @@ Jwk = dict[str, Any]
 
 
 class Unavailable(Exception):
-    """No keys were had lately enough to judge a token by."""
+    """No keys were fetched recently enough to check a token with."""
 
 
-class Unfit(ValueError):
-    """Its message quotes nothing."""
+class InvalidKeySet(ValueError):
+    """The provider gave no usable JWKS. The message quotes nothing."""
 
 
 def signing_keys(data: bytes) -> list[Jwk]:
-    """Raises Unfit unless it is a JWKS (RFC 7517, section 5) with a public signing key."""
+    """The public signing keys of a JWKS (RFC 7517, section 5). Raises InvalidKeySet if none."""
     try:
         listed = json.loads(data)["keys"]
         keys = [
@@ -47,33 +47,28 @@ def signing_keys(data: bytes) -> list[Jwk]:
     except (ValueError, TypeError, KeyError, RecursionError):
         keys = []
     if not 0 < len(keys) <= _MOST_KEYS:
-        raise Unfit(f"it is not a JWKS with 1 to {_MOST_KEYS} public signing keys")
+        raise InvalidKeySet(f"it is not a JWKS with 1 to {_MOST_KEYS} public signing keys")
     return keys
 
 
 def _download(url: str, authorities: bytes | None) -> bytes:
-    trusted = ssl.create_default_context(
-        cadata=authorities and authorities.decode("ascii", "ignore")
-    )
-    deadline, body = time.monotonic() + _SECONDS_TO_FETCH, b""
-    with httpx.stream(
-        "GET",
+    client = HttpClient(
         url,
-        headers={"Accept": "application/json", "Accept-Encoding": "identity"},
-        verify=trusted,
-        timeout=_SECONDS_TO_FETCH,
-        trust_env=not is_on_loopback(url),
-    ) as response:
-        if response.status_code != 200:
-            raise Unfit(f"it answered with status {response.status_code}")
-        for chunk in response.iter_raw():
-            body += chunk
-            if len(body) > SMALL_FILE_BYTES or time.monotonic() > deadline:
-                raise Unfit("its reply is too large or too slow")
-    return body
+        {"Accept": "application/json"},
+        tls=lambda: ssl.create_default_context(
+            cadata=authorities and authorities.decode("ascii", "ignore")
+        ),
+        proxies=not is_loopback(urlsplit(url).hostname or ""),
+    )
+    reply = client.request("GET", timeout=_SECONDS_TO_FETCH, limit=SMALL_FILE_BYTES)
+    if reply.status != 200:
+        raise InvalidKeySet(f"it answered with status {reply.status}")
+    return reply.body
 
 
 class Keys:
+    """A cache of the keys, which outlasts an outage of the provider for STALE_SECONDS."""
+
     def __init__(self, provider: Provider, clock: Callable[[], float] = time.monotonic) -> None:
         self._provider = provider
         self._clock = clock
@@ -111,9 +106,7 @@ class Keys:
         try:
             data = _download(url, provider.authorities) if url else provider.jwks or b""
             self._keys, self._fetched = signing_keys(data), self._clock()
-        except (ValueError, OSError, httpx.HTTPError, httpx.InvalidURL) as error:
-            # A library's message may quote the URL, or a proxy's password.
-            why = error if isinstance(error, Unfit) else type(error).__name__
+        except (InvalidKeySet, HttpError) as why:
             logging.getLogger("kgguard").warning(
                 "kgguard: the identity provider's keys cannot be had (%s); check server.oauth.%s",
                 why,

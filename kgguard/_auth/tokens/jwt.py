@@ -27,20 +27,25 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Vouched:
+class VerifiedToken:
+    """What a valid token says. `has_scopes` is whether it has all that the settings require."""
+
     subject: str
     expires: int
     has_scopes: bool
 
 
 class Verifier:
+    """Checks tokens against one provider's keys, issuer and audience."""
+
     def __init__(self, provider: Provider) -> None:
         self.provider = provider
         self._keys = Keys(provider)
 
-    def verify(self, token: str) -> Vouched:
+    def verify(self, token: str) -> VerifiedToken:
+        """Check the signature, then the claims. Raises Rejected, and nothing else."""
         try:
-            return self._vouched(self._claims(token))
+            return self._verified(self._claims(token))
         except Rejected:
             raise
         except Unavailable:
@@ -67,7 +72,7 @@ class Verifier:
             options={"require": ["exp", "iss", "aud"]},
         )
 
-    def _vouched(self, claims: dict[str, Any]) -> Vouched:
+    def _verified(self, claims: dict[str, Any]) -> VerifiedToken:
         settings = self.provider.settings
         subject = claims.get(settings.subject_claim)
         # Many providers let a person type any address.
@@ -77,7 +82,7 @@ class Verifier:
             raise Rejected("oauth_invalid")
         granted = claims.get("scope", claims.get("scp", []))
         scopes = granted.split(" ") if isinstance(granted, str) else list(granted)
-        return Vouched(subject, int(claims["exp"]), all(s in scopes for s in settings.scopes))
+        return VerifiedToken(subject, int(claims["exp"]), all(s in scopes for s in settings.scopes))
 
 
 def _key_for(algorithm: str, keys: list[Jwk]) -> jwt.PyJWK:

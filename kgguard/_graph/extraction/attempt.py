@@ -14,8 +14,7 @@ from graphiti_core.search.search_config_recipes import EDGE_HYBRID_SEARCH_RRF
 
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction.clients import KeepOrder, Model, Vectors
-from kgguard._graph.extraction.document import Document
-from kgguard._graph.extraction.drafts import Draft, records_of
+from kgguard._graph.extraction.drafts import Document, Draft, records_of
 from kgguard._graph.extraction.endpoint import Endpoint
 from kgguard._graph.graphiti_file import GraphFile
 from kgguard._graph.graphiti_ladybug import LadybugDriver
@@ -30,6 +29,8 @@ _EARLIER = "earlier"
 
 
 class Attempt:
+    """One try at one document. It is not used again."""
+
     def __init__(self, file: GraphFile, llm: Llm, endpoint: Endpoint, embedder: Embedder) -> None:
         self._file = file
         self._model = Model(llm, endpoint)
@@ -41,9 +42,11 @@ class Attempt:
         )
 
     def abort(self) -> None:
+        """Drop the requests to the model that are under way, so that `run` soon fails."""
         self._model.abort(Failed("extraction was stopped; run it again"))
 
     async def run(self, document: Document) -> Draft:
+        """Draft the document's records in one transaction, which any failure rolls back."""
         self._file.run("BEGIN TRANSACTION")
         try:
             draft = await self._draft(document)

@@ -1,6 +1,7 @@
 """The model and the embedder, in the shapes that Graphiti calls. One of each for each attempt."""
 
 import asyncio
+import threading
 from typing import Any
 
 from graphiti_core.cross_encoder.client import CrossEncoderClient
@@ -32,13 +33,12 @@ class Model(LLMClient):
         self._llm = llm
         self._endpoint = endpoint
         self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
-        self._in_flight: set[asyncio.Task[bytes]] = set()
+        self._aborted = threading.Event()
 
     def abort(self, reason: KgguardError) -> None:
         """Drop the requests that are under way, and send no more."""
         self.failure = self.failure or reason
-        for request in self._in_flight:
-            request.cancel()
+        self._aborted.set()
 
     async def generate_response(
         self,
@@ -54,9 +54,6 @@ class Model(LLMClient):
                     return await self._generate_response(messages, response_model)
             except KgguardError as error:
                 self.abort(error)
-            except asyncio.CancelledError:
-                if self.failure is None:
-                    raise
         assert self.failure is not None
         raise self.failure
 
@@ -71,10 +68,8 @@ class Model(LLMClient):
         turns = [{"role": m.role, "content": self._clean_input(m.content)} for m in messages]
         turns[0]["content"] += get_extraction_language_instruction()
         route, body = wire.request(self._llm, turns, response_model.model_json_schema())
-        request = asyncio.create_task(self._endpoint.post(route, body))
-        self._in_flight.add(request)
-        request.add_done_callback(self._in_flight.discard)
-        text = wire.answer(self._llm, await request)
+        reply = await asyncio.to_thread(self._endpoint.post, route, body, self._aborted)
+        text = wire.answer(self._llm, reply)
         try:
             return response_model.model_validate_json(text).model_dump()
         except ValidationError:
@@ -82,12 +77,15 @@ class Model(LLMClient):
 
 
 class Vectors(EmbedderClient):
+    """Our embedder, with each vector cached for the attempt."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._turn = asyncio.Lock()
         self._known: dict[str, list[float]] = {}
 
     async def create(self, input_data: Any) -> list[float]:
+        """The vector of one text, which Graphiti may pass alone or in a list."""
         text = input_data if isinstance(input_data, str) else input_data[0]
         return (await self.create_batch([text]))[0]
 
@@ -105,4 +103,5 @@ class KeepOrder(CrossEncoderClient):
     """Given no reranker, Graphiti would make one that calls OpenAI."""
 
     async def rank(self, query: str, passages: list[str]) -> list[tuple[str, float]]:
+        """Scores that fall with the place in the list."""
         return [(passage, 1 / place) for place, passage in enumerate(passages, 1)]

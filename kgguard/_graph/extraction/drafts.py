@@ -1,12 +1,26 @@
-"""Graphiti's result as records that hold nothing of any other document but entities' names."""
+"""A document, and its draft: records that hold nothing of any other but entities' names."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from graphiti_core.graphiti import AddEpisodeResults
-
-from kgguard._graph.extraction.document import Document
 from kgguard._records import Entity, Episode, Fact, Mention, Record
+
+if TYPE_CHECKING:
+    from graphiti_core.graphiti import AddEpisodeResults
+
+
+@dataclass(frozen=True)
+class Document:
+    """`uuid` becomes the episode's. Relative dates in `body` are read against `valid_at`."""
+
+    uuid: str
+    group: str
+    name: str
+    body: str
+    provenance: str
+    valid_at: datetime
 
 
 @dataclass
@@ -18,7 +32,7 @@ class Draft:
     repeated: list[tuple[str, str]] = field(default_factory=list)
 
 
-def records_of(document: Document, result: AddEpisodeResults) -> list[Record]:
+def records_of(document: Document, result: "AddEpisodeResults") -> list[Record]:
     """In snapshot order. An entity that no fact names is dropped: no one would review it."""
     group, now = document.group, result.episode.created_at
     facts = [

@@ -1,21 +1,16 @@
-"""HTTP to the configured model, and to nowhere else.
+"""HTTP to the configured model. OpenAI's SDK is not used, so no OPENAI_* variable has effect."""
 
-A bare transport reads no proxy setting or .netrc, follows no redirect, retries nothing and logs
-no URL. OpenAI's SDK is not used, so no OPENAI_* variable has any effect.
-"""
-
-import asyncio
-import base64
+import functools
 import json
 import re
 import ssl
-from contextlib import aclosing
-from urllib.parse import urlsplit
+import threading
 
 import httpx
 
 from kgguard._graph.extraction import failures
-from kgguard._graph.extraction.failures import TransientModelError
+from kgguard._http_client import HttpClient, HttpError, TooLarge, TooSlow, Untrusted, bearer
+from kgguard._settings.base import http_url
 from kgguard._settings.models import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
@@ -26,44 +21,46 @@ class Endpoint:
     """Raises InvalidInput unless the `llm` section is enough to make a request."""
 
     def __init__(self, llm: Llm) -> None:
-        url = _checked_url(llm.api_url)
+        url, key = _checked_url(llm.api_url), llm.api_key.get_secret_value().strip()
         if not llm.model.strip():
             raise InvalidInput("llm.model is not set; name a model that llm.api_url serves")
+        if not re.fullmatch(r"[ -~]*", key):
+            raise InvalidInput("llm.api_key holds a line break or is not ASCII; copy it again")
+        if key:  # It takes the place of a login in the URL.
+            url = url.copy_with(userinfo=b"")
+        tls = functools.cache(ssl.create_default_context)
+        self._client = HttpClient(str(url), bearer(key), tls=tls, error_bodies=True)
         self._timeout = llm.timeout_seconds
-        self._headers = {
-            "Content-Type": "application/json",
-            "Accept-Encoding": "identity",
-            **_authorization(llm, url),
-        }
-        self._url = url.copy_with(userinfo=b"", fragment=None)
-        self._trust = ssl.create_default_context()
 
-    async def post(self, route: str, body: object) -> bytes:
-        url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{route}")
-        request = httpx.Request("POST", url, headers=self._headers, content=json.dumps(body))
+    def post(self, route: str, body: object, cancel: threading.Event) -> bytes:
+        """The body of a reply of status 200, from one try. Setting `cancel` ends the wait."""
+        data = json.dumps(body).encode()
         try:
-            # One deadline for the whole exchange: a timeout for each read never ends a trickle.
-            async with (
-                asyncio.timeout(self._timeout),
-                httpx.AsyncHTTPTransport(verify=self._trust) as transport,
-                aclosing(await transport.handle_async_request(request)) as response,
-            ):
-                reply = bytearray()
-                async for chunk in response.aiter_raw():
-                    reply += chunk
-                    if len(reply) > _REPLY_BYTES:
-                        raise failures.malformed()
-        except TimeoutError:
+            reply = self._client.request(
+                "POST", f"/{route}", data, timeout=self._timeout, limit=_REPLY_BYTES, cancel=cancel
+            )
+        except TooSlow:
             raise TimedOut(
                 f"the model did not answer within {self._timeout:g} s; check that it is running, "
                 "or raise llm.timeout_seconds"
             ) from None
-        except (httpx.HTTPError, OSError) as error:
-            raise _unreachable(error) from None
-        if response.status_code != httpx.codes.OK:
-            wait = response.headers.get("retry-after")
-            raise failures.for_status(response.status_code, bytes(reply), wait)
-        return bytes(reply)
+        except TooLarge:
+            raise failures.malformed() from None
+        except Untrusted:
+            raise Failed(
+                "the certificate of the model's endpoint is not trusted; check llm.api_url, or "
+                "name your authority's certificate in SSL_CERT_FILE",
+                code="model_untrusted",
+            ) from None
+        except HttpError:
+            raise failures.TransientModelError(
+                "the connection to the model failed or was dropped; check llm.api_url, and that "
+                "the server is running",
+                code="model_unreachable",
+            ) from None
+        if reply.status != 200:
+            raise failures.for_status(reply.status, reply.body, reply.headers.get("Retry-After"))
+        return reply.body
 
 
 def _checked_url(text: str) -> httpx.URL:
@@ -72,39 +69,8 @@ def _checked_url(text: str) -> httpx.URL:
             "llm.api_url is not set, and it has no default; set it to an OpenAI-compatible endpoint"
         )
     try:
-        url = httpx.URL(text)
-        # httpx lets a bad port or an unclosed bracket through; urlsplit does not.
-        sound = url.scheme in ("http", "https") and url.host and urlsplit(text).port != 0
+        return httpx.URL(http_url(text))
     except (httpx.InvalidURL, ValueError):
-        sound = False
-    if not sound or not re.fullmatch(r"[!-~]+", text):
-        raise InvalidInput("llm.api_url should be an http or https URL, in ASCII with no spaces")
-    return url
-
-
-def _authorization(llm: Llm, url: httpx.URL) -> dict[str, str]:
-    if key := llm.api_key.get_secret_value().strip():
-        if not re.fullmatch(r"[ -~]+", key):
-            raise InvalidInput("llm.api_key holds a line break or is not ASCII; copy it again")
-        return {"Authorization": f"Bearer {key}"}
-    if url.userinfo:
-        pair = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-        return {"Authorization": f"Basic {pair}"}
-    return {}
-
-
-def _unreachable(error: BaseException) -> Failed:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return Failed(
-                "the certificate of the model's endpoint is not trusted; check llm.api_url, or "
-                "name your authority's certificate in SSL_CERT_FILE",
-                code="model_untrusted",
-            )
-        cause = cause.__cause__ or cause.__context__
-    return TransientModelError(
-        "the connection to the model failed or was dropped; check llm.api_url, and that the "
-        "server is running",
-        code="model_unreachable",
-    )
+        raise InvalidInput(
+            "llm.api_url should be an http or https URL, in ASCII with no spaces"
+        ) from None

@@ -1,4 +1,4 @@
-"""The synchronous face of extraction, and the life of its staging graphs."""
+"""The synchronous interface to extraction, and the life of its staging graphs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from kgguard._graph.damage import unavailable
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction import failures
-from kgguard._graph.extraction.document import Document
+from kgguard._graph.extraction.drafts import Document, Draft
 from kgguard._graph.extraction.staging import StagingFolder
 from kgguard._graph.graphiti_import import load_graphiti
 from kgguard._records import Record
@@ -23,7 +23,6 @@ from kgguard.errors import Failed, InvalidInput, KgguardError
 
 if TYPE_CHECKING:
     from kgguard._graph.extraction.attempt import Attempt
-    from kgguard._graph.extraction.drafts import Draft
     from kgguard._graph.graphiti_file import GraphFile
 
 
@@ -101,8 +100,8 @@ def _run(attempt: Attempt, document: Document) -> Draft:
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
         try:
             draft = worker.submit(loop.run_until_complete, attempt.run(document))
-            for spell in wait_intervals():
-                if wait([draft], spell).done:
+            for interval in wait_intervals():
+                if wait([draft], interval).done:
                     break
             return draft.result()
         finally:

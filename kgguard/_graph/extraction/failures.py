@@ -22,6 +22,7 @@ class TransientModelError(Failed):
 
 
 def malformed() -> TransientModelError:
+    """The error for a reply that does not fit the API or the schema."""
     return TransientModelError(
         "the model's answer is not the JSON that was asked for; try again, and if it lasts check "
         "llm.api_url and llm.structured_output_mode, or use a more capable model",
@@ -30,6 +31,7 @@ def malformed() -> TransientModelError:
 
 
 def truncated() -> TransientModelError:
+    """The error for an answer that ran into the token limit."""
     return TransientModelError(
         "the model's answer was cut off; raise llm.max_tokens, or split the document with "
         "--max-chars",
@@ -38,6 +40,7 @@ def truncated() -> TransientModelError:
 
 
 def declined() -> Failed:
+    """The error for a refusal by the model or its content filter."""
     return Failed(
         "the model declined to answer; change the document, or use another model",
         code="model_declined",

@@ -25,10 +25,13 @@ _FAMILIES = {
 
 
 class CrossEncoder:
+    """A reranker that runs on this machine. The model is loaded on first use."""
+
     def __init__(self, source: Source) -> None:
         self._model = Loaded(source, _Network)
 
     def scores(self, query: str, passages: Sequence[str]) -> list[float]:
+        """The sigmoid of the model's logit for each passage."""
         network = self._model.get()
         # Pair by pair, so that a score never depends on the other candidates.
         logits = {passage: network.logit(query, passage) for passage in dict.fromkeys(passages)}

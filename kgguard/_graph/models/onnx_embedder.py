@@ -16,6 +16,8 @@ _TOKENS = 256
 
 
 class OnnxEmbedder:
+    """An embedder that runs on this machine. The model is loaded on first use."""
+
     fusion = TRANSFORMER_FUSION
 
     def __init__(self, source: Source, dimensions: int) -> None:
@@ -25,6 +27,7 @@ class OnnxEmbedder:
         self._model = Loaded(source, _load)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector for each text, from its first 256 tokens. A blank text gets zeros."""
         tokenizer, session = self._model.get()
         wanted = [each.name for each in session.get_inputs()]
         vectors = np.zeros((len(texts), self.dimensions), np.float32)

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 
 def optional(module: str, section: str) -> Any:
+    """Import a module of the `onnx` extra, or raise InvalidInput that says how to install it."""
     try:
         return import_module(module)
     except ImportError:
@@ -49,6 +50,7 @@ class Source:
         )
 
     def tokenizer(self, most_tokens: int) -> Any:
+        """The model's tokenizer, set to truncate and not to pad."""
         from tokenizers import Tokenizer, Truncation
 
         tokenizer = Tokenizer.from_file(self.file("tokenizer.json"))
@@ -57,6 +59,7 @@ class Source:
         return tokenizer.compile()
 
     def unusable(self) -> Failed:
+        """The error for a model that cannot be loaded or run."""
         section = self.section
         return Failed(
             f"the {section}'s model is damaged, or of a kind that kgguard cannot run; fetch it "
@@ -96,6 +99,7 @@ class Loaded(Generic[T]):
         self._model: T | None = None
 
     def get(self) -> T:
+        """The model. Raises TimedOut if it is still loading at the read's deadline."""
         return self._model or deadline.bounded(self._once, f"the {self._source.section}")
 
     def _once(self) -> T:

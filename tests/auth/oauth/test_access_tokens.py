@@ -216,7 +216,7 @@ def test_no_altered_token_or_key_set_is_accepted_or_crashes(issuer):
     def check(at, text, data):
         with pytest.raises(Rejected):
             verifier.verify(token[:at] + text + token[at:])
-        with pytest.raises(token_jwks.Unfit):
+        with pytest.raises(token_jwks.InvalidKeySet):
             token_jwks.signing_keys(b'{"keys": [%b]}' % data)
 
     check()

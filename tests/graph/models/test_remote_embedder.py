@@ -3,7 +3,8 @@ import secrets
 import numpy as np
 import pytest
 
-from kgguard._graph.embedder import builtin_embedder, configured_embedder, normalised, probe
+from kgguard._graph.embedder import builtin_embedder, normalised, probe
+from kgguard._graph.embedding import configured_embedder
 from kgguard.config import load_config
 from kgguard.errors import Failed, InvalidInput
 

@@ -1,46 +1,45 @@
 """The doctor's checks of what the configuration points to: the graph, the models, the server."""
 
-import http.client
-from base64 import b64encode
 from collections.abc import Sequence
-from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
+from kgguard._addresses import is_loopback
 from kgguard._features.maintenance.doctor import graph_server
 from kgguard._features.maintenance.doctor.report import SKIPPED, Verdict
 from kgguard._files import shown
 from kgguard._graph import deadline
-from kgguard._graph.embedder import configured_embedder, probe
+from kgguard._graph.embedder import probe
+from kgguard._graph.embedding import configured_embedder
 from kgguard._graph.fingerprint import embedder_drift, recorded_embedder
 from kgguard._graph.ladybug_graph import LadybugGraph
 from kgguard._graph.layout import graph_path
-from kgguard._graph.models.endpoint import bearer
 from kgguard._projections.projections import projections_of
+from kgguard._settings.base import http_url
 from kgguard._store.records import Records
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.audit._encoding import timestamp
 from kgguard.config import Config
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
-
 
 class GraphFile(NamedTuple):
-    # What follows a check's name, where each group has a file of its own.
+    """A graph's file. `suffix` follows a check's name, where each group has a file of its own."""
+
     suffix: str
     path: Path
     group: str | None
 
 
 def graph_files(config: Config) -> list[GraphFile]:
+    """One file, or one for each group under that layout. They need not exist."""
     if config.database.provider != "ladybug" or config.database.ladybug.layout == "single":
         return [GraphFile("", config.database.ladybug.path, None)]
     return [GraphFile(f"[{g}]", graph_path(config, g), g) for g in config.graph.groups]
 
 
 def transport(workspace: ReadOnlyWorkspace) -> Verdict:
+    """Whether the MCP server can start, and whether other machines can reach it."""
     server = workspace.config.server
     if server.transport == "stdio":
         return "ok", "stdio, which opens no port"
@@ -51,12 +50,13 @@ def transport(workspace: ReadOnlyWorkspace) -> Verdict:
         now = timestamp(workspace.sources.now())
         if not any(each is None or each > now for each in expiries):
             return "fail", f"{where} has no live token, and will not start; run `kg token create`"
-    if server.host not in _LOOPBACK:
+    if not is_loopback(server.host):
         return "warn", f"{where} is reachable from other machines; put a TLS proxy in front of it"
     return "ok", f"{where}, for token holders only"
 
 
 def reranker(workspace: ReadOnlyWorkspace) -> Verdict:
+    """Whether the reranker's packages are installed. No model is loaded."""
     provider = workspace.config.reranker.provider
     if provider == "passthrough":
         return "ok", "passthrough, which calls no model"
@@ -66,6 +66,7 @@ def reranker(workspace: ReadOnlyWorkspace) -> Verdict:
 
 
 def embedder_model(workspace: ReadOnlyWorkspace) -> Verdict:
+    """Which embedder is used, with a warning if `embedder.model` has no effect."""
     settings, name = workspace.config.embedder, configured_embedder(workspace.config).name
     if settings.provider == "auto" and settings.model and not settings.api_url:
         return "warn", (
@@ -75,13 +76,13 @@ def embedder_model(workspace: ReadOnlyWorkspace) -> Verdict:
 
 
 def index_width(workspace: ReadOnlyWorkspace) -> Verdict:
-    return (
-        "ok",
-        f"vectors are stored at {configured_embedder(workspace.config).dimensions} dimensions",
-    )
+    """The width at which vectors are stored."""
+    width = configured_embedder(workspace.config).dimensions
+    return "ok", f"vectors are stored at {width} dimensions"
 
 
 def embedder_record(workspace: ReadOnlyWorkspace, path: Path) -> Verdict:
+    """Whether the configured embedder is the one that wrote this graph."""
     if projections_of(workspace).server:
         return "ok", "the graph server keeps the record, and graph-sync compares it"
     model = configured_embedder(workspace.config)
@@ -95,6 +96,7 @@ def embedder_record(workspace: ReadOnlyWorkspace, path: Path) -> Verdict:
 
 
 def database(workspace: ReadOnlyWorkspace, path: Path) -> Verdict:
+    """Whether the graph can be opened. Another tool's file is left alone."""
     if server := projections_of(workspace).server:
         return graph_server.database(server)
     if not path.exists():
@@ -111,6 +113,7 @@ def database(workspace: ReadOnlyWorkspace, path: Path) -> Verdict:
 def graph_sync(
     workspace: ReadOnlyWorkspace, files: Sequence[GraphFile], offline: bool = False
 ) -> Verdict:
+    """Whether the graph holds the ledger's last change."""
     if server := projections_of(workspace).server:
         return SKIPPED if offline else graph_server.graph_sync(workspace, server)
     with workspace.ledger.view() as view:
@@ -138,38 +141,27 @@ def _position(workspace: ReadOnlyWorkspace, path: Path) -> str:
 
 
 def embedder(workspace: ReadOnlyWorkspace) -> Verdict:
+    """Whether a live vector has the configured width."""
     model = configured_embedder(workspace.config)
     with deadline.within(workspace.config.graph.query_timeout_seconds):
         return "ok", f"{model.name} returns {probe(model)} dimensions"
 
 
 def llm(workspace: ReadOnlyWorkspace) -> Verdict:
+    """Whether the endpoint answers GET /models, which costs no tokens."""
     settings, timeout = workspace.config.llm, workspace.config.graph.query_timeout_seconds
     if not settings.api_url:
         return "ok", "none is configured, so ingestion takes each sentence as a fact"
-    key = settings.api_key.get_secret_value()
+    from kgguard._http_client import HttpClient, HttpError, TooSlow, bearer
+
     try:
-        with deadline.within(timeout):
-            status = deadline.bounded(lambda: _models(settings.api_url, key, timeout), "the llm")
-    except (OSError, ValueError, http.client.HTTPException):
+        client = HttpClient(http_url(settings.api_url), bearer(settings.api_key.get_secret_value()))
+        status = client.request("GET", "/models", timeout=deadline.left(timeout), limit=0).status
+    except TooSlow:
+        raise deadline.late("the llm") from None
+    except (ValueError, HttpError):
         return "fail", "the llm cannot be reached; check llm.api_url, and that it is running"
     if status == 200:
         return "ok", "its endpoint answers a request for its models"
     setting = "llm.api_key" if status in (401, 403) else "llm.api_url"
     return "fail", f"the llm answered a request for its models with HTTP {status}; check {setting}"
-
-
-def _models(api_url: str, key: str, timeout: float) -> int:
-    """The status of GET /models, which costs no tokens. A redirect is not followed."""
-    url, headers = urlsplit(api_url), {"User-Agent": "kgguard", **bearer(key)}
-    if url.scheme not in ("http", "https") or not url.hostname:
-        raise ValueError("not an HTTP URL")
-    if url.username is not None:
-        login = f"{unquote(url.username)}:{unquote(url.password or '')}"
-        headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-    target = f"{url.path.rstrip('/')}/models" + (f"?{url.query}" if url.query else "")
-    with closing(kind(url.hostname, url.port or kind.default_port, timeout=timeout + 1)) as server:
-        server.request("GET", target, headers=headers)
-        with server.getresponse() as response:
-            return response.status
