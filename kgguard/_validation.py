@@ -34,19 +34,18 @@ _WORDING = {
 }
 
 
-def is_printable_key(key: str) -> bool:
-    """Whether a key from the input is a few plain words, and no secret."""
-    if len(key) > 40 or not _WORDS.fullmatch(key) or sum(c.isdigit() for c in key) > 3:
-        return False
-    return _scans_clean(key)
-
-
 @lru_cache(maxsize=256)
-def _scans_clean(key: str) -> bool:
+def _is_secret(key: str) -> bool:
     # Imported here, so that only a refusal pays for loading the detectors.
     from kgguard._policy.secrets import scan
 
-    return not scan(key).secrets
+    return bool(scan(key).secrets)
+
+
+def _is_printable_key(key: str) -> bool:
+    """Whether a key from the input is a few plain words, and no secret."""
+    is_plain = len(key) <= 40 and _WORDS.fullmatch(key) and sum(c.isdigit() for c in key) <= 3
+    return bool(is_plain) and not _is_secret(key)
 
 
 def describe_location(location: Sequence[int | str]) -> str:
@@ -56,7 +55,7 @@ def describe_location(location: Sequence[int | str]) -> str:
         if isinstance(part, int):
             place += f"[{part}]" if 0 <= part < 1_000_000 else "[<key>]"
         elif part != "[key]":
-            place += "." + (part if is_printable_key(part) else "<key>")
+            place += "." + (part if _is_printable_key(part) else "<key>")
     return place.removeprefix(".")
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kgguard._config_keys import keys_of, settings_in
-from kgguard._config_yaml import Document, Location, parse_yaml
+from kgguard._config_yaml import Document, Location, keys_of, parse_yaml, settings_in
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._settings.audit import Audit

@@ -2,13 +2,9 @@
 
 from typing import Annotated, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
-from kgguard._settings.base import AbsolutePath, Section, Timeout, http_url, section
+from kgguard._settings.base import AbsolutePath, OptionalUrl, Section, Timeout, http_url, section
 
 _MOST_WITNESSES = 32
 
@@ -27,12 +23,16 @@ def _witness_key(vkey: str) -> str:
 
 
 class Witness(Section):
+    """A server that cosigns the log's checkpoints."""
+
     url: Annotated[str, AfterValidator(http_url)] = Field(repr=False)
     vkey: Annotated[str, AfterValidator(_witness_key)]
 
 
 class Timestamp(Section):
-    url: Annotated[str, AfterValidator(lambda u: u and http_url(u))] = Field("", repr=False)
+    """An RFC 3161 timestamp authority."""
+
+    url: OptionalUrl = ""
     certificate: AbsolutePath | None = None
 
     @model_validator(mode="after")
@@ -43,6 +43,8 @@ class Timestamp(Section):
 
 
 class Audit(Section):
+    """Where checkpoints are sent, and how often."""
+
     witnesses: tuple[Witness, ...] = ()
     timestamp: Timestamp = section()
     checkpoint_dir: AbsolutePath | None = None

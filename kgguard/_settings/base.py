@@ -36,6 +36,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def listed(value: object) -> object:
+    """One text stands for a list of one."""
     return [value] if isinstance(value, str) else value
 
 
@@ -49,6 +50,7 @@ def _absolute(value: object, info: ValidationInfo) -> Path:
 
 
 def http_url(url: str) -> str:
+    """The URL as given. Raises ValueError, which does not quote it."""
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -69,6 +71,8 @@ Groups = Annotated[
     BeforeValidator(listed),
     AfterValidator(_distinct),
 ]
+# Empty means none. A URL may carry a password, so it is in no repr.
+OptionalUrl = Annotated[str, AfterValidator(lambda url: url and http_url(url)), Field(repr=False)]
 AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 # The upper bound keeps a timeout within what locks and timers accept.
@@ -76,6 +80,8 @@ Timeout = Annotated[float, Field(gt=0, le=1_000_000)]
 
 
 class Section(BaseModel):
+    """Settings that cannot change once loaded. An error quotes no value, which may be secret."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-    SecretStr,
-)
+from pydantic import Field, SecretStr
 
 from kgguard._settings.base import NO_SECRET, AbsolutePath, Port, Section, section
 
 
 class FalkorDB(Section):
+    """A FalkorDB server."""
+
     host: str = "127.0.0.1"
     port: Port = 6379
     username: str | None = None
@@ -20,6 +19,8 @@ class FalkorDB(Section):
 
 
 class Neo4j(Section):
+    """A Neo4j server."""
+
     uri: str = Field(default="bolt://127.0.0.1:7687", repr=False)
     username: str = "neo4j"
     password: SecretStr = NO_SECRET
@@ -27,12 +28,16 @@ class Neo4j(Section):
 
 
 class Ladybug(Section):
+    """The graph in one local file, or in a file for each group."""
+
     path: AbsolutePath
     layout: Literal["single", "per-group"] = "single"
     directory: AbsolutePath
 
 
 class Database(Section):
+    """Where the graph is kept."""
+
     provider: Literal["ladybug", "falkordb", "neo4j"] = "ladybug"
     falkordb: FalkorDB = section()
     neo4j: Neo4j = section()

@@ -8,6 +8,8 @@ from kgguard._settings.base import NO_SECRET, Section
 
 
 class Ledger(Section):
+    """Where the log and its tables are kept."""
+
     provider: Literal["sqlite", "postgresql"] = "sqlite"
     # It may carry a password.
     url: SecretStr = NO_SECRET

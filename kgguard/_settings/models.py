@@ -2,15 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
-from kgguard._settings.base import NO_SECRET, AbsolutePath, Section, Timeout, http_url
+from kgguard._settings.base import NO_SECRET, AbsolutePath, OptionalUrl, Section, Timeout
 
 
 def _blank_is_none(value: object) -> object:
@@ -26,6 +20,8 @@ class _Endpoint(Section):
 
 
 class Llm(_Endpoint):
+    """The language model that extracts facts from text."""
+
     temperature: Annotated[float | None, BeforeValidator(_blank_is_none)] = None
     max_tokens: int = Field(default=4096, ge=1)
     structured_output_mode: Literal["json_schema", "json_object"] = "json_schema"
@@ -35,11 +31,13 @@ class Llm(_Endpoint):
 
 
 class _SearchModel(_Endpoint):
-    api_url: Annotated[str, AfterValidator(lambda u: u and http_url(u))] = Field("", repr=False)
+    api_url: OptionalUrl = ""
     path: AbsolutePath | None = None
 
 
 class Embedder(_SearchModel):
+    """The model that turns text into vectors for search."""
+
     provider: Literal["auto", "builtin", "onnx", "openai"] = "auto"
     dimensions: int = Field(default=1536, ge=1, le=16_384)
 
@@ -62,12 +60,15 @@ class Embedder(_SearchModel):
 
 
 class Reranker(_SearchModel):
+    """The model that reorders search results."""
+
     provider: Literal["passthrough", "cross-encoder", "bge", "openai", "gemini"] = "passthrough"
     min_score: float = Field(default=0.0, ge=0)
     candidate_multiplier: int = Field(default=3, ge=1, le=10)
 
     @property
     def is_remote(self) -> bool:
+        """Whether queries and facts are sent to `api_url`."""
         return self.provider in ("openai", "gemini")
 
     @model_validator(mode="after")

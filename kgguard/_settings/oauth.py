@@ -1,21 +1,18 @@
 """The `server.oauth` section: an identity provider, and who its subjects are here."""
 
-import ipaddress
-from contextlib import suppress
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from kgguard._addresses import is_loopback
 from kgguard._limits import PRINCIPAL_PATTERN
 from kgguard._settings.base import AbsolutePath, Section, http_url, listed
 
 
 def is_on_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+    """Whether the URL's host is this machine."""
+    return is_loopback(urlsplit(url).hostname or "")
 
 
 def _secure(url: str) -> str:
@@ -41,12 +38,16 @@ _Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]{1,256}$")]
 
 
 class Subject(Section):
+    """The principal that a subject of the identity provider acts as."""
+
     subject: _Text
     principal: Annotated[str, Field(pattern=f"^{PRINCIPAL_PATTERN}$")]
     renewal: int = Field(default=0, ge=0, le=1_000_000)
 
 
 class OAuth(Section):
+    """An identity provider whose access tokens the server accepts."""
+
     issuer: _Identifier
     resource: _Identifier
     audience: _Text | None = None

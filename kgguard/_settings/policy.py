@@ -4,12 +4,7 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from kgguard._settings.base import NO_SECRET, AbsolutePath, Section, Timeout, http_url
 
@@ -27,6 +22,8 @@ def _fits_a_header(token: SecretStr) -> SecretStr:
 
 
 class Policy(Section):
+    """Where the Rego comes from, and which engine evaluates it."""
+
     engine: Literal["embedded", "opa"] = "embedded"
     url: Annotated[str, AfterValidator(_server_url)] = Field(default="", repr=False)
     dir: AbsolutePath | None = None

@@ -25,6 +25,7 @@ def _place(old: Path, env: Mapping[str, str]) -> Path:
 
 
 def redirected(old: Path, env: Mapping[str, str]) -> Path | None:
+    """Where `kg migrate` moved this path to, if it did."""
     try:
         place = _place(old, env)
         data = place.read_bytes()
@@ -39,16 +40,19 @@ def redirected(old: Path, env: Mapping[str, str]) -> Path | None:
 
 
 def redirect(old: Path, new: Path, env: Mapping[str, str]) -> None:
+    """Note in KGGUARD_HOME that `new` replaces `old`."""
     place = _place(old, env)
     private_dir(place.parent)
     write_private(place, json.dumps({"from": os.path.realpath(old), "to": str(new)}).encode())
 
 
 def has_ledger(folder: Path) -> bool:
+    """Whether the folder holds kgguard's SQLite ledger."""
     return os.path.lexists(folder / "audit.db")
 
 
 def has_queue(folder: Path) -> bool:
+    """Whether the folder holds graphiti-local's review queue."""
     return any(os.path.lexists(folder / name) for name in QUEUE_FILES)
 
 

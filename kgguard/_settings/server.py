@@ -2,13 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from kgguard._settings.base import NO_SECRET, AbsolutePath, Groups, Section, listed, section
 from kgguard._settings.oauth import OAuth
@@ -26,12 +20,16 @@ OptionalToken = Annotated[SecretStr, AfterValidator(lambda t: t and _long_enough
 
 
 class Token(Section):
+    """A bearer token, and the groups that it may read."""
+
     token: Annotated[SecretStr, AfterValidator(_long_enough)]
     groups: Groups = ()
     name: str = ""
 
 
 class Auth(Section):
+    """Bearer tokens that are kept in the configuration."""
+
     token: OptionalToken = NO_SECRET
     groups: Groups = ()
     tokens: tuple[Token, ...] = ()
@@ -45,6 +43,8 @@ class Auth(Section):
 
 
 class Tls(Section):
+    """A server's certificate and private key, as PEM files."""
+
     certificate: AbsolutePath | None = None
     key: AbsolutePath | None = None
 
@@ -56,6 +56,8 @@ class Tls(Section):
 
 
 class Server(Section):
+    """The MCP server, and who may call it."""
+
     transport: Literal["stdio", "streamable-http"] = "stdio"
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)

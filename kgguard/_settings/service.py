@@ -1,4 +1,4 @@
-"""The `service` section: a workspace that another OS user holds."""
+"""The `service` section."""
 
 import re
 from typing import Annotated
@@ -36,6 +36,8 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class Service(Section):
+    """Serving the workspace from a dedicated OS account, and reaching it as a client."""
+
     url: Address | None = None
     ca: AbsolutePath | None = None
     trust: AbsolutePath | None = None

@@ -3,19 +3,10 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kgguard._limits import GROUPS
-from kgguard._settings.base import (
-    AbsolutePath,
-    Groups,
-    Section,
-    Timeout,
-)
+from kgguard._settings.base import AbsolutePath, Groups, Section, Timeout
 
 _MOST_APPROVALS = 16
 
@@ -43,6 +34,8 @@ def _group_count(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class Graph(Section):
+    """The groups, the workspace's folder, and time limits."""
+
     groups: Annotated[Groups, AfterValidator(_group_count)] = ("main",)
     workspace_dir: AbsolutePath
     query_timeout_seconds: Timeout = 30.0
@@ -52,11 +45,15 @@ class Graph(Section):
 
 
 class AutoApproveRule(Section):
+    """Proposals of this type that meet the requirement are approved with no person."""
+
     fact_type: Literal["source-fact", "action-record", "live-finding"]
     require: Literal["source-link", "said"]
 
 
 class Workspace(Section):
+    """The rules for proposals and approvals. They take effect when an admin activates them."""
+
     profile: Literal["standard", "strict"] | None = None
     quorum: Annotated[int | dict[str, int], BeforeValidator(_quorum)] = 1
     allow_corrections: bool = False
@@ -74,6 +71,8 @@ Days = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Retention(Section):
+    """How many days a group's text is kept."""
+
     days: Days | None = None
     ended_days: Days | None = None
     query_days: Days | None = None

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import ValidationError
+from typing import Literal
 
 from kgguard._auth.tokens.config import first_enrolment
+from kgguard._features.admin.changes import closing_notices, validated
 from kgguard._features.admin.policies import activation, settings_of
-from kgguard._features.admin.principals import PrintedName, closing_notices
+from kgguard._features.admin.principals import PrintedName
 from kgguard._features.shared.requests import Groups
 from kgguard._files import private_dir, shown, write_private
 from kgguard._kernel import Json, Request
 from kgguard._kernel.caller import os_user
-from kgguard._kernel.findings import refuse_secrets
 from kgguard._keys import key_files
 from kgguard._keys.keyring import Keyring, home_folder
 from kgguard._keys.new_keys import NewKey, make_key
@@ -21,7 +19,6 @@ from kgguard._keys.passphrases import Passphrases
 from kgguard._policy.shipped import default_policy
 from kgguard._store import database
 from kgguard._store.append import Draft
-from kgguard._validation import describe_validation
 from kgguard._workspace.engines import publish
 from kgguard._workspace.workspace import REAL_SOURCES, Workspace
 from kgguard.audit._amend import origin
@@ -36,7 +33,7 @@ from kgguard.config import find_config, load_config, starter_config
 from kgguard.errors import InvalidInput
 
 
-class Init(Request):
+class _Init(Request):
     admin: PrincipalName
     groups: Groups = ()
     name: PrintedName = ""
@@ -44,18 +41,9 @@ class Init(Request):
     no_passphrase: bool = False
 
 
-class OwnKey(Request):
+class _OwnKey(Request):
     principal: PrincipalName
     no_passphrase: bool = False
-
-
-def _screened(model: type[Init] | type[OwnKey], arguments: Json) -> Any:
-    """There is no log yet to record a refusal in, but the order of refusals is the same."""
-    refuse_secrets(list(arguments.values()))
-    try:
-        return model.model_validate(arguments)
-    except ValidationError as error:
-        raise InvalidInput(describe_validation(error)) from None
 
 
 def _own_key(env: Mapping[str, str], passphrases: Passphrases, name: str, bare: bool) -> NewKey:
@@ -64,7 +52,8 @@ def _own_key(env: Mapping[str, str], passphrases: Passphrases, name: str, bare: 
 
 
 def new_key(arguments: Json, env: Mapping[str, str], passphrases: Passphrases) -> Json:
-    request: OwnKey = _screened(OwnKey, arguments)
+    """Make a key in KGGUARD_HOME, for an admin to enrol. It needs no workspace."""
+    request = validated(_OwnKey, arguments)
     made = _own_key(env, passphrases, request.principal, request.no_passphrase)
     path = made.save()
     return {
@@ -78,7 +67,8 @@ def new_key(arguments: Json, env: Mapping[str, str], passphrases: Passphrases) -
 def found(
     config_path: Path | None, arguments: Json, env: Mapping[str, str], passphrases: Passphrases
 ) -> Json:
-    request: Init = _screened(Init, arguments)
+    """Create the workspace, and its configuration if there is none. No ledger is ever replaced."""
+    request = validated(_Init, arguments)
     if request.admin.lower() == LOCAL:
         raise InvalidInput(f"{LOCAL} is the name for unauthenticated callers; choose another")
     path = find_config(config_path, env)
@@ -91,7 +81,7 @@ def found(
         write_private(path, starter.encode())
     try:
         workspace = Workspace(load_config(path, env), env, passphrases)
-        _check_site(workspace, request)
+        _require_unused(workspace, request)
         made = _own_key(env, passphrases, request.admin, request.no_passphrase)
     except BaseException:
         if fresh:
@@ -99,11 +89,11 @@ def found(
         raise
     private_dir(workspace.folder)
     with workspace.lock("change"):
-        _check_site(workspace, request)
+        _require_unused(workspace, request)
         return _write(workspace, request, made)
 
 
-def _check_site(workspace: Workspace, request: Init) -> None:
+def _require_unused(workspace: Workspace, request: _Init) -> None:
     config = workspace.config
     workspace.require_supported()
     if workspace.ledger.path.exists():
@@ -134,15 +124,14 @@ def _check_site(workspace: Workspace, request: Init) -> None:
         raise InvalidInput(f"{shown(config.path)} names another profile; change workspace.profile")
 
 
-def _write(workspace: Workspace, request: Init, made: NewKey) -> Json:
+def _write(workspace: Workspace, request: _Init, made: NewKey) -> Json:
     random, admin, name = workspace.sources.random, request.admin, request.name or request.admin
     log, log_key = random(16).hex(), key_files.generate(random)
     settings = settings_of(workspace.config, request.profile or "standard")
     activate, modules = activation(default_policy(), settings)
+    vkey = VerifierKey(origin(log), key_files.public_bytes(log_key))
     changes: list[Change] = [
-        SetLogKey(
-            op="log_key", vkey=str(VerifierKey(origin(log), key_files.public_bytes(log_key)))
-        ),
+        SetLogKey(op="log_key", vkey=str(vkey)),
         activate,
         Enrol(op="enrol", principal=admin, kind="human", name=name, key=made.key),
         SetGrants(op="grants", principal=admin, grants={EVERY_GROUP: ROLES}),
@@ -150,11 +139,8 @@ def _write(workspace: Workspace, request: Init, made: NewKey) -> Json:
     ]
     if settings.profile == "standard":
         groups = request.groups or workspace.config.graph.groups
-        changes.append(
-            SetGrants(
-                op="grants", principal=LOCAL, grants=dict.fromkeys(groups, ("reader", "proposer"))
-            )
-        )
+        grants: Json = dict.fromkeys(groups, ("reader", "proposer"))
+        changes.append(SetGrants(op="grants", principal=LOCAL, grants=grants))
     tokens = first_enrolment(workspace.config, admin, random)
     changes += tokens.changes
     content = Content.seal([*modules, *tokens.items], random)

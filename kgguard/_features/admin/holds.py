@@ -1,39 +1,29 @@
 """Legal holds, which block erasure and retention until an admin releases them."""
 
-from kgguard._features.admin.principals import administer
+from kgguard._features.admin.changes import administer, audit_seq, roster_change
 from kgguard._features.shared.requests import Id, InGroups, Reason
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._records import Fact
-from kgguard._remote import (
-    ADMINISTERS,
-)
 from kgguard.audit._changes import Hold, Release
 from kgguard.audit._roster import LegalHold
 from kgguard.errors import InvalidInput, NotFound
 
 
-class HoldChange(Request):
+class _HoldChange(Request):
     group: str
     reason: Reason
     edge: Id | None = None
 
 
-def _signed(call: Call, request: HoldChange, change: Hold | Release) -> Outcome:
+def _signed(call: Call, request: _HoldChange, change: Hold | Release) -> Outcome:
     _, draft = administer(call, [change], call.seal([("reason", "", request.reason.encode())]))
     result = {"group": request.group, "edge": request.edge, "held": isinstance(change, Hold)}
-    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+    return Outcome(result, [draft], audit_seq)
 
 
-@operation(
-    "hold_add",
-    "hold",
-    "admin",
-    HoldChange,
-    group_argument="group",
-    exclusive=True,
-    remote=ADMINISTERS,
-)
-def add(call: Call, request: HoldChange) -> Outcome:
+@roster_change("hold_add", "hold", "admin", _HoldChange, grouping="groups", group_argument="group")
+def add(call: Call, request: _HoldChange) -> Outcome:
+    """Place a legal hold on a group or one fact, so that nothing in it can be erased."""
     group, edge = request.group, request.edge
     found = call.records.get(edge, [group]) if edge else None
     if edge and not (found and isinstance(found.record, Fact)):
@@ -43,16 +33,11 @@ def add(call: Call, request: HoldChange) -> Outcome:
     return _signed(call, request, Hold(op="hold", group=group, fact=edge))
 
 
-@operation(
-    "hold_release",
-    "hold",
-    "admin",
-    HoldChange,
-    group_argument="group",
-    exclusive=True,
-    remote=ADMINISTERS,
+@roster_change(
+    "hold_release", "hold", "admin", _HoldChange, grouping="groups", group_argument="group"
 )
-def release(call: Call, request: HoldChange) -> Outcome:
+def release(call: Call, request: _HoldChange) -> Outcome:
+    """Release a legal hold."""
     if (request.group, request.edge) not in call.roster.legal_holds:
         raise NotFound("there is no such hold; see `kg hold list`")
     return _signed(call, request, Release(op="release", group=request.group, fact=request.edge))
@@ -74,6 +59,7 @@ def _described(call: Call, hold: LegalHold) -> Json:
 
 @operation("hold_list", "audit", ("admin", "auditor", "operator"), InGroups)
 def list_holds(call: Call, request: InGroups) -> Outcome:
+    """List the legal holds in force, with who placed each and why."""
     holds = [
         _described(call, h) for h in call.roster.legal_holds.values() if h.group in call.groups
     ]

@@ -1,29 +1,28 @@
 """A key's life after enrolment: rotation, and a change of passphrase."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from kgguard._features.admin.principals import administer, described, own_keys, while_writable
+from kgguard._features.admin.changes import administer, audit_seq, require_full_admin, roster_change
+from kgguard._features.admin.principals import described, own_keys, while_writable
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._keys import key_files
 from kgguard._keys.new_keys import read_public_key
-from kgguard._remote import (
-    ADMINISTERS,
-    ADMINISTERS_KEY,
-    HOST_ONLY,
-    Remote,
-)
+from kgguard._remote import ADMINISTERS_KEY, HOST_ONLY, Remote
 from kgguard.audit._changes import EVERY_GROUP, ROLES, Key, SetKey, SetLogKey
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import VerifierKey
 from kgguard.audit._roster import Principal
-from kgguard.errors import Denied, InvalidInput
+from kgguard.errors import InvalidInput
+
+_REWRITES_KEY = Remote(signs="administered", makes_key=True)
 
 
-class Reprotect(Request):
+class _Passphrase(Request):
     no_passphrase: bool = False
 
 
-class Rotate(Reprotect):
+class _Rotate(_Passphrase):
     public_key: Path | None = None
 
 
@@ -51,19 +50,11 @@ def _require_a_way_back(call: Call, new: Key) -> None:
         )
 
 
-@operation(
-    "key_rotate",
-    "key",
-    ROLES,
-    Rotate,
-    grouping="log",
-    exclusive=True,
-    needs_key=True,
-    privileged=True,
-    remote=ADMINISTERS_KEY,
+@roster_change(
+    "key_rotate", "key", ROLES, _Rotate, needs_key=True, privileged=True, remote=ADMINISTERS_KEY
 )
-def rotate(call: Call, request: Rotate) -> Outcome:
-    """The old key signs for the new one, so what it approved still counts."""
+def rotate(call: Call, request: _Rotate) -> Outcome:
+    """Replace your own key. The old one signs for the new, so what it approved still counts."""
     workspace, (principal, old) = call.privileged, _own(call)
     if request.public_key:
         new = read_public_key(request.public_key).model_copy(update={"made_by": old.made_by})
@@ -75,22 +66,12 @@ def rotate(call: Call, request: Rotate) -> Outcome:
     bare = request.no_passphrase or principal.kind == "agent" or old.protection == "none"
     workspace.log_key.require(call.roster.log_key)
     made = own_keys(call).make(principal.id, not bare, old.made_by)
-    outcome = _set_key(call, principal, made.key)
-    return Outcome(outcome.result, outcome.drafts, prepare=while_writable(call, made.save))
+    return replace(_set_key(call, principal, made.key), prepare=while_writable(call, made.save))
 
 
-@operation(
-    "log_key_rotate",
-    "key",
-    "admin",
-    Request,
-    grouping="log",
-    exclusive=True,
-    privileged=True,
-    remote=ADMINISTERS,
-)
+@roster_change("log_key_rotate", "key", "admin", Request, privileged=True)
 def rotate_log_key(call: Call, request: Request) -> Outcome:
-    """An admin signs for the new key, so this also replaces a log key that was lost."""
+    """Replace the log's key. An admin signs for the new one, so the old one may be lost."""
     workspace, old = call.privileged, call.roster.log_key
     private = key_files.generate(workspace.sources.random)
     new = VerifierKey(old.name, key_files.public_bytes(private))
@@ -98,7 +79,7 @@ def rotate_log_key(call: Call, request: Request) -> Outcome:
 
     def settle(entries: list[Entry]) -> Json:
         workspace.log_key.settle(new)
-        return {"audit_seq": entries[0].seq}
+        return audit_seq(entries)
 
     advice = (
         "give auditors a new `kg audit trust`, so that they refuse the old key from here on, "
@@ -109,42 +90,41 @@ def rotate_log_key(call: Call, request: Request) -> Outcome:
     return Outcome(result, [draft], settle, prepare=stage)
 
 
-@operation(
+@roster_change(
     "key_passphrase",
     "key",
     ROLES,
-    Reprotect,
-    grouping="log",
-    exclusive=True,
+    _Passphrase,
     needs_key=True,
     privileged=True,
-    remote=Remote(signs="administered", makes_key=True),
+    remote=_REWRITES_KEY,
 )
-def change_passphrase(call: Call, request: Reprotect) -> Outcome:
+def change_passphrase(call: Call, request: _Passphrase) -> Outcome:
+    """Set, change or remove the passphrase of your own key."""
     principal, key = _own(call)
     if principal.kind == "agent" and not request.no_passphrase:
         raise InvalidInput("an agent's key has no passphrase, so that no job has to hold one")
     changed = own_keys(call).reprotect(principal.id, key, not request.no_passphrase)
-    outcome = _set_key(call, principal, changed.key)
 
     def save(entries: list[Entry]) -> Json:
         changed.save()
-        return {"audit_seq": entries[0].seq}
+        return audit_seq(entries)
 
-    return Outcome(outcome.result, outcome.drafts, save)
+    return replace(_set_key(call, principal, changed.key), act=save)
 
 
 @operation(
     "log_key_passphrase",
     "key",
     "admin",
-    Reprotect,
+    _Passphrase,
     grouping="log",
     exclusive=True,
     privileged=True,
     remote=HOST_ONLY,
 )
-def change_log_passphrase(call: Call, request: Reprotect) -> Outcome:
+def change_log_passphrase(call: Call, request: _Passphrase) -> Outcome:
+    """Set, change or remove the passphrase of the log's key."""
     require_full_admin(call)
     workspace = call.privileged
     passphrase = None if request.no_passphrase else workspace.env.get("KGGUARD_NEW_LOG_PASSPHRASE")
@@ -153,14 +133,7 @@ def change_log_passphrase(call: Call, request: Reprotect) -> Outcome:
 
     def save(entries: list[Entry]) -> Json:
         workspace.log_key.encrypt(call.roster.log_key, passphrase)
-        return {"audit_seq": entries[0].seq}
+        return audit_seq(entries)
 
     encrypted = {"encrypted": bool(passphrase)}
     return Outcome(encrypted, [call.draft(None, data=encrypted)], save)
-
-
-def require_full_admin(call: Call) -> None:
-    if not call.roster.holds(call.caller.name, "admin", EVERY_GROUP):
-        raise Denied(
-            f"{call.caller.name} is not an admin of every group; ask one who is", code="no_role"
-        )

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from kgguard._auth.keys import KeySignatory
 from kgguard._auth.passkeys import ceremony
 from kgguard._auth.passkeys.tickets import tickets
-from kgguard._features.admin.principals import PrintedName, administer
+from kgguard._features.admin.changes import administer, audit_seq, roster_change
+from kgguard._features.admin.principals import PrintedName
 from kgguard._features.shared.requests import Id
 from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
-from kgguard._remote import (
-    ADMINISTERS,
-    HOST_ONLY,
-)
+from kgguard._remote import HOST_ONLY
 from kgguard._store.entry_index import EntryFilter
 from kgguard.audit import _passkey
 from kgguard.audit._amend import with_passkey
@@ -26,10 +24,10 @@ from kgguard.audit._encoding import canonical, timestamp
 from kgguard.audit._entry import Entry
 from kgguard.errors import Denied, NotFound
 
-REQUEST_DAYS = 7
+_REQUEST_DAYS = 7
 
 
-class Begin(Request):
+class _Begin(Request):
     origin: ceremony.Origin
 
 
@@ -38,24 +36,25 @@ SCREENED_LATER = ("credential",)
 
 
 class Answer(Request):
+    """A browser's answer to a WebAuthn challenge."""
+
     ticket: Id
     credential: Json
 
 
-class Ask(Answer):
+class _Ask(Answer):
     label: PrintedName = ""
 
 
-class Add(Request):
+class _Add(Request):
     request: Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class Withdraw(Request):
+class _Revoke(Request):
     id: Id
 
 
-@dataclass(frozen=True)
-class _Creation:
+class _Creation(NamedTuple):
     challenge: bytes
     origin: str
 
@@ -73,9 +72,10 @@ def _own_key(call: Call) -> KeySignatory:
 
 
 @operation(
-    "passkey_options", "passkey", ROLES, Begin, grouping="log", needs_key=True, remote=HOST_ONLY
+    "passkey_options", "passkey", ROLES, _Begin, grouping="log", needs_key=True, remote=HOST_ONLY
 )
-def options(call: Call, request: Begin) -> Outcome:
+def options(call: Call, request: _Begin) -> Outcome:
+    """Begin making a passkey: give the options for the browser, and a ticket to answer with."""
     _own_key(call)
     roster, name, origin = call.roster, call.caller.name, request.origin
     challenge = call.workspace.sources.random(32)
@@ -88,7 +88,8 @@ def options(call: Call, request: Begin) -> Outcome:
     )
 
 
-def _ask(call: Call, request: Ask) -> Outcome:
+def _ask(call: Call, request: _Ask) -> Outcome:
+    """Ask an admin to enrol the passkey that the browser has made."""
     signer, name = _own_key(call), call.caller.name
     begun = tickets(call.workspace).take(name, request.ticket, _Creation)
     key = ceremony.registered(request.credential, begun.challenge, begun.origin)
@@ -105,7 +106,7 @@ ASK = Operation(
     "passkey_request",
     "passkey",
     ROLES,
-    Ask,
+    _Ask,
     _ask,
     grouping="log",
     exclusive=True,
@@ -116,7 +117,7 @@ ASK = Operation(
 
 def _waiting(call: Call) -> Iterator[tuple[Entry, AddPasskey]]:
     """Newest first, the requests that the roster would take now: its rules check the consent."""
-    roster, since = call.roster, timestamp(call.now - timedelta(days=REQUEST_DAYS))
+    roster, since = call.roster, timestamp(call.now - timedelta(days=_REQUEST_DAYS))
     for entry in EntryFilter(action="passkey", outcome="allow", since=since).entries(call.view):
         # The history that was given up may have enrolled this very passkey, and revoked it.
         if roster.rollbacks and entry.seq < roster.rollbacks[-1].seq:
@@ -145,7 +146,7 @@ def _described(call: Call, principal: str, key: Passkey, request: Entry | None) 
 
 @operation("passkey_list", "audit", ROLES, Request, grouping="log", needs_key=True)
 def list_passkeys(call: Call, request: Request) -> Outcome:
-    """The caller's own; everyone's, for an admin of every group."""
+    """List your passkeys and waiting requests. An admin of every group sees everyone's."""
     name = call.caller.name
     everyone = call.caller.token is None and call.roster.holds(name, "admin", EVERY_GROUP)
     enrolled = []
@@ -164,56 +165,24 @@ def list_passkeys(call: Call, request: Request) -> Outcome:
     return Outcome({"passkeys": enrolled, "requests": waiting[::-1]}, [call.draft(None)])
 
 
-@operation(
-    "passkey_add", "roster", "admin", Add, grouping="log", exclusive=True, remote=ADMINISTERS
-)
-def add(call: Call, request: Add) -> Outcome:
+@roster_change("passkey_add", "roster", "admin", _Add)
+def add(call: Call, request: _Add) -> Outcome:
+    """Enrol a passkey that its owner has asked for."""
     for entry, change in _waiting(call):
         if entry.seq == request.request:
             _, draft = administer(call, [change])
-            return Outcome(
-                _described(call, change.principal, change.key, entry),
-                [replace(draft, data={"request": entry.seq})],
-                lambda entries: {"audit_seq": entries[0].seq},
-            )
+            result = _described(call, change.principal, change.key, entry)
+            return Outcome(result, [replace(draft, data={"request": entry.seq})], audit_seq)
     raise NotFound(
-        f"no passkey request with that number is waiting, and one lapses after {REQUEST_DAYS} "
+        f"no passkey request with that number is waiting, and one lapses after {_REQUEST_DAYS} "
         "days; see `kg passkey list`"
     )
 
 
-@operation(
-    "passkey_revoke",
-    "roster",
-    "admin",
-    Withdraw,
-    grouping="log",
-    exclusive=True,
-    remote=ADMINISTERS,
-)
-def revoke(call: Call, request: Withdraw) -> Outcome:
+@roster_change("passkey_revoke", "roster", "admin", _Revoke)
+def revoke(call: Call, request: _Revoke) -> Outcome:
     """Remove a passkey. Its owner's approvals that are not yet drained lapse."""
-    known = call.roster.passkeys.get(request.id)
-    if known is None:
+    if (known := call.roster.passkeys.get(request.id)) is None:
         raise NotFound("no passkey has that ID; see `kg passkey list`")
     _, draft = administer(call, [RevokePasskey(op="revoke_passkey", id=request.id)])
-    result = {"revoked": request.id, "principal": known.principal}
-    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
-
-
-@operation("whoami", "audit", ROLES, Request, grouping="log", needs_key=True)
-def whoami(call: Call, request: Request) -> Outcome:
-    person = call.roster.principals[call.caller.name]
-    result = {
-        "principal": person.id,
-        "name": person.name,
-        "kind": person.kind,
-        "auth": call.caller.auth,
-        "roles": {
-            group: [role for role in ROLES if role in held]
-            for group, held in call.scope.roles.items()
-            if held
-        },
-        "has_passkey": bool(call.roster.passkeys_of(person.id)),
-    }
-    return Outcome(result, [call.draft(None)])
+    return Outcome({"revoked": request.id, "principal": known.principal}, [draft], audit_seq)

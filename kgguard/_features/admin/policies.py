@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kgguard._auth.tokens.config import enrolment, not_activated
-from kgguard._features.admin.principals import administer, closing_notices
+from kgguard._features.admin.changes import administer, audit_seq, closing_notices, roster_change
 from kgguard._features.shared import permissions
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import NOTHING, secrets_in
 from kgguard._policy.modules import read_modules
 from kgguard._policy.rego import WASM, CompiledPolicy, Modules
 from kgguard._policy.shipped import default_policy
-from kgguard._remote import (
-    REGO_FOLDER,
-    Remote,
-)
+from kgguard._remote import REGO_FOLDER, Remote
 from kgguard._workspace.active_policy import active_modules, active_policy
 from kgguard._workspace.engines import publish
 from kgguard.audit._changes import Activate, Policy, Rule, Settings
@@ -23,8 +20,10 @@ from kgguard.audit._entry import Entry
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 
+_READS_REGO = Remote({"folder": REGO_FOLDER}, signs="administered")
 
-class ActivatePolicy(Request):
+
+class _ActivatePolicy(Request):
     folder: Path | None = None
     default: bool = False
 
@@ -56,7 +55,8 @@ def activation(
     return Activate(op="policy", policy=Policy(modules=digests, settings=settings)), items
 
 
-def _differences(old: Settings, new: Settings) -> Json:
+def differences(old: Settings, new: Settings) -> Json:
+    """Each setting that differs, with its old and new values."""
     before, after = old.plain(), new.plain()
     pairs = {key: (before.get(key), after.get(key)) for key in {**before, **after}}
     return {key: {"was": was, "now": now} for key, (was, now) in pairs.items() if was != now}
@@ -64,29 +64,26 @@ def _differences(old: Settings, new: Settings) -> Json:
 
 @operation("policy_show", "audit", ("auditor", "admin"), Request, grouping="log")
 def show(call: Call, request: Request) -> Outcome:
-    roster = call.roster
+    """Show the active policy and settings, and which edits are not yet activated."""
+    roster, config = call.roster, call.workspace.config
     entry, settings = call.view.entry(roster.policy_seq), roster.settings.plain()
-    waiting = _differences(
-        roster.settings, settings_of(call.workspace.config, roster.settings.profile)
-    )
-    waiting |= {
-        section: {} for section in enrolment(call.workspace.config, call.view, bytes).sections()
-    }
+    edited = differences(roster.settings, settings_of(config, roster.settings.profile))
+    waiting = {*edited, *enrolment(config, call.view, bytes).sections()}
     settings["quorum"] = {group: settings["quorum"][group] for group in call.groups}
     result = {
         "policy": roster.policy_digest,
         "wasm": roster.policy.modules.get(WASM),
-        "engine": call.workspace.config.policy.engine,
+        "engine": config.policy.engine,
         "activated": {"principal": entry.principal, "time": entry.time, "seq": entry.seq},
         "settings": settings,
         "not_activated": sorted(waiting),
-        "warnings": not_activated(call.workspace.config, call.view),
+        "warnings": not_activated(config, call.view),
         "modules": dict(active_modules(call.view)),
     }
     return Outcome(result, [call.draft(None)])
 
 
-def _chosen(call: Call, request: ActivatePolicy) -> tuple[CompiledPolicy, list[str]]:
+def _chosen(call: Call, request: _ActivatePolicy) -> tuple[CompiledPolicy, list[str]]:
     """The policy to sign, and warnings about it."""
     if request.folder and request.default:
         raise InvalidInput("give a folder or --default, not both")
@@ -115,18 +112,11 @@ def _chosen(call: Call, request: ActivatePolicy) -> tuple[CompiledPolicy, list[s
     return policy, warnings_for(policy, sample, call.workspace.engine)
 
 
-@operation(
-    "policy_activate",
-    "policy",
-    "admin",
-    ActivatePolicy,
-    grouping="log",
-    exclusive=True,
-    asks_policy=False,
-    remote=Remote({"folder": REGO_FOLDER}, signs="administered"),
+@roster_change(
+    "policy_activate", "policy", "admin", _ActivatePolicy, asks_policy=False, remote=_READS_REGO
 )
-def activate(call: Call, request: ActivatePolicy) -> Outcome:
-    """Sign a folder of Rego, or keep the active one, along with the configuration's settings."""
+def activate(call: Call, request: _ActivatePolicy) -> Outcome:
+    """Sign a folder of Rego, or the active Rego again, along with the configuration's settings."""
     config, roster = call.workspace.config, call.roster
     policy, warnings = _chosen(call, request)
     change, items = activation(policy, settings_of(config, roster.settings.profile))
@@ -137,16 +127,13 @@ def activate(call: Call, request: ActivatePolicy) -> Outcome:
         "modules": sorted(policy.modules),
         "wasm": after.policy.modules[WASM],
         "settings": after.settings.plain(),
-        "changed": _differences(roster.settings, after.settings),
+        "changed": differences(roster.settings, after.settings),
         "tokens": tokens.report,
     }
 
     def act(entries: Sequence[Entry]) -> Json:
-        unpublished = publish(call.workspace)
         closing = closing_notices(roster, after, call.caller.name)
-        return {
-            "warnings": [*warnings, *tokens.warnings, *closing, *unpublished],
-            "audit_seq": entries[0].seq,
-        }
+        said = [*warnings, *tokens.warnings, *closing, *publish(call.workspace)]
+        return {"warnings": said, **audit_seq(entries)}
 
     return Outcome(result, [draft], act)

@@ -1,22 +1,23 @@
-"""Operations on the roster. Each change is one admin-signed entry."""
+"""Operations on principals: enrolling, granting roles, revoking and recovering a key."""
 
-import unicodedata
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from kgguard._features.admin.changes import (
+    administer,
+    audit_seq,
+    closing_warnings,
+    roster_change,
+)
 from kgguard._features.shared.requests import Groups, Name
 from kgguard._kernel import Call, Json, Outcome, Request, operation
-from kgguard._kernel.scope import NAME_YOURSELF, closed_groups
+from kgguard._kernel.scope import closed_groups
 from kgguard._keys.new_keys import KeyChange, Keys, OwnKeys, read_public_key
-from kgguard._remote import (
-    ADMINISTERS,
-    ADMINISTERS_KEY,
-)
-from kgguard._store.append import Draft
-from kgguard.audit._amend import changed
+from kgguard._remote import ADMINISTERS_KEY
 from kgguard.audit._base import PrincipalName
 from kgguard.audit._changes import (
     EVERY_GROUP,
@@ -30,19 +31,15 @@ from kgguard.audit._changes import (
     SetGrants,
     SetKey,
 )
-from kgguard.audit._content import Content
-from kgguard.audit._roster import Principal, Roster
+from kgguard.audit._roster import Principal
 from kgguard.errors import InvalidInput
 
 
 def _printable(name: str) -> str:
-    if any(unicodedata.category(char) in ("Cc", "Zl", "Zp") or _is_bidi(char) for char in name):
+    # Control characters, line and paragraph separators, and bidirectional controls.
+    if re.search("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", name):
         raise ValueError("is printed beside signatures, so it may hold no control characters")
     return name
-
-
-def _is_bidi(char: str) -> bool:
-    return "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
 
 
 PrintedName = Annotated[Name, AfterValidator(_printable)]
@@ -57,33 +54,20 @@ class _WithKey(_About):
     no_passphrase: bool = False
 
 
-class Add(_WithKey):
+class _Add(_WithKey):
     roles: Annotated[tuple[Role, ...], Field(min_length=1)]
     groups: Annotated[Groups, Field(min_length=1)]
     kind: Literal["human", "agent"] | None = None
     name: PrintedName = ""
 
 
-class Withdraw(_About):
+class _Revoke(_About):
     roles: tuple[Role, ...] = ()
     groups: Groups = ()
 
 
-def administer(
-    call: Call, changes: Sequence[Change], content: Content | None = None
-) -> tuple[Roster, Draft]:
-    """The roster that the changes would leave, and their entry."""
-    after = changed(call.roster, tuple(changes), call.caller.name, call.view.head.size)
-    return after, call.signed("administered", None, {"changes": tuple(changes)}, content)
-
-
-def closing_warnings(call: Call, after: Roster) -> Json:
-    """For the result of a change that may close groups to callers with no name, or open them."""
-    notices = closing_notices(call.roster, after, call.caller.name)
-    return {"warnings": notices} if notices else {}
-
-
 def described(principal: Principal) -> Json:
+    """A principal as results show it."""
     key = principal.key
     return {
         "principal": principal.id,
@@ -129,20 +113,16 @@ def _outcome(
     call: Call, name: str, changes: Sequence[Change], made: KeyChange | None = None
 ) -> Outcome:
     after, draft = administer(call, changes)
-    saved: Json = {}
+    result = described(after.principals[name]) | closing_warnings(call, after)
+    if made is None:
+        return Outcome(result, [draft], audit_seq)
 
-    def keep_key() -> None:
-        if made:
-            call.privileged.log_key.require(call.roster.log_key)
-            if path := made.save():
-                saved["key_file"] = str(path)
+    def save_key() -> None:
+        call.privileged.log_key.require(call.roster.log_key)
+        if path := made.save():
+            result["key_file"] = str(path)
 
-    return Outcome(
-        described(after.principals[name]) | closing_warnings(call, after),
-        [draft],
-        lambda entries: {**saved, "audit_seq": entries[0].seq},
-        prepare=while_writable(call, keep_key),
-    )
+    return Outcome(result, [draft], audit_seq, prepare=while_writable(call, save_key))
 
 
 def _check_groups(call: Call, groups: Sequence[str]) -> None:
@@ -152,17 +132,8 @@ def _check_groups(call: Call, groups: Sequence[str]) -> None:
     call.scope.require_known(named, call.workspace.config.graph.groups)
 
 
-@operation(
-    "principal_add",
-    "roster",
-    "admin",
-    Add,
-    grouping="log",
-    exclusive=True,
-    privileged=True,
-    remote=ADMINISTERS_KEY,
-)
-def add(call: Call, request: Add) -> Outcome:
+@roster_change("principal_add", "roster", "admin", _Add, privileged=True, remote=ADMINISTERS_KEY)
+def add(call: Call, request: _Add) -> Outcome:
     """Enrol a principal, or give more roles to one who is enrolled."""
     _check_groups(call, request.groups)
     name, known, made = request.principal, call.roster.active(request.principal), None
@@ -197,17 +168,8 @@ def add(call: Call, request: Add) -> Outcome:
     return _outcome(call, name, changes, made)
 
 
-@operation(
-    "principal_revoke",
-    "roster",
-    "admin",
-    Withdraw,
-    grouping="log",
-    exclusive=True,
-    privileged=True,
-    remote=ADMINISTERS,
-)
-def revoke(call: Call, request: Withdraw) -> Outcome:
+@roster_change("principal_revoke", "roster", "admin", _Revoke)
+def revoke(call: Call, request: _Revoke) -> Outcome:
     """Revoke a principal; with roles or groups named, take only those away."""
     name, known = request.principal, call.roster.active(request.principal)
     if known is None or not (request.roles or request.groups):
@@ -230,16 +192,7 @@ def revoke(call: Call, request: Withdraw) -> Outcome:
     return _outcome(call, name, [SetGrants(op="grants", principal=name, grants=grants)])
 
 
-@operation(
-    "key_recover",
-    "key",
-    "admin",
-    _WithKey,
-    grouping="log",
-    exclusive=True,
-    privileged=True,
-    remote=ADMINISTERS_KEY,
-)
+@roster_change("key_recover", "key", "admin", _WithKey, privileged=True, remote=ADMINISTERS_KEY)
 def recover(call: Call, request: _WithKey) -> Outcome:
     """Replace someone's lost or stolen key. Their approvals that are not yet drained lapse."""
     name, known = request.principal, call.roster.active(request.principal)
@@ -251,7 +204,7 @@ def recover(call: Call, request: _WithKey) -> Outcome:
 
 @operation("principal_list", "audit", ("admin", "auditor"), Request, grouping="log")
 def list_principals(call: Call, request: Request) -> Outcome:
-    """Those with a role in the caller's groups; everyone, for a caller with every group."""
+    """List those with a role in the caller's groups. A caller with every group sees everyone."""
     whole = set(call.groups) == set(call.roster.groups)
     listed = []
     for principal in call.roster.principals.values():
@@ -266,30 +219,16 @@ def list_principals(call: Call, request: Request) -> Outcome:
     return Outcome({"principals": listed}, [call.draft(None)])
 
 
-def closing_notices(before: Roster | None, after: Roster, admin: str) -> list[str]:
-    """What a change of the roster does to callers with no name. It names only `admin`'s groups."""
-    was, now = closed_groups(before) if before else frozenset(), closed_groups(after)
-    local, signer = after.active(LOCAL), after.active(admin)
-
-    def listed(groups: frozenset[str]) -> str:
-        held = [group for group in sorted(groups) if local and local.roles(group)]
-        known = [group for group in held if signer and signer.roles(group)]
-        return ", ".join(known + ["other groups"] * (known != held))
-
-    notices = []
-    if lost := listed(now - was):
-        notices.append(
-            f"`{LOCAL}`, the caller with no name, can no longer read or propose in {lost}, which "
-            f"an agent or token may not read; there, {NAME_YOURSELF}"
-        )
-    if regained := listed(was.intersection(after.groups) - now):
-        notices.append(
-            f"`{LOCAL}`, the caller with no name, has its roles in {regained} again; to keep it "
-            f"out, run `kg principal revoke {LOCAL} --group GROUP`"
-        )
-    if now and not was:
-        notices.append(
-            "a person's key that has no passphrase is no longer used for a caller with no name; "
-            f"{NAME_YOURSELF}"
-        )
-    return notices
+@operation("whoami", "audit", ROLES, Request, grouping="log", needs_key=True)
+def whoami(call: Call, request: Request) -> Outcome:
+    """Show who the caller is, how they logged in, and their roles in each group."""
+    person = call.roster.principals[call.caller.name]
+    result = {
+        "principal": person.id,
+        "name": person.name,
+        "kind": person.kind,
+        "auth": call.caller.auth,
+        "roles": {group: _ordered(held) for group, held in call.scope.roles.items() if held},
+        "has_passkey": bool(call.roster.passkeys_of(person.id)),
+    }
+    return Outcome(result, [call.draft(None)])

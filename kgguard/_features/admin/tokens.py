@@ -7,12 +7,9 @@ from datetime import UTC, datetime, timedelta
 from kgguard._auth.tokens.config import configured, new_id, subjects_in
 from kgguard._auth.tokens.hashes import digest_of, expired, hash_item, issued
 from kgguard._auth.tokens.oauth import PREFIX, terms_in
-from kgguard._features.admin.principals import administer, closing_warnings
+from kgguard._features.admin.changes import administer, audit_seq, closing_warnings, roster_change
 from kgguard._features.shared.requests import Id, Name
 from kgguard._kernel import Call, Json, Outcome, Request, operation
-from kgguard._remote import (
-    ADMINISTERS,
-)
 from kgguard.audit._base import PrincipalName
 from kgguard.audit._changes import LOCAL, IssueToken, RevokeToken
 from kgguard.audit._encoding import timestamp
@@ -21,12 +18,12 @@ from kgguard.errors import InvalidInput, NotFound
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-class Create(Request):
+class _Create(Request):
     principal: PrincipalName
     expires: Name = "90d"
 
 
-class Withdraw(Request):
+class _Revoke(Request):
     target: Id
 
 
@@ -48,11 +45,9 @@ def _expiry(given: str, now: datetime) -> str | None:
     return timestamp(end)
 
 
-@operation(
-    "token_create", "roster", "admin", Create, grouping="log", exclusive=True, remote=ADMINISTERS
-)
-def create(call: Call, request: Create) -> Outcome:
-    """Issue a token. It is in the result, and nowhere else."""
+@roster_change("token_create", "roster", "admin", _Create)
+def create(call: Call, request: _Create) -> Outcome:
+    """Issue a bearer token. It is shown once, and only its hash is stored."""
     if request.principal == LOCAL:
         raise InvalidInput(
             f"{LOCAL} is the name for unauthenticated callers; enrol an agent with "
@@ -60,12 +55,9 @@ def create(call: Call, request: Create) -> Outcome:
         )
     random = call.workspace.sources.random
     secret = "kgg_" + urlsafe_b64encode(random(32)).decode().rstrip("=")
+    token_id, expires = new_id(random), _expiry(request.expires, call.now)
     change = IssueToken(
-        op="token",
-        id=new_id(random),
-        principal=request.principal,
-        origin="issued",
-        expires=_expiry(request.expires, call.now),
+        op="token", id=token_id, principal=request.principal, origin="issued", expires=expires
     )
     if change.expires and change.expires <= (log_time := timestamp(call.endings.now)):
         raise InvalidInput(
@@ -81,26 +73,23 @@ def create(call: Call, request: Create) -> Outcome:
         "expires": change.expires,
         **closing_warnings(call, after),
     }
-    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+    return Outcome(result, [draft], audit_seq)
 
 
-@operation(
-    "token_revoke", "roster", "admin", Withdraw, grouping="log", exclusive=True, remote=ADMINISTERS
-)
-def revoke(call: Call, request: Withdraw) -> Outcome:
+@roster_change("token_revoke", "roster", "admin", _Revoke)
+def revoke(call: Call, request: _Revoke) -> Outcome:
     """Revoke the token with this ID, or every token of the principal with this name."""
     tokens, target = call.roster.tokens, request.target
     ids = [target] if target in tokens else [t.id for t in tokens.values() if t.principal == target]
     if not ids:
         raise NotFound("no token has that ID or principal; see `kg token list`")
     after, draft = administer(call, [RevokeToken(op="revoke_token", id=each) for each in ids])
-    result = {"revoked": ids, **closing_warnings(call, after)}
-    return Outcome(result, [draft], lambda entries: {"audit_seq": entries[0].seq})
+    return Outcome({"revoked": ids, **closing_warnings(call, after)}, [draft], audit_seq)
 
 
 @operation("token_list", "audit", ("admin", "auditor"), Request, grouping="log")
 def list_tokens(call: Call, request: Request) -> Outcome:
-    """Unrevoked tokens of those with a role in the caller's groups, as `principal_list` shows."""
+    """List the unrevoked tokens of those with a role in the caller's groups."""
     roster, config = call.roster, call.workspace.config
     in_file = {*configured(config), *subjects_in(config, [])}
     whole = set(call.groups) == set(roster.groups)

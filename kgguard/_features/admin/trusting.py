@@ -6,17 +6,13 @@ from itertools import groupby
 from pathlib import Path
 
 from kgguard._change_set import Part, Source
-from kgguard._features.admin.principals import administer
+from kgguard._features.admin.changes import administer, roster_change
 from kgguard._features.evidence.outside import has_proof, proof_path, read_proof, read_trust_root
 from kgguard._files import shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import refuse_secrets, secrets_in
 from kgguard._records import Fact
-from kgguard._remote import (
-    ADMINISTERS,
-    FileArgument,
-    Remote,
-)
+from kgguard._remote import FileArgument, Remote
 from kgguard.audit._application import Signatures
 from kgguard.audit._base import LogId
 from kgguard.audit._changes import Distrust, Trust
@@ -25,28 +21,22 @@ from kgguard.audit._note import VerifierKey
 from kgguard.audit._snapshot_proof import check_snapshot
 from kgguard.errors import InvalidInput, NotFound, Tampered, Unverifiable
 
+_READS_ROOT = Remote({"file": FileArgument("the trust root", ("",))}, signs="administered")
 
-class AddTrust(Request):
+
+class _AddTrust(Request):
     file: Path
 
 
-class RemoveTrust(Request):
+class _RemoveTrust(Request):
     log: LogId
 
 
-@operation(
-    "trust_add",
-    "trust",
-    "admin",
-    AddTrust,
-    grouping="log",
-    exclusive=True,
-    remote=Remote({"file": FileArgument("the trust root", ("",))}, signs="administered"),
-)
-def add(call: Call, request: AddTrust) -> Outcome:
+@roster_change("trust_add", "trust", "admin", _AddTrust, remote=_READS_ROOT)
+def add(call: Call, request: _AddTrust) -> Outcome:
+    """Trust another log, so that facts restored from its snapshots keep their approvers."""
     try:
-        given = read_trust_root(request.file)
-        root = given.model_copy(update={"witnesses": None})
+        root = read_trust_root(request.file).model_copy(update={"witnesses": None})
         names = [VerifierKey.parse(key.vkey).name for key in root.keys]
     except (Unverifiable, ValueError):
         raise InvalidInput(
@@ -64,16 +54,9 @@ def add(call: Call, request: AddTrust) -> Outcome:
     return Outcome({"trusted": root.log, "vkey": root.vkey}, [draft])
 
 
-@operation(
-    "trust_remove",
-    "trust",
-    "admin",
-    RemoveTrust,
-    grouping="log",
-    exclusive=True,
-    remote=ADMINISTERS,
-)
-def remove(call: Call, request: RemoveTrust) -> Outcome:
+@roster_change("trust_remove", "trust", "admin", _RemoveTrust)
+def remove(call: Call, request: _RemoveTrust) -> Outcome:
+    """Stop trusting another log."""
     if request.log not in call.roster.trusted:
         raise NotFound("that log is not trusted here; see `kg trust list`")
     _, draft = administer(call, [Distrust(op="distrust", log=request.log)])
@@ -82,6 +65,7 @@ def remove(call: Call, request: RemoveTrust) -> Outcome:
 
 @operation("trust_list", "audit", ("admin", "auditor"), Request, grouping="log")
 def list_trusted(call: Call, request: Request) -> Outcome:
+    """List the other logs that are trusted here."""
     roots = [{"log": root.log, "vkey": root.vkey} for root in call.roster.trusted.values()]
     return Outcome({"trusted": roots}, [call.draft(None)])
 
@@ -96,6 +80,7 @@ class Provenance:
     signatures: Mapping[tuple[str, object], Signatures] = field(default_factory=dict)
 
     def report(self) -> Json:
+        """The fields for the result of an import."""
         return {"proof": self.proof, **({"source_log": self.log} if self.log else {})}
 
     def sources(self, parts: Sequence[Part], original: Mapping[str, str]) -> tuple[Source, ...]:

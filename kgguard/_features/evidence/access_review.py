@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from kgguard._features.evidence.auditing import Period, audited
+from kgguard._features.evidence.auditing import Period, audited, require_entries
 from kgguard._features.shared.requests import Name
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import RESULTS
@@ -14,11 +14,11 @@ from kgguard.audit._entry import Entry
 from kgguard.errors import NotFound
 
 
-class ByAnyone(Period):
+class _ByAnyone(Period):
     principal: Name | None = None
 
 
-class ByOne(Period):
+class _ByOne(Period):
     principal: Name
 
 
@@ -41,22 +41,13 @@ class _Tally:
         self.last_seq = max(self.last_seq, entry.seq)
 
 
-def _entries(call: Call, request: Period, principal: str | None = None) -> Iterator[Entry]:
-    """Raises if there are none, since an empty report would read as a clean one."""
-    if principal is not None:
-        _require_known(call, principal)
-    wanted, found = audited(call, request), False
-    if principal is not None:
-        found = next(wanted.entries(call.view), None) is not None
-    for entry in replace(wanted, principal=principal).all_entries(call.view):
-        found = True
-        if not (entry.data or {}).get("continues"):
-            yield entry
-    if not found:
-        raise NotFound(
-            "the log has no entry for these groups in that period; widen --since or --until",
-            code="empty_period",
-        )
+def _entries(call: Call, request: _ByAnyone | _ByOne) -> Iterator[Entry]:
+    """One for each call and group. Raises if the period has none, by anyone."""
+    if request.principal is not None:
+        _require_known(call, request.principal)
+    require_entries(call.view, wanted := audited(call, request))
+    entries = replace(wanted, principal=request.principal).all_entries(call.view)
+    return (entry for entry in entries if not (entry.data or {}).get("continues"))
 
 
 def _require_known(call: Call, name: str) -> None:
@@ -72,10 +63,11 @@ def _answer(call: Call, result: Json) -> Outcome:
     return Outcome({"groups": list(call.groups), **result}, [call.draft(g) for g in call.groups])
 
 
-@operation("usage", "audit", "auditor", ByAnyone)
-def usage(call: Call, request: ByAnyone) -> Outcome:
+@operation("usage", "audit", "auditor", _ByAnyone)
+def usage(call: Call, request: _ByAnyone) -> Outcome:
+    """Count each principal's calls, denials and records served."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for entry in _entries(call, request, request.principal):
+    for entry in _entries(call, request):
         tallies[entry.principal].add(entry)
     rows = [
         {
@@ -94,11 +86,12 @@ def usage(call: Call, request: ByAnyone) -> Outcome:
     return _answer(call, {"usage": rows})
 
 
-@operation("denials", "audit", "auditor", ByAnyone)
-def denials(call: Call, request: ByAnyone) -> Outcome:
+@operation("denials", "audit", "auditor", _ByAnyone)
+def denials(call: Call, request: _ByAnyone) -> Outcome:
+    """Count the denials by reason, with who was denied and in which operations."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     examined = 0
-    for entry in _entries(call, request, request.principal):
+    for entry in _entries(call, request):
         examined += 1
         for reason in (entry.reasons or ("denied",)) if entry.outcome == "deny" else ():
             tallies[reason].add(entry)
@@ -119,7 +112,7 @@ def denials(call: Call, request: ByAnyone) -> Outcome:
 
 @operation("unused_grants", "audit", "auditor", Period)
 def unused_grants(call: Call, request: Period) -> Outcome:
-    """A call that either of two held roles admits counts as a use of both."""
+    """List the roles that were granted and not used in the period."""
     roster = call.roster
     used = {(call.caller.name, group, "auditor") for group in call.groups}
     # Calls of no group are read too, or every admin would look idle. Only roles are reported.
@@ -127,6 +120,7 @@ def unused_grants(call: Call, request: Period) -> Outcome:
     for entry in wanted.all_entries(call.view):
         found |= entry.group is None or entry.group in call.groups
         if entry.outcome == "allow":
+            # A call that either of two held roles admits counts as a use of both.
             needs = entry.input["needs"] if entry.input else ["admin"] if entry.statement else []
             groups = [entry.group] if entry.group else call.groups
             # Anyone may look after their own key, which shows no use of a role.
@@ -144,11 +138,11 @@ def unused_grants(call: Call, request: Period) -> Outcome:
     return _answer(call, {"unused": rows})
 
 
-@operation("signed", "audit", "auditor", ByOne)
-def signed(call: Call, request: ByOne) -> Outcome:
-    """All that one principal's keys have signed, and the facts that are served on their word."""
+@operation("signed", "audit", "auditor", _ByOne)
+def signed(call: Call, request: _ByOne) -> Outcome:
+    """List all that one principal has signed, and the current facts that they approved."""
     before = call.view.head.authority.before
-    entries = [entry for entry in _entries(call, request, request.principal) if entry.signature]
+    entries = [entry for entry in _entries(call, request) if entry.signature]
     rows = []
     for entry in sorted(entries, key=lambda each: each.seq):
         said, key = entry.said, before(entry.seq).principals[entry.principal].key
@@ -161,23 +155,23 @@ def signed(call: Call, request: ByOne) -> Outcome:
             "changes": [change.op for change in said.changes or ()],
             "proposal": said.proposal,
         }
-        rows.append({**row, **_fate(call, entry)} if entry.group in call.groups else row)
+        rows.append({**row, **_proposal_status(call, entry)} if entry.group in call.groups else row)
     served = sum(row.get("current", 0) for row in rows)
     return _answer(call, {"principal": request.principal, "signed": rows, "current_facts": served})
 
 
-def _fate(call: Call, entry: Entry) -> Json:
+def _proposal_status(call: Call, entry: Entry) -> Json:
     proposal = call.queue.get(entry.said.proposal or "", call.groups)
     if proposal is None:
         return {}
-    fate: Json = {"kind": proposal.kind, "status": proposal.status}
+    status: Json = {"kind": proposal.kind, "status": proposal.status}
     if entry.meaning != "approved":
-        return fate
+        return status
     change_set = call.queue.change_set(proposal.entry)
     counted = proposal.closed_by is not None and entry.seq in (proposal.closed_by.basis or ())
     held = (call.records.get(fact.uuid, [proposal.group]) for fact in change_set.facts if counted)
     return {
-        **fate,
+        **status,
         "facts": [fact.uuid for fact in change_set.facts[:RESULTS]],
         "ends": [ending.uuid for ending in change_set.endings[:RESULTS]],
         "erases": change_set.erased_facts[:RESULTS],

@@ -20,7 +20,7 @@ _SHORTEST_PERIOD = timedelta(hours=24)
 _ORIGIN = "0001-01-01T00:00:00+00:00"
 
 
-class Activity(Matching):
+class _Activity(Matching):
     step: Step | None = None
 
 
@@ -59,16 +59,16 @@ def _busiest(label: str, totals: dict[str, Json]) -> list[Json]:
     return sorted(rows, key=lambda row: (-sum(row[n] for n in _NAMES.values()), row[label]))
 
 
-def _period(request: Activity, now: datetime, first_hour: str | None) -> tuple[datetime, datetime]:
+def _period(request: _Activity, now: datetime, first_hour: str | None) -> tuple[datetime, datetime]:
     if request.since:
         return request.since, request.until or max(now, request.since + timedelta(hours=1))
     until = (request.until or now).astimezone(UTC)
     return min(_start(first_hour) if first_hour else until, until - _SHORTEST_PERIOD), until
 
 
-@operation("activity", "audit", "auditor", Activity)
-def activity(call: Call, request: Activity) -> Outcome:
-    """The period is widened to whole steps, and the result says to what."""
+@operation("activity", "audit", "auditor", _Activity)
+def activity(call: Call, request: _Activity) -> Outcome:
+    """Count the calls in each hour, day or month. The period is widened to whole steps."""
     fields = request.model_dump(include={"principal", "action", "outcome"})
     only, view = replace(audited(call, request), **fields).counted(), call.view
     with closing(Counts(view.db, recent(view.db, view.head.size))) as counts:

@@ -1,4 +1,4 @@
-"""Operations that answer questions about the log: log, checkpoint and trust."""
+"""Queries of the log, and which entries an auditor may see."""
 
 from dataclasses import replace
 from itertools import islice
@@ -10,34 +10,49 @@ from pydantic import Field
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.shared.requests import InGroups, Name, When
 from kgguard._kernel import Call, Json, Outcome, Request, operation
-from kgguard._remote import (
-    WRITES_OUTPUT,
-)
+from kgguard._remote import WRITES_OUTPUT
 from kgguard._store.entry_index import EntryFilter
+from kgguard._store.view import View
 from kgguard.audit import _entry
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import Entry
-from kgguard.errors import InvalidInput
+from kgguard.errors import InvalidInput, NotFound
+
+_SHOWN_FIRST = (
+    "seq",
+    "time",
+    "principal",
+    "via",
+    "action",
+    "operation",
+    "group",
+    "outcome",
+    "reasons",
+)
 
 
 class Period(InGroups):
+    """A period of the log, in some groups."""
+
     since: When = None
     until: When = None
 
 
 class Matching(Period):
+    """The entries of a period that have these fields."""
+
     action: Name | None = None
     principal: Name | None = None
     outcome: _entry.Outcome | None = None
 
 
-class LogQuery(Matching):
+class _LogQuery(Matching):
     limit: Annotated[int, Field(ge=0, lt=2**53)] = 100
     before: Annotated[int, Field(ge=0, lt=2**53)] | None = None
 
 
-class ToFile(Request):
+class _ToFile(Request):
     output: Path | None = None
 
 
@@ -58,9 +73,18 @@ def audited(call: Call, request: Period) -> EntryFilter:
     )
 
 
-@operation("audit_log", "audit", "auditor", LogQuery)
-def audit_log(call: Call, request: LogQuery) -> Outcome:
-    """The newest matching entries, oldest first."""
+def require_entries(view: View, wanted: EntryFilter) -> None:
+    """Raise `empty_period` if none matches, since an empty report would read as a clean one."""
+    if next(wanted.entries(view), None) is None:
+        raise NotFound(
+            "the log has no entry for these groups in that period; widen --since or --until",
+            code="empty_period",
+        )
+
+
+@operation("audit_log", "audit", "auditor", _LogQuery)
+def audit_log(call: Call, request: _LogQuery) -> Outcome:
+    """List the newest matching entries of the log, oldest first."""
     fields = {"principal", "action", "outcome", "before"}
     wanted = replace(audited(call, request), **request.model_dump(include=fields))
     matching = wanted.entries(call.view)
@@ -72,24 +96,19 @@ def audit_log(call: Call, request: LogQuery) -> Outcome:
 
 
 def _shown(entry: Entry) -> Json:
-    first = (
-        "seq",
-        "time",
-        "principal",
-        "via",
-        "action",
-        "operation",
-        "group",
-        "outcome",
-        "reasons",
-    )
     fields, signed = {"ids": [], **entry.plain()}, entry.signature is not None
     proposal = {"proposal": entry.said.proposal} if entry.statement and entry.said.proposal else {}
-    return {**{key: fields.get(key) for key in first}, "signed": signed, **proposal, **fields}
+    return {
+        **{key: fields.get(key) for key in _SHOWN_FIRST},
+        "signed": signed,
+        **proposal,
+        **fields,
+    }
 
 
-@operation("checkpoint", "audit", "auditor", ToFile, grouping="log", remote=WRITES_OUTPUT)
-def checkpoint(call: Call, request: ToFile) -> Outcome:
+@operation("checkpoint", "audit", "auditor", _ToFile, grouping="log", remote=WRITES_OUTPUT)
+def checkpoint(call: Call, request: _ToFile) -> Outcome:
+    """Give the log's signed checkpoint, to keep outside the workspace."""
     workspace = call.workspace
     if request.output:
         check_output(workspace, request.output)
@@ -106,9 +125,10 @@ def checkpoint(call: Call, request: ToFile) -> Outcome:
 
 
 @operation(
-    "trust_root", "audit", ("auditor", "admin"), ToFile, grouping="log", remote=WRITES_OUTPUT
+    "trust_root", "audit", ("auditor", "admin"), _ToFile, grouping="log", remote=WRITES_OUTPUT
 )
-def trust_root(call: Call, request: ToFile) -> Outcome:
+def trust_root(call: Call, request: _ToFile) -> Outcome:
+    """Give the trust root, with which an outsider checks this log's evidence."""
     witnesses = [each.vkey for each in call.workspace.config.audit.witnesses]
     root = call.view.head.authority.trust_root(witnesses)
     if request.output:

@@ -20,6 +20,8 @@ _EPISODE_READS = ("episodes", "get_episodes")
 
 @dataclass(frozen=True)
 class Subject:
+    """A fact whose readers are looked for."""
+
     uuid: str
     group: str
     # The entries that first applied it and, if it is gone, erased it.
@@ -48,6 +50,7 @@ def _listing(call: Call, group: str, ids: set[str]) -> Iterator[Entry]:
 
 
 def reads(call: Call, fact: Subject) -> list[Json]:
+    """Each call that served the fact, or its episode, or wrote its group to a file."""
     view, rows = call.view, []
     end = view.head.size if fact.until is None else fact.until
     for entry in _listing(call, fact.group, {fact.uuid, *fact.episodes}):
@@ -105,7 +108,7 @@ def files(call: Call, group: str, facts: Collection[str], stored: int) -> list[J
 
 @operation("exposure", "audit", "auditor", ByUuid, grouping="lookup")
 def exposure(call: Call, request: ByUuid) -> Outcome:
-    """It works for an erased fact too, and shows no text."""
+    """List everyone who was served a fact, even an erased one. No text is shown."""
     uuid = request.uuid
     if erased := call.records.erasure(uuid, call.groups):
         by, erasure = erased

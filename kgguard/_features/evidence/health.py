@@ -1,16 +1,14 @@
 """How the log stands: what can be told at once, and when the slow checks last ran."""
 
-from contextlib import suppress
 from datetime import datetime
 
-from kgguard._anchors import latest_witnessed
 from kgguard._features.evidence.auditing import audits_whole_log
+from kgguard._features.evidence.issuing import last_witnessed
 from kgguard._features.evidence.verifying import verify_workspace
 from kgguard._features.shared.requests import InGroups
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._policy.rego import WASM
 from kgguard._store.entry_index import latest
-from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import Entry
 from kgguard.errors import Tampered, Unverifiable
@@ -28,27 +26,21 @@ def _when(call: Call, entry: Entry) -> Json:
 
 
 def _witnessing(call: Call) -> Json:
-    view, configured = call.view, [each.vkey for each in call.workspace.config.audit.witnesses]
-    note = configured and latest_witnessed(call.workspace.folder, view.checkpoint.origin)
-    size, times = 0, []
-    if note and view.extends(note.size, note.root):
-        # A damaged cosignature witnesses nothing; `verify` says what is wrong with it.
-        with suppress(ValueError):
-            times = [timestamp(each.time) for each in cosigned(note, configured)]
-            size = note.size if times else 0
+    view, configured = call.view, call.workspace.config.audit.witnesses
+    note, cosignatures = last_witnessed(call)
+    size = note.size if note and cosignatures else 0
     behind = size < view.head.size and configured
     return {
         "configured": len(configured),
         "witnessed": size,
-        "time": max(times, default=None),
+        "time": max((timestamp(each.time) for each in cosignatures), default=None),
         "unwitnessed": view.head.size - size,
         "lag_seconds": _age(call, view.entry(size).time) if behind else 0 if configured else None,
     }
 
 
 def _last_verdict(call: Call, whole: bool) -> Json | None:
-    entry = latest(call.view, _VERDICT, None)
-    if entry is None:
+    if (entry := latest(call.view, _VERDICT, None)) is None:
         return None
     found = entry.data or {}
     # Who ran it, and where the fault lies, may belong to another group.
@@ -74,6 +66,7 @@ def _group(call: Call, group: str) -> Json:
 
 @operation("health", "audit", "auditor", InGroups)
 def health(call: Call, request: InGroups) -> Outcome:
+    """Show the last verification, the witnesses, the queues and the active policy."""
     roster, witnessing = call.roster, _witnessing(call)
     whole, activated = audits_whole_log(call, request), call.view.entry(roster.policy_seq)
     result = {
@@ -96,7 +89,7 @@ def health(call: Call, request: InGroups) -> Outcome:
 
 @operation("health_verify", "audit", "auditor", Request, grouping="log", privileged=True)
 def health_verify(call: Call, request: Request) -> Outcome:
-    """`kg audit verify`, with its verdict put on the record. No lock is held while it runs."""
+    """Verify the whole log, and record the verdict in it. No lock is held meanwhile."""
     whole = audits_whole_log(call, InGroups())
 
     def verify(entries: list[Entry]) -> Json:

@@ -1,13 +1,27 @@
 """Gathering the entries and proofs that let an outsider check a file."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from kgguard._anchors import latest_witnessed
 from kgguard._kernel import Call, Json
 from kgguard._store.view import View
-from kgguard.audit._cosignature import cosigned
+from kgguard.audit._cosignature import Cosignature, cosigned
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Entry
+from kgguard.audit._note import Checkpoint
+
+
+def last_witnessed(call: Call) -> tuple[Checkpoint | None, list[Cosignature]]:
+    """The newest checkpoint of this log that went to a witness, and the known cosignatures."""
+    view, vkeys = call.view, [each.vkey for each in call.workspace.config.audit.witnesses]
+    note = vkeys and latest_witnessed(call.workspace.folder, view.checkpoint.origin)
+    if note and view.extends(note.size, note.root):
+        # A damaged one witnesses nothing, and must not make every new proof `tampered`.
+        # `kg audit verify` says what is wrong with it.
+        with suppress(ValueError):
+            return note, cosigned(note, vkeys)
+    return None, []
 
 
 class Issuing:
@@ -17,16 +31,7 @@ class Issuing:
     """
 
     def __init__(self, call: Call) -> None:
-        view = call.view
-        witnesses = call.workspace.config.audit.witnesses
-        latest = witnesses and latest_witnessed(call.workspace.folder, view.checkpoint.origin)
-        self.witnessed = latest if latest and view.extends(latest.size, latest.root) else None
-        try:
-            if self.witnessed:
-                cosigned(self.witnessed, [each.vkey for each in witnesses])
-        except ValueError:
-            # One damaged file in the anchors would otherwise make every new proof `tampered`.
-            self.witnessed = None
+        self.witnessed, self.cosignatures = last_witnessed(call)
 
     @property
     def data(self) -> Json:
@@ -34,6 +39,7 @@ class Issuing:
         return {"witnessed": sha256_hex(str(self.witnessed).encode())} if self.witnessed else {}
 
     def evidence(self, view: View, issued: Sequence[Entry], needed: Iterable[int]) -> Json:
+        """A file's proof: its own entries, those `needed`, and the roster's, each with its path."""
         seqs = [entry.seq for entry in issued]
         entries = []
         for seq in sorted({*needed, *seqs, *(r.seq for r in view.head.authority.rosters)}):
@@ -52,4 +58,5 @@ class Issuing:
 
 
 def hexes(path: Iterable[bytes]) -> list[str]:
+    """A Merkle path as a proof holds it."""
     return [each.hex() for each in path]

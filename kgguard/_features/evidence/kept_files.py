@@ -10,7 +10,7 @@ from kgguard.audit._trust import TrustRoot
 from kgguard.errors import InvalidInput, Unverifiable
 
 
-def read_evidence(path: Path, what: str) -> str:
+def _read(path: Path, what: str) -> str:
     try:
         return read_text(path, SMALL_FILE_BYTES, what).replace("\r\n", "\n")
     except InvalidInput as error:
@@ -18,12 +18,14 @@ def read_evidence(path: Path, what: str) -> str:
 
 
 def read_trust(path: Path) -> TrustRoot:
-    return parse_trust_root(read_evidence(path, "the trust root"))
+    """Raises Unverifiable. Unlike `read_trust_root`, it reads a pipe too."""
+    return parse_trust_root(_read(path, "the trust root"))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    """Raises Unverifiable. It does not check the signature."""
     try:
-        return Checkpoint.parse(read_evidence(path, "the checkpoint").strip() + "\n")
+        return Checkpoint.parse(_read(path, "the checkpoint").strip() + "\n")
     except ValueError as fault:
         raise Unverifiable(
             f"{shown(path)}: {fault}; give a file from `kg audit checkpoint --output`"

@@ -2,47 +2,79 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kgguard._exports.rows import Logged
-from kgguard._features.evidence.auditing import Period, audited
-from kgguard._features.evidence.export_cursor import Cursor, holding, read_cursor
+from kgguard._features.evidence.auditing import Period, audited, require_entries
+from kgguard._features.evidence.formats import ocsf
+from kgguard._features.evidence.formats.rows import Logged, csv_lines
 from kgguard._features.shared.outputs import check_output, write_output
-from kgguard._files import shown
+from kgguard._files import folder_lock, private_dir, read_text, shown
 from kgguard._kernel import Call, Json, Outcome, operation
-from kgguard._remote import (
-    FileArgument,
-    Remote,
-)
+from kgguard._limits import SMALL_FILE_BYTES
+from kgguard._remote import FileArgument, Remote
 from kgguard._store.entry_index import EntryFilter
 from kgguard._store.view import View, blaming, stored_bodies, tampered
+from kgguard.audit._base import Exact, LogId, Time, Tree
 from kgguard.audit._entry import Entry
 from kgguard.audit._log_export import LOG_TYPE, LogHeader, hidden_digest, hidden_line
 from kgguard.audit._merkle import Frontier, leaf_hash
-from kgguard.errors import InvalidInput, NotFound
+from kgguard.errors import Failed, InvalidInput, Tampered
 
 
-class ExportLog(Period):
+class _ExportLog(Period):
     output: Path
     format: Literal["jsonl", "csv", "ocsf", "sqlite"] = "jsonl"
     cursor: Path | None = None
     after: Annotated[int, Field(ge=0, lt=2**53)] | None = None
 
 
-def require_entries(view: View, wanted: EntryFilter) -> None:
-    """An empty file would read as a clean record."""
-    if next(wanted.entries(view), None) is None:
-        raise NotFound(
-            "the log has no entry for these groups in that period; widen --since or --until",
-            code="empty_period",
+class _Cursor(Exact):
+    """Where the last export ended, bound to the history that it saw."""
+
+    type: Literal["kgguard/cursor/v1"]
+    log: LogId
+    tree: Tree
+    groups: tuple[str, ...] | None = None
+    since: Time | None = None
+
+    @classmethod
+    def at(cls, view: View, wanted: EntryFilter) -> "_Cursor":
+        groups = wanted.groups and tuple(sorted(wanted.groups))
+        log, tree = view.roster.log, view.head.tree
+        return cls(type="kgguard/cursor/v1", log=log, tree=tree, groups=groups, since=wanted.since)
+
+    def check(self, view: View, wanted: EntryFilter) -> None:
+        now, size = _Cursor.at(view, wanted), self.tree.size
+        if self.log != now.log:
+            raise InvalidInput(
+                "the cursor is of another log; name this log's cursor, or a new file",
+                code="other_log",
+            )
+        if (self.groups, self.since) != (now.groups, now.since):
+            raise InvalidInput(
+                "the cursor was made for other groups or another --since, so going on would "
+                "leave a gap; repeat its options, or name a new cursor file",
+                code="other_selection",
+            )
+        if view.extends(size, bytes.fromhex(self.tree.root)):
+            return
+        if kept := [each.seq for each in view.roster.rollbacks if each.seq < size]:
+            raise Failed(
+                f"the ledger went back to a backup at entry {kept[-1]}, so entries that were "
+                f"exported are no longer in it; go on with a new cursor and --after {kept[-1] - 1}",
+                code="rolled_back",
+            )
+        raise Tampered(
+            f"the log no longer begins with the {size} entries that the cursor saw, so it was "
+            "cut or rewritten; keep the cursor, and run `kg audit verify`"
         )
 
 
-def showing(wanted: EntryFilter) -> Callable[[Entry], bool]:
+def shown_by(wanted: EntryFilter) -> Callable[[Entry], bool]:
     """Which entries a verifiable log shows. A step needs those that it rests on, of any date."""
 
     def is_shown(entry: Entry) -> bool:
@@ -59,8 +91,9 @@ _FILES = Remote(
 )
 
 
-@operation("audit_export", "export", "auditor", ExportLog, remote=_FILES)
-def audit_export(call: Call, request: ExportLog) -> Outcome:
+@operation("audit_export", "export", "auditor", _ExportLog, remote=_FILES)
+def audit_export(call: Call, request: _ExportLog) -> Outcome:
+    """Write the log to a file: verifiable JSON Lines, or CSV, OCSF or SQLite."""
     check_output(call.workspace, request.output)
     wanted, resuming = audited(call, request), request.cursor or request.after is not None
     if resuming and request.format == "jsonl":
@@ -79,8 +112,8 @@ def audit_export(call: Call, request: ExportLog) -> Outcome:
 _Plan = tuple[Json, Callable[[list[Entry]], Json]]
 
 
-def _verifiable(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
-    is_shown, hidden = showing(wanted), 0
+def _verifiable(call: Call, request: _ExportLog, wanted: EntryFilter) -> _Plan:
+    is_shown, hidden = shown_by(wanted), 0
 
     def lines(view: View, issued: Entry) -> Iterator[bytes]:
         nonlocal hidden
@@ -107,7 +140,7 @@ def _verifiable(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
     return data, write
 
 
-def _converted(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
+def _converted(call: Call, request: _ExportLog, wanted: EntryFilter) -> _Plan:
     cursor = _cursor(call, request, wanted)
     start = cursor.tree.size if cursor else 0 if request.after is None else request.after + 1
     if start > call.view.head.size:
@@ -123,11 +156,11 @@ def _converted(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
                 yield logged
 
     def write(entries: list[Entry]) -> Json:
-        lock = holding(request.cursor, cursor) if request.cursor else nullcontext()
+        lock = _holding(request.cursor, cursor) if request.cursor else nullcontext()
         with lock, call.workspace.ledger.view() as view:
             write_output(request.output, _encoded(request, view, wanted, chosen(view)))
             if request.cursor:
-                write_output(request.cursor, Cursor.at(view, wanted).encode() + b"\n")
+                write_output(request.cursor, _Cursor.at(view, wanted).encode() + b"\n")
                 counts["cursor"] = str(request.cursor)
         if start and (counts["first_seq"] or entries[0].seq) >= entries[0].seq:
             counts["message"] = "nothing is new but the record of this export"
@@ -136,7 +169,7 @@ def _converted(call: Call, request: ExportLog, wanted: EntryFilter) -> _Plan:
     return {"format": request.format, "from": start}, write
 
 
-def _cursor(call: Call, request: ExportLog, wanted: EntryFilter) -> Cursor | None:
+def _cursor(call: Call, request: _ExportLog, wanted: EntryFilter) -> _Cursor | None:
     if request.cursor is None:
         return None
     check_output(call.workspace, request.cursor)
@@ -150,12 +183,36 @@ def _cursor(call: Call, request: ExportLog, wanted: EntryFilter) -> Cursor | Non
             "move it away, or name a new file",
             code="output_exists",
         )
-    cursor = read_cursor(request.cursor)
+    cursor = _read_cursor(request.cursor)
     if cursor and request.after is not None:
         raise InvalidInput("--after only starts a new cursor; drop it, or name a new cursor file")
     if cursor:
         cursor.check(call.view, wanted)
     return cursor
+
+
+def _read_cursor(path: Path) -> _Cursor | None:
+    if not os.path.lexists(path):
+        return None
+    try:
+        if path.is_file() and not path.is_symlink():
+            return _Cursor.model_validate_json(read_text(path, SMALL_FILE_BYTES, "the cursor"))
+    except ValueError:
+        pass
+    raise InvalidInput(
+        f"{shown(path)} is not a cursor; name the right file, or a new one with --after SEQ",
+        code="bad_cursor",
+    )
+
+
+@contextmanager
+def _holding(path: Path, expected: _Cursor | None) -> Iterator[None]:
+    """Lock the cursor, since two exports from one place would repeat each other."""
+    private_dir(path.parent)
+    with folder_lock(path.parent):
+        if _read_cursor(path) != expected:
+            raise Failed("another export has moved the cursor; run this again", code="conflict")
+        yield
 
 
 def _proved_from(view: View, start: int) -> Iterator[Logged]:
@@ -171,17 +228,14 @@ def _proved_from(view: View, start: int) -> Iterator[Logged]:
 
 
 def _encoded(
-    request: ExportLog, view: View, wanted: EntryFilter, entries: Iterator[Logged]
+    request: _ExportLog, view: View, wanted: EntryFilter, entries: Iterator[Logged]
 ) -> Iterator[bytes]:
     if request.format == "csv":
-        from kgguard._exports import spreadsheet
-
-        return spreadsheet.lines(entries)
+        return csv_lines(entries)
     if request.format == "ocsf":
-        from kgguard._exports import ocsf
-
         return ocsf.lines(entries, view.roster.log)
-    from kgguard._exports import datasette
+    # Only this format needs sqlite-utils, which is slow to import.
+    from kgguard._features.evidence.formats import sqlite as datasette
 
     about = {
         "log": view.roster.log,

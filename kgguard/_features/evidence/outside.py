@@ -1,6 +1,7 @@
 """Checking a receipt, a snapshot, an exported log or an evidence pack. It needs no workspace."""
 
 import os
+from codecs import BOM_UTF8
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,9 @@ from kgguard.audit._snapshot_proof import SnapshotProof, check_snapshot, parse_p
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import InvalidInput, Unverifiable
 
-_BOM = b"\xef\xbb\xbf"
-
 
 def proof_path(snapshot: Path) -> Path:
+    """Where a snapshot's proof is kept."""
     return Path(f"{snapshot}.proof")
 
 
@@ -35,11 +35,13 @@ def _regular(path: Path, what: str) -> Path:
 
 
 def read_trust_root(path: Path) -> TrustRoot:
+    """Raises InvalidInput unless the path is an ordinary file, and Unverifiable for its content."""
     what = "the trust root"
     return parse_trust_root(read_text(_regular(path, what), SMALL_FILE_BYTES, what))
 
 
 def read_proof(snapshot: Path, snapshot_bytes: int) -> SnapshotProof:
+    """The proof beside a snapshot, not yet checked. Its size is limited by the snapshot's."""
     try:
         what = "the snapshot's proof"
         text = read_text(_regular(proof_path(snapshot), what), proof_limit(snapshot_bytes), what)
@@ -49,6 +51,7 @@ def read_proof(snapshot: Path, snapshot_bytes: int) -> SnapshotProof:
 
 
 def check_file(path: Path, trust: Path | None) -> dict[str, Any]:
+    """Tell what kind of evidence the file is, and check it. Raises Tampered or Unverifiable."""
     if trust is None:
         raise Unverifiable(
             "a file cannot vouch for itself; get a trust root from `kg audit trust`, by a "
@@ -73,7 +76,7 @@ def _check(path: Path, trust: TrustRoot) -> dict[str, Any]:
         if first.startswith(b"PK"):
             return _check_pack(path, trust)
         try:
-            header = strict_json(first.removeprefix(_BOM))
+            header = strict_json(first.removeprefix(BOM_UTF8))
         except ValueError:
             header = {}
         if header.get("type") == LOG_TYPE:
@@ -93,7 +96,7 @@ def _check(path: Path, trust: TrustRoot) -> dict[str, Any]:
 
 
 def _check_pack(path: Path, trust: TrustRoot) -> dict[str, Any]:
-    from kgguard._exports.archive import Archive
+    from kgguard._features.evidence.formats.archive import Archive
     from kgguard.audit._pack import check_pack
 
     with Archive(path) as archive:

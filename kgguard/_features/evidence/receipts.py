@@ -12,15 +12,13 @@ from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.shared.requests import ByUuid
 from kgguard._features.shared.revisions import ENDS_NO_FACT, acknowledges
 from kgguard._kernel import Call, Json, Outcome, operation
-from kgguard._remote import (
-    WRITES_OUTPUT,
-)
+from kgguard._remote import WRITES_OUTPUT
 from kgguard.audit._application import Application
 from kgguard.audit._entry import Entry
 from kgguard.audit._receipt import RECEIPT_TYPE
 
 
-class ForFact(ByUuid):
+class _ForFact(ByUuid):
     output: Path | None = None
 
 
@@ -36,6 +34,7 @@ def _with_reasons(call: Call, by: Application) -> Json:
 
 @operation("who", "read", ("reader", "auditor"), ByUuid, grouping="lookup")
 def who(call: Call, request: ByUuid) -> Outcome:
+    """Show who proposed, approved and applied a fact, and who ended it."""
     fact, evidence = held = find_fact(call, request.uuid)
     here = _with_reasons(call, evidence.by)
     result = {
@@ -49,11 +48,8 @@ def who(call: Call, request: ByUuid) -> Outcome:
     }
     if source := call.records.source(evidence):
         there = source.signatures.plain()
-        origin = {
-            "log": source.log,
-            "snapshot": source.snapshot,
-            "applied_by": there.pop("applied_by"),
-        }
+        applied_by = there.pop("applied_by")
+        origin = {"log": source.log, "snapshot": source.snapshot, "applied_by": applied_by}
         result |= {**there, "origin": origin, "imported": here}
     if ended := evidence.ended:
         end = {"invalid_at": iso(fact.invalid_at), "superseded_by": ended.ending.successor}
@@ -65,12 +61,13 @@ def who(call: Call, request: ByUuid) -> Outcome:
     "receipt",
     "read",
     ("reader", "auditor"),
-    ForFact,
+    _ForFact,
     grouping="lookup",
     exclusive=True,
     remote=WRITES_OUTPUT,
 )
-def receipt(call: Call, request: ForFact) -> Outcome:
+def receipt(call: Call, request: _ForFact) -> Outcome:
+    """Give a receipt for a fact, which anyone with the trust root can check offline."""
     fact, evidence = find_fact(call, request.uuid)
     if request.output:
         check_output(call.workspace, request.output)

@@ -7,8 +7,7 @@ from pathlib import Path
 from kgguard._anchors.assurance import Anchors
 from kgguard._anchors.files import Anchor, folders
 from kgguard._anchors.silences import HEARTBEAT, Silences
-from kgguard._features.evidence.kept_files import read_checkpoint
-from kgguard._features.evidence.kept_files import read_trust as read_trust
+from kgguard._features.evidence.kept_files import read_checkpoint, read_trust
 from kgguard._files import shown
 from kgguard._kernel import Json
 from kgguard._store import database
@@ -25,6 +24,7 @@ from kgguard.errors import LogUnwritable, Tampered, Unverifiable
 def verify_workspace(
     workspace: Workspace, trust: Path | None, since: Path | None, pin: bool
 ) -> Json:
+    """Check every entry against the trust root and the kept checkpoints, or raise the verdict."""
     root = read_trust(trust) if trust else None
     audit, silences = workspace.config.audit, Silences()
     # Whoever brings a trust root also chooses the witnesses: the operator wrote the configuration.

@@ -18,6 +18,7 @@ from kgguard.errors import InvalidInput, KgguardError, Tampered
 
 @operation("witness", "audit", ("operator", "auditor"), Request, grouping="log")
 def witness(call: Call, request: Request) -> Outcome:
+    """Send the log's checkpoint to the witnesses, the timestamp authority and the kept folders."""
     if not _has_destination(call.workspace.config.audit):
         raise InvalidInput(
             "there is nowhere to send a checkpoint; set audit.witnesses, audit.timestamp or "
@@ -56,7 +57,7 @@ def _publish(workspace: ReadOnlyWorkspace) -> Json:
     }
 
 
-class _Heart:
+class _Heartbeats:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._every = gate.workspace.config.audit.heartbeat_seconds
@@ -98,14 +99,15 @@ class _Heart:
 
 @contextmanager
 def heartbeats(gate: Gate) -> Iterator[None]:
+    """While this is entered, a thread records and publishes a heartbeat at each interval."""
     if not gate.workspace.config.audit.heartbeat_seconds:
         yield
         return
-    heart = _Heart(gate)
-    thread = threading.Thread(target=heart.run, name="kgguard-heartbeat", daemon=True)
+    beats = _Heartbeats(gate)
+    thread = threading.Thread(target=beats.run, name="kgguard-heartbeat", daemon=True)
     thread.start()
     try:
         yield
     finally:
-        heart.stopping.set()
+        beats.stopping.set()
         thread.join()

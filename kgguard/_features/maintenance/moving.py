@@ -4,10 +4,10 @@ import sqlite3
 from contextlib import closing
 from functools import partial
 
-from kgguard._features.maintenance.backups.files import require_full_operator
+from kgguard._features.maintenance.backups.backup import require_full_operator
 from kgguard._features.maintenance.backups.going_back import Run
 from kgguard._files import shown, sync_folder
-from kgguard._kernel import Call, Json, Operation, Outcome, Request
+from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY
 from kgguard._store import copies, database, schema
 from kgguard._store.sql import Db
@@ -19,30 +19,24 @@ from kgguard.errors import InvalidInput
 _MOVED = "audit.db.moved"
 
 
-class Move(Request):
+class _Move(Request):
     apply: bool = False
 
 
 def move(workspace: Workspace, run: Run, arguments: Json) -> Json:
-    """The call is gated and recorded in the file, so its entry moves with the rest."""
+    """Move the ledger. The call is recorded in the file, so its entry moves with the rest."""
     if workspace.config.ledger.provider != "sqlite":
         _settle_interrupted(workspace)
     source = workspace.on_file_in(workspace.folder, workspace.pin)
     at = source if source.ledger.storage.exists() else workspace
-    operation = Operation(
-        "ledger_move",
-        "backup",
-        ("operator",),
-        Move,
-        partial(_check, workspace),
-        privileged=True,
-        remote=HOST_ONLY,
+    declare = operation(
+        "ledger_move", "backup", "operator", _Move, privileged=True, remote=HOST_ONLY
     )
     with closing(source.ledger), at.lock("change"):
-        return run(at, operation, arguments)
+        return run(at, declare(partial(_check, workspace)), arguments)
 
 
-def _check(target: Workspace, call: Call, request: Move) -> Outcome:
+def _check(target: Workspace, call: Call, request: _Move) -> Outcome:
     require_full_operator(call, "the ledger holds")
     settings = target.config.ledger
     if settings.provider == "sqlite":
@@ -56,17 +50,17 @@ def _check(target: Workspace, call: Call, request: Move) -> Outcome:
             code="already_initialised",
         )
 
-    def carry(entries: list[Entry]) -> Json:
-        return {**_carry(call.privileged, target), "audit_seq": entries[0].seq}
+    def copy_over(entries: list[Entry]) -> Json:
+        return {**_copy_over(call.privileged, target), "audit_seq": entries[0].seq}
 
     data = {"to": settings.provider, **({} if request.apply else {"dry_run": True})}
     result = {"applied": request.apply, "schema": settings.schema_name}
     drafts = [call.draft(group, data=data) for group in call.groups]
     entries = call.view.head.size + len(drafts)
-    return Outcome({**result, "entries": entries}, drafts, carry if request.apply else None)
+    return Outcome({**result, "entries": entries}, drafts, copy_over if request.apply else None)
 
 
-def _carry(source: Workspace, target: Workspace) -> Json:
+def _copy_over(source: Workspace, target: Workspace) -> Json:
     live = source.ledger.path
     moving, moved = live.with_name(database.MOVING), live.with_name(_MOVED)
     with source.ledger.exclusively(), source.ledger.view() as view:

@@ -59,14 +59,14 @@ def test_a_failed_write_leaves_the_cursor(world, monkeypatch):
 
 
 def test_of_two_runs_from_one_place_only_one_writes(world, monkeypatch):
-    holding, seen = log_export.holding, []
+    holding, seen = log_export._holding, []
 
     def overtaken(*arguments):
-        monkeypatch.setattr(log_export, "holding", holding)
+        monkeypatch.setattr(log_export, "_holding", holding)
         seen.extend(batch(world)[0])
         return holding(*arguments)
 
-    monkeypatch.setattr(log_export, "holding", overtaken)
+    monkeypatch.setattr(log_export, "_holding", overtaken)
     assert refusal(world) == (1, "conflict")
     assert seen + batch(world)[0] == list(range(len(world.entries())))
 

@@ -14,9 +14,9 @@ from audit.sample import written
 from kernel.samples import furnish, samples
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
-from kgguard._exports import ocsf
-from kgguard._exports.rows import Logged
 from kgguard._features.catalog import operations
+from kgguard._features.evidence.formats import ocsf
+from kgguard._features.evidence.formats.rows import Logged
 from kgguard._store.append import Draft
 from kgguard.audit._entry import Entry
 from kgguard.errors import KgguardError

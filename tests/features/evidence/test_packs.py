@@ -14,7 +14,7 @@ from audit.both import proved, saved, verdicts
 from audit.sample import FACT, FINANCE, SIBLING, WAITING, Sample, written
 from features.evidence.packs import members, rezipped, zipped
 
-from kgguard._features.evidence import packing
+from kgguard._features.evidence import packs as packing
 from kgguard._records import Entity, Fact
 from kgguard._snapshot import snapshot_lines
 from kgguard.errors import Tampered
@@ -132,7 +132,7 @@ def test_a_bomb_is_refused_without_being_inflated(sample, tmp_path, name):
 @pytest.mark.parametrize("lie", ["reworded", "left out", "unlisted"])
 def test_the_log_key_cannot_issue_a_pack_with_other_facts(world, monkeypatch, lie):
     world.land(FACT)
-    honest = packing._Gathering.facts
+    honest = packing._Members.facts
 
     def facts(self):
         lines = list(honest(self))
@@ -147,7 +147,7 @@ def test_the_log_key_cannot_issue_a_pack_with_other_facts(world, monkeypatch, li
             ]
         )
 
-    monkeypatch.setattr(packing._Gathering, "facts", facts)
+    monkeypatch.setattr(packing._Members, "facts", facts)
     pack = written(world, "pack.zip", "audit_report")
     assert verdicts(pack, written(world, "trust.json", "trust_root")) == {"tampered"}
 

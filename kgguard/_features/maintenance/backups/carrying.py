@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from kgguard._change_set import ChangeSet, Details, Ending, Tombstone
-from kgguard._features.maintenance.backups.erasures import Erased, erased_again
+from kgguard._features.maintenance.backups.erasures import erased_again
 from kgguard._features.propose.proposing import new_proposal_id
 from kgguard._kernel import Call, Json
 from kgguard._policy.similarity import fingerprint
@@ -57,33 +57,33 @@ class Carried:
 
 
 def plan(backup: View, steps: Iterable[CheckedStep], now: datetime) -> Carried:
-    """`steps` are those made since the backup."""
+    """What to carry, given the steps that were made since the backup."""
     by_group: dict[str, list[CheckedStep]] = defaultdict(list)
     for step in sorted(steps, key=lambda each: each.entry.seq):
         by_group[step.group].append(step)
     carried = Carried()
     for group, its in sorted(by_group.items()):
-        _Group(backup, group, its, now).add_to(carried)
+        _GroupPlan(backup, group, its, now).add_to(carried)
     return carried
 
 
-class _Group:
+class _GroupPlan:
     def __init__(self, backup: View, group: str, steps: list[CheckedStep], now: datetime) -> None:
         self._group, self._steps, self._now = group, steps, now
         self._records, self._queue = Records(backup), Queue(backup)
-        self._erased: Erased = erased_again(backup, group, steps)
+        self._erased = erased_again(backup, group, steps)
         self._endings = {e.uuid: (e, step) for step in steps for e in step.endings}
 
     def add_to(self, carried: Carried) -> None:
         ended: dict[int, list[Ending]] = defaultdict(list)
-        stones = [t for step in self._steps for t in step.tombstones if t.of != "erased"]
+        tombstones = [t for step in self._steps for t in step.tombstones if t.of != "erased"]
         for uuid, (_, first) in self._endings.items():
-            if (fate := self._fate(uuid)) is None:
+            if (final := self._final_ending(uuid)) is None:
                 continue
-            ending, step = fate
+            ending, step = final
             held = self._records.get(uuid, [self._group])
             if held is None and not ending.by_version and uuid in first.words:
-                stones.append(Tombstone(of="ended", record=uuid, words=(first.words[uuid],)))
+                tombstones.append(Tombstone(of="ended", record=uuid, words=(first.words[uuid],)))
             elif held and not held.ended and uuid not in self._erased.removed:
                 assert isinstance(held.record, Fact)
                 ended[step.entry.seq].append(self._again(held.record, ending, step))
@@ -95,20 +95,22 @@ class _Group:
                 named = [fact for fact in facts if fact.uuid in step.words]
                 carried.rejections.append(_Rejection(proposal.entry, _why(step), named))
             elif step.words:
-                stones.append(Tombstone(of="rejected", record=name, words=(*step.words.values(),)))
+                tombstones.append(
+                    Tombstone(of="rejected", record=name, words=(*step.words.values(),))
+                )
         carried.rejections += (
             _Rejection(each.entry, _OVERTAKEN) for each in waiting.values() if self._overtaken(each)
         )
         for step in self._steps:
             if endings := ended.get(step.entry.seq):
                 self._add(carried, "retire", ChangeSet(_details(_why(step)), tuple(endings)))
-        if stones:
-            unique = tuple(dict.fromkeys(stones))
+        if tombstones:
+            unique = tuple(dict.fromkeys(tombstones))
             self._add(carried, "retire", ChangeSet(_details(f"{_AGAIN}."), (), tombstones=unique))
         if (erased := self._erased).erasures or erased.tombstones:
-            whys = (_why(step) for step in self._steps if step.entry.said.kind == "erase")
+            reasons = (_why(step) for step in self._steps if step.entry.said.kind == "erase")
             change_set = ChangeSet(
-                _details(" ".join(dict.fromkeys(whys))),
+                _details(" ".join(dict.fromkeys(reasons))),
                 tuple(erased.replacements),
                 erasures=tuple(erased.erasures),
                 tombstones=tuple(erased.tombstones),
@@ -118,7 +120,7 @@ class _Group:
     def _add(self, carried: Carried, kind: ProposalKind, change_set: ChangeSet) -> None:
         carried.change_sets.append((self._group, kind, change_set))
 
-    def _fate(self, uuid: str) -> tuple[Ending, CheckedStep] | None:
+    def _final_ending(self, uuid: str) -> tuple[Ending, CheckedStep] | None:
         """A fact that a merge restated after the backup ends only if its restatement did."""
         for _ in self._endings:
             ending, step = self._endings[uuid]
@@ -156,7 +158,7 @@ class _Group:
         ):
             return True
         stated = (fact.uuid for fact in self._queue.change_set(proposal.entry).facts)
-        return any(uuid in self._endings and self._fate(uuid) for uuid in stated)
+        return any(uuid in self._endings and self._final_ending(uuid) for uuid in stated)
 
 
 def _why(step: CheckedStep) -> str:

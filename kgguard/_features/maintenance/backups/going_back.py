@@ -7,22 +7,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pydantic import ValidationError
-
-from kgguard._features.admin.principals import administer
+from kgguard._features.admin.changes import administer, audit_seq, validated
 from kgguard._features.maintenance.backups import carrying
+from kgguard._features.maintenance.backups.backup import BAD_BACKUP, GoBack, check, verified_backup
 from kgguard._features.maintenance.backups.carrying import Carried
-from kgguard._features.maintenance.backups.files import BAD_BACKUP, GoBack, check, verified_backup
-from kgguard._features.maintenance.backups.since import Since, read_since
-from kgguard._features.maintenance.backups.withdrawals import withdrawn_since
+from kgguard._features.maintenance.backups.history import SinceBackup, read_history
+from kgguard._features.maintenance.backups.revocations import revoked_since
 from kgguard._features.review.draining import project
 from kgguard._files import private_dir
 from kgguard._kernel import Call, Json, Operation, Outcome
-from kgguard._kernel.findings import refuse_secrets
 from kgguard._keys import key_files
 from kgguard._store.pins import PIN_DAMAGED
 from kgguard._store.view import View
-from kgguard._validation import describe_validation
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit._amend import origin
 from kgguard.audit._changes import EVERY_GROUP, Abandoned, Hold, Revoke, Rollback, SetGrants, SetKey
@@ -40,10 +36,9 @@ _ADVICE = (
 
 
 @dataclass
-class _Signing:
+class _Rollback:
     """The rollback is signed in a copy of the backup, whose own roster must allow it."""
 
-    workspace: Workspace
     live: Roster | None
     abandons: list[Abandoned]
     signed: bool = False
@@ -51,20 +46,19 @@ class _Signing:
     unproved: bool = False
 
     def sign(self, call: Call, request: GoBack, latest: Roster, carried: Carried) -> Outcome:
-        roster, name, random = call.roster, call.caller.name, self.workspace.sources.random
+        roster, name, random = call.roster, call.caller.name, call.workspace.sources.random
         if not latest.holds(name, "admin", EVERY_GROUP):
             raise Denied(f"{name} is no longer an admin of every group", code="no_role")
         private = key_files.generate(random)
-        key = VerifierKey(
-            f"{origin(roster.log)}/{random(4).hex()}", key_files.public_bytes(private)
-        )
+        new_origin = f"{origin(roster.log)}/{random(4).hex()}"
+        key = VerifierKey(new_origin, key_files.public_bytes(private))
         rollback = Rollback(
             op="rollback",
             vkey=str(key),
             abandons=tuple(dict.fromkeys(self.abandons)),
             carries=carried.entries or None,
         )
-        again = list(withdrawn_since(roster, latest, name))
+        again = list(revoked_since(roster, latest, name))
         reason = call.seal([("reason", "", request.reason.encode())])
         _, draft = administer(call, [rollback, *again], reason)
         rekeyed = [each.principal for each in again if isinstance(each, SetKey)]
@@ -78,12 +72,8 @@ class _Signing:
             "held_again": sum(isinstance(each, Hold) for each in again),
         }
         current = self.live.log_key if self.live else None
-        return Outcome(
-            result,
-            [draft],
-            lambda entries: {"audit_seq": entries[0].seq},
-            prepare=lambda: self.workspace.log_key.stage(private, current),
-        )
+        stage = partial(call.privileged.log_key.stage, private, current)
+        return Outcome(result, [draft], audit_seq, prepare=stage)
 
     def carry(self, call: Call, request: GoBack, carried: Carried) -> Outcome:
         """Under the rollback's own roster, so an admin whose key was replaced needs the new one."""
@@ -92,10 +82,13 @@ class _Signing:
 
 
 def go_back(workspace: Workspace, run: Run, arguments: Json) -> Json:
-    """The live ledger gates this while it can. It may be gone, so the backup gates it too."""
+    """Replace the ledger with a backup, and end again what had ended since.
+
+    The live ledger gates this while it can. It may be gone, so the backup gates it too.
+    """
     private_dir(workspace.folder)
     with workspace.lock("change"):
-        signing = _signing(workspace)
+        signing = _begin(workspace)
         sizes: Json = {"ledger_entries": None}
         if signing.live:
             try:
@@ -104,20 +97,24 @@ def go_back(workspace: Workspace, run: Run, arguments: Json) -> Json:
                 # Damage past its head, say to its Rego, is just what a backup is for.
                 if error.code == BAD_BACKUP:
                     raise
-        request = _valid(arguments)
+        request = validated(GoBack, arguments)
         with _staging(workspace) as staged:
-            size = verified_backup(workspace, request, copy_to=staged.ledger.path).size
-            since, carried = _since(workspace, staged, signing)
-            found = {"backup_entries": size, **carried.counts(), "record": _reach(workspace, since)}
+            size = verified_backup(workspace.pin, request, copy_to=staged.ledger.path).size
+            since, carried = _plan(workspace, staged, signing)
+            found = {
+                "backup_entries": size,
+                **carried.counts(),
+                "record": _record_summary(workspace, since),
+            }
             if not request.apply:
-                warnings = {} if since.whole else {"warnings": [_lacking(since, size)]}
+                warnings = {} if since.whole else {"warnings": [_incomplete_record(since, size)]}
                 return {"applied": False, **sizes, **found, **warnings}
             signing.abandons += map(_abandoned, since.checkpoints)
-            operation = replace(check, name="go_back", asks_policy=False)
+            operation = replace(check, name="go_back", asks_policy=False, privileged=True)
             sign = partial(signing.sign, latest=since.authority.now, carried=carried)
             try:
                 if not (since.whole or request.without_record):
-                    raise InvalidInput(_lacking(since, size), code="no_record")
+                    raise InvalidInput(_incomplete_record(since, size), code="no_record")
                 result = run(staged, replace(operation, handler=sign), arguments)
                 if signing.unproved:
                     carry = partial(signing.carry, carried=carried)
@@ -131,17 +128,19 @@ def go_back(workspace: Workspace, run: Run, arguments: Json) -> Json:
         return {**result, **found, **installed, **project(workspace)}
 
 
-def _since(workspace: Workspace, staged: Workspace, signing: _Signing) -> tuple[Since, Carried]:
+def _plan(
+    workspace: Workspace, staged: Workspace, signing: _Rollback
+) -> tuple[SinceBackup, Carried]:
     seen = workspace.pin.seen(to_replace=True)
     with ExitStack() as views:
         backup = views.enter_context(staged.ledger.view())
         live = views.enter_context(workspace.ledger.view()) if signing.live else None
         folders = workspace.recorder.folders(backup.roster.log)
-        since = read_since(backup, live, folders, seen.origin if seen else None)
+        since = read_history(backup, live, folders, seen.origin if seen else None)
         return since, carrying.plan(backup, since.steps.values(), workspace.sources.now())
 
 
-def _reach(workspace: Workspace, since: Since) -> Json:
+def _record_summary(workspace: Workspace, since: SinceBackup) -> Json:
     seen = workspace.pin.seen(to_replace=True)
     return {
         "source": since.source,
@@ -152,7 +151,7 @@ def _reach(workspace: Workspace, since: Since) -> Json:
     }
 
 
-def _lacking(since: Since, size: int) -> str:
+def _incomplete_record(since: SinceBackup, size: int) -> str:
     what = (
         f"the record of what happened after this backup reaches entry {since.last.seq} "
         f"({since.last.time}), but part of it is missing or damaged"
@@ -166,19 +165,19 @@ def _lacking(since: Since, size: int) -> str:
     )
 
 
-def _signing(workspace: Workspace) -> _Signing:
+def _begin(workspace: Workspace) -> _Rollback:
     seen = [_abandoned(each) for each in filter(None, [workspace.pin.seen(to_replace=True)])]
     try:
         with workspace.ledger.view() as view:
             known = [_abandoned(view.head.checkpoint), *seen, *_abandoned_before(view)]
-            return _Signing(workspace, view.roster, known)
+            return _Rollback(view.roster, known)
     except (Tampered, LogUnwritable) as error:
         # A ledger that is only locked or unreadable to this user still has its say.
         if isinstance(error, LogUnwritable) and error.code != "no_ledger":
             raise
         if error.code == PIN_DAMAGED and workspace.ledger.storage.exists():
             raise
-    return _Signing(workspace, None, seen)
+    return _Rollback(None, seen)
 
 
 def _abandoned(checkpoint: Checkpoint) -> Abandoned:
@@ -191,14 +190,6 @@ def _abandoned_before(view: View) -> Iterator[Abandoned]:
         for change in view.entry(rolled.seq).said.changes or ():
             if isinstance(change, Rollback):
                 yield from change.abandons
-
-
-def _valid(arguments: Json) -> GoBack:
-    refuse_secrets([str(value) for value in arguments.values()])
-    try:
-        return GoBack.model_validate(arguments)
-    except ValidationError as error:
-        raise InvalidInput(describe_validation(error)) from None
 
 
 @contextmanager
@@ -216,7 +207,7 @@ def _staging(workspace: Workspace) -> Iterator[Workspace]:
 
 
 def _refusal(
-    workspace: Workspace, run: Run, arguments: Json, signing: _Signing, error: KgguardError
+    workspace: Workspace, run: Run, arguments: Json, signing: _Rollback, error: KgguardError
 ) -> KgguardError:
     """The copy that recorded this refusal is thrown away, so the live ledger records it."""
     # The backup's log key may be long gone, and then its refusal comes as a failure to record.

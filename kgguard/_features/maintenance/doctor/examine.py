@@ -21,16 +21,17 @@ _PACKAGES = ("graphiti-core", "ladybug", "mcp", "wasmtime")
 
 
 def examine(config: Path | Config | None, env: Mapping[str, str], offline: bool) -> Json:
+    """Run every check. `offline` skips those of the graph, the models and the OPA server."""
     checks = [attempt("versions", _versions)]
-    sites: list[Workspace] = []
+    opened: list[Workspace] = []
 
     def load() -> Verdict:
         loaded = config if isinstance(config, Config) else load_config(config, env)
-        sites.append(Workspace(loaded, env, Passphrases(env, None)))
+        opened.append(Workspace(loaded, env, Passphrases(env, None)))
         return "ok", f"{shown(loaded.path)} is valid; groups: {', '.join(loaded.graph.groups)}"
 
     checks.append(attempt("config", load))
-    for workspace in sites:
+    for workspace in opened:
         try:
             checks += _checks(workspace, offline)
         finally:
@@ -43,7 +44,7 @@ def _checks(workspace: Workspace, offline: bool) -> Iterable[Check]:
         return attempt(name, lambda: check(workspace, *more))
 
     files = services.graph_files(workspace.config)
-    yield run("workspace", ledger.workspace)
+    yield run("workspace", ledger.folder)
     yield run("transport", services.transport)
     yield run("reranker", services.reranker)
     yield run("embedder-model", services.embedder_model)

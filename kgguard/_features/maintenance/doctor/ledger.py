@@ -2,11 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from kgguard._auth.tokens.config import enrolment
-from kgguard._features.admin.policies import settings_of
+from kgguard._features.admin.policies import differences, settings_of
 from kgguard._features.erasure.scrubbing import outstanding
 from kgguard._features.maintenance.doctor.report import Verdict
 from kgguard._features.maintenance.probes import sample_read
@@ -27,20 +27,22 @@ from kgguard.errors import InvalidInput
 _PROBE = b"kgguard doctor\n"
 
 
-def workspace(workspace: Workspace) -> Verdict:
-    folder = shown(workspace.folder)
+def folder(workspace: Workspace) -> Verdict:
+    """Fails if the workspace's folder is missing or cannot be written."""
+    path = shown(workspace.folder)
     if not workspace.folder.is_dir():
-        return "fail", f"there is no folder {folder}; run `kg init`, or check graph.workspace_dir"
+        return "fail", f"there is no folder {path}; run `kg init`, or check graph.workspace_dir"
     if not os.access(workspace.folder, os.W_OK | os.X_OK):
-        return "fail", f"{folder} is not writable, so no call can be recorded; check its owner"
-    return "ok", f"{folder} is writable"
+        return "fail", f"{path} is not writable, so no call can be recorded; check its owner"
+    return "ok", f"{path} is writable"
 
 
 def file_modes(workspace: Workspace) -> Verdict:
+    """Warns if other OS users can open the workspace, the graph or the keys."""
     ladybug = workspace.config.database.ladybug
     tops = (workspace.folder, workspace.home, ladybug.path, ladybug.directory)
     paths = {path for top in tops for path in (top, *top.rglob("*"))}
-    if exposed := sorted(_open_to_others(paths)):
+    if exposed := sorted(filter(_is_open_to_others, paths)):
         return "warn", (
             f"other users have access to {len(exposed)} file(s) or folder(s), the first being "
             f"{shown(exposed[0])}; close them with chmod -R go-rwx"
@@ -48,13 +50,10 @@ def file_modes(workspace: Workspace) -> Verdict:
     return "ok", "only their owner can open the workspace, the graph and the keys"
 
 
-def _open_to_others(paths: set[Path]) -> Iterator[Path]:
-    for path in paths:
-        try:
-            if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-                yield path
-        except FileNotFoundError:
-            continue
+def _is_open_to_others(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return bool(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO))
+    return False
 
 
 def head(workspace: Workspace) -> Verdict:
@@ -64,6 +63,7 @@ def head(workspace: Workspace) -> Verdict:
 
 
 def pin(workspace: Workspace) -> Verdict:
+    """Warns if a replaced or rolled-back ledger would go unnoticed."""
     if workspace.pin.pinned_here() is None:
         return "warn", (
             "no trust root is pinned for this workspace, so a replaced ledger would pass; "
@@ -75,12 +75,14 @@ def pin(workspace: Workspace) -> Verdict:
 
 
 def log_key(workspace: Workspace) -> Verdict:
+    """Fails if the log's key cannot sign."""
     # The probe is no checkpoint, and its signature is thrown away.
     workspace.log_key.sign(_roster(workspace).log_key, _PROBE)
     return "ok", "the key that the log names can sign"
 
 
 def policy(workspace: Workspace, offline: bool = False) -> Verdict:
+    """Asks the active policy about a sample read, on the OPA server too unless `offline`."""
     with workspace.ledger.view() as view:
         roster, active = view.roster, active_policy(view)
     sample = sample_read(workspace, roster)
@@ -103,12 +105,13 @@ def policy(workspace: Workspace, offline: bool = False) -> Verdict:
 
 
 def activation(workspace: Workspace) -> Verdict:
+    """Warns of edits to the configuration or the Rego that are not in force."""
     with workspace.ledger.view() as view:
         active, modules = view.roster.settings, active_modules(view)
         tokens = enrolment(workspace.config, view, bytes).sections()
-    was, now = active.plain(), settings_of(workspace.config, active.profile).plain()
-    edited = sorted(key for key in {*was, *now} if was.get(key) != now.get(key))
-    if was["quorum"].keys() != now["quorum"].keys():
+    wanted = settings_of(workspace.config, active.profile)
+    edited = sorted(differences(active, wanted))
+    if active.quorum.keys() != wanted.quorum.keys():
         edited = ["graph.groups" if key == "quorum" else key for key in edited]
     edited += tokens
     try:
@@ -124,6 +127,7 @@ def activation(workspace: Workspace) -> Verdict:
 
 
 def local_access(workspace: Workspace) -> Verdict:
+    """Says which groups are closed to a caller with no name."""
     roster = _roster(workspace)
     granted = Scope.granted(roster, workspace.config.graph.groups, "local").roles
     if lost := [group for group in sorted(closed_groups(roster)) if granted.get(group)]:
@@ -135,6 +139,7 @@ def local_access(workspace: Workspace) -> Verdict:
 
 
 def citations(workspace: Workspace) -> Verdict:
+    """Warns of current facts that were ingested with no citation."""
     uncited: set[str] = set()
     with workspace.ledger.view() as view:
         for group in workspace.config.graph.groups:
@@ -153,6 +158,7 @@ def citations(workspace: Workspace) -> Verdict:
 
 
 def erasure(workspace: Workspace) -> Verdict:
+    """Warns if a file in the workspace may still hold erased text."""
     with workspace.ledger.view() as view:
         if warnings := outstanding(workspace, view).get("warnings"):
             return "warn", ". ".join(warnings)

@@ -14,6 +14,8 @@ _WORST_LAST = ("ok", "warn", "fail")
 
 
 class Check(NamedTuple):
+    """A check's name, its status, and a sentence that is safe to share."""
+
     check: str
     status: Status
     detail: str
@@ -33,6 +35,7 @@ def attempt(name: str, check: Callable[[], Verdict]) -> Check:
 
 
 def summary(checks: Iterable[Check]) -> Json:
+    """The report. Its status is the worst of its checks'."""
     listed = [{**each._asdict(), "detail": _screened(each.detail)} for each in checks]
     worst = max((each["status"] for each in listed), key=_WORST_LAST.index)
     return {"status": worst, "checks": listed}

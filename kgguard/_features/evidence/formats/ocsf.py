@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from kgguard._exports.rows import Logged, changes
+from kgguard._features.evidence.formats.rows import Logged, changes
 from kgguard._version import __version__
 from kgguard.audit._entry import Entry
 
@@ -26,43 +26,43 @@ _CLASSES = {
 _CATEGORIES = {2: "Findings", 3: "Identity & Access Management", 6: "Application Activity"}
 
 
-class Activity(NamedTuple):
+class _Activity(NamedTuple):
     class_uid: int
     id: int
     name: str
 
 
-_READ = Activity(_API, 2, "Read")
-_UPDATE = Activity(_ENTITY, 3, "Update")
-_WRITE = Activity(_DATASTORE, 5, "Write")
-_COPY = Activity(_DATASTORE, 1, "Read")
+_READ = _Activity(_API, 2, "Read")
+_UPDATE = _Activity(_ENTITY, 3, "Update")
+_WRITE = _Activity(_DATASTORE, 5, "Write")
+_COPY = _Activity(_DATASTORE, 1, "Read")
 ACTIVITIES = {
     **dict.fromkeys(("read", "queue", "audit", "check"), _READ),
     **dict.fromkeys(("roster", "key", "passkey", "trust", "hold", "policy"), _UPDATE),
     **dict.fromkeys(("drain", "ingest", "restore", "migrate"), _WRITE),
     **dict.fromkeys(("export", "backup"), _COPY),
-    **dict.fromkeys(("rebuild", "rollback"), Activity(_DATASTORE, 2, "Update")),
-    "init": Activity(_ENTITY, 1, "Create"),
-    "propose": Activity(_API, 1, "Create"),
-    "approve": Activity(_ENTITY, _OTHER, "Approve"),
-    "reject": Activity(_ENTITY, _OTHER, "Reject"),
-    "auth": Activity(_AUTH, 1, "Logon"),
+    **dict.fromkeys(("rebuild", "rollback"), _Activity(_DATASTORE, 2, "Update")),
+    "init": _Activity(_ENTITY, 1, "Create"),
+    "propose": _Activity(_API, 1, "Create"),
+    "approve": _Activity(_ENTITY, _OTHER, "Approve"),
+    "reject": _Activity(_ENTITY, _OTHER, "Reject"),
+    "auth": _Activity(_AUTH, 1, "Logon"),
 }
 _ALARMS = ("tampered", "drift")
 
 
-def _activity(entry: Entry) -> Activity:
+def _activity(entry: Entry) -> _Activity:
     # A policy may give any reason for a denial, so only the gate's own can raise an alarm.
     if entry.outcome != "deny" and any(reason in _ALARMS for reason in entry.reasons):
-        return Activity(_FINDING, 1, "Create")
+        return _Activity(_FINDING, 1, "Create")
     if entry.meaning == "applied":
-        return Activity(_DATASTORE, 7, "Delete") if entry.said.kind == "erase" else _WRITE
+        return _Activity(_DATASTORE, 7, "Delete") if entry.said.kind == "erase" else _WRITE
     if entry.meaning in ("proposed", "approved"):
         # An import signs all three steps under one action.
         return ACTIVITIES["propose" if entry.meaning == "proposed" else "approve"]
     if (entry.data or {}).get("dry_run"):
         return _READ
-    return ACTIVITIES.get(entry.action, Activity(_API, _OTHER, entry.action))
+    return ACTIVITIES.get(entry.action, _Activity(_API, _OTHER, entry.action))
 
 
 def _of_class(class_uid: int, entry: Entry, uid: str, log: str) -> Json:
@@ -90,6 +90,7 @@ def _of_class(class_uid: int, entry: Entry, uid: str, log: str) -> Json:
 
 
 def event(logged: Logged, log: str) -> Json:
+    """The entry's event. What OCSF has no field for is under `unmapped`."""
     entry, said, uid = logged.entry, logged.entry.statement, logged.leaf.hex()
     kind = _activity(entry)
     allowed, alarm = entry.outcome == "allow", kind.class_uid == _FINDING
@@ -146,6 +147,7 @@ def event(logged: Logged, log: str) -> Json:
 
 
 def lines(entries: Iterable[Logged], log: str) -> Iterator[bytes]:
+    """JSON Lines, an event on each."""
     for logged in entries:
         line = orjson.dumps(event(logged, log), option=orjson.OPT_APPEND_NEWLINE)
         # Some collectors also end a line at these.

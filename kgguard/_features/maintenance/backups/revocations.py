@@ -18,7 +18,7 @@ from kgguard.audit._changes import (
 from kgguard.audit._roster import Principal, Roster
 
 
-def withdrawn_since(backup: Roster, live: Roster, signer: str) -> Iterator[Change]:
+def revoked_since(backup: Roster, live: Roster, signer: str) -> Iterator[Change]:
     """The changes that leave nobody in `backup` a role, key or token that they lack in `live`."""
     for token in sorted(backup.tokens.keys() - live.tokens.keys()):
         yield RevokeToken(op="revoke_token", id=token)

@@ -3,21 +3,17 @@
 import sqlite3
 from pathlib import Path
 
-from kgguard._features.admin.keys import require_full_admin
-from kgguard._features.evidence.verifying import read_trust
+from kgguard._features.admin.changes import require_full_admin
+from kgguard._features.evidence.kept_files import read_trust
 from kgguard._features.shared.outputs import check_output
 from kgguard._features.shared.requests import Reason
 from kgguard._files import shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
-from kgguard._remote import (
-    HOST_ONLY,
-    WRITES_OUTPUT,
-)
+from kgguard._remote import HOST_ONLY, WRITES_OUTPUT
 from kgguard._store import copies, database
 from kgguard._store.head import stored_note
-from kgguard._store.pins import root_before
+from kgguard._store.pins import Pin, root_before
 from kgguard._store.verify import verify
-from kgguard._workspace.workspace import Workspace
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import Checkpoint
@@ -26,11 +22,13 @@ from kgguard.errors import Denied, Failed, InvalidInput, Tampered, Unverifiable
 BAD_BACKUP = "bad_backup"
 
 
-class Backup(Request):
+class _Backup(Request):
     output: Path
 
 
 class GoBack(Request):
+    """The backup to go back to, and why."""
+
     file: Path
     reason: Reason
     trust: Path | None = None
@@ -39,16 +37,17 @@ class GoBack(Request):
 
 
 def require_full_operator(call: Call, what_holds: str) -> None:
-    if set(call.groups) != set(call.scope.roles) or not call.roster.holds(
-        call.caller.name, "operator", EVERY_GROUP
-    ):
+    """Raise `no_role` unless the caller is an operator of every group, and was admitted to all."""
+    of_all = call.roster.holds(call.caller.name, "operator", EVERY_GROUP)
+    if not of_all or set(call.groups) != set(call.scope.roles):
         raise Denied(
             f"{what_holds} every group, so it needs an operator of all of them", code="no_role"
         )
 
 
-@operation("backup", "backup", "operator", Backup, privileged=True, remote=WRITES_OUTPUT)
-def backup(call: Call, request: Backup) -> Outcome:
+@operation("backup", "backup", "operator", _Backup, privileged=True, remote=WRITES_OUTPUT)
+def backup(call: Call, request: _Backup) -> Outcome:
+    """Write a verified copy of the ledger to a file."""
     require_full_operator(call, "a backup holds")
     output = request.output
     check_output(call.workspace, output)
@@ -79,13 +78,11 @@ def backup(call: Call, request: Backup) -> Outcome:
     return Outcome({"output": str(output)}, [call.draft(g) for g in call.groups], copy)
 
 
-@operation(
-    "go_back_check", "rollback", "admin", GoBack, grouping="log", privileged=True, remote=HOST_ONLY
-)
+@operation("go_back_check", "rollback", "admin", GoBack, grouping="log", remote=HOST_ONLY)
 def check(call: Call, request: GoBack) -> Outcome:
-    """Say what going back would give up, in the ledger that would be given up."""
+    """Check that the ledger can go back to a backup, and count the entries of each."""
     require_full_admin(call)
-    to = verified_backup(call.privileged, request)
+    to = verified_backup(Pin(call.workspace.home, call.workspace.folder), request)
     if to.size > call.view.head.size or not call.view.extends(to.size, to.root):
         raise Tampered(
             f"{shown(request.file)} is not an earlier state of this ledger: it is of a fork, or of "
@@ -97,9 +94,7 @@ def check(call: Call, request: GoBack) -> Outcome:
     return Outcome(result, [call.draft(None, data={"to": to.size, "dry_run": not request.apply})])
 
 
-def verified_backup(
-    workspace: Workspace, request: GoBack, copy_to: Path | None = None
-) -> Checkpoint:
+def verified_backup(pin: Pin, request: GoBack, copy_to: Path | None = None) -> Checkpoint:
     """With `copy_to`, it is the copy that is verified, since the file may change meanwhile."""
     try:
         if not request.file.is_file():
@@ -110,7 +105,7 @@ def verified_backup(
         with database.read_only(copy_to or request.file) as db:
             note, last_seq = stored_note(db)
             name = note.partition("\n")[0]
-            root = read_trust(request.trust) if request.trust else workspace.pin.trust_root(name)
+            root = read_trust(request.trust) if request.trust else pin.trust_root(name)
             if root is None:
                 raise Unverifiable("no trust root is pinned here; pass --trust FILE")
             return verify(db, root_before(root, (last_seq or 0) + 1), []).checkpoint

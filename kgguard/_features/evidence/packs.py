@@ -7,18 +7,19 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from kgguard._change_set import Ending, parse_erasure, parse_part
-from kgguard._exports import archive, report
-from kgguard._exports.findings import Applied, ApprovedFact, Erased, Findings
+from kgguard._features.evidence.auditing import Period, audited, require_entries
+from kgguard._features.evidence.formats import archive, report
+from kgguard._features.evidence.formats.findings import Applied, ApprovedFact, Erased, Findings
 from kgguard._features.evidence.issuing import Issuing, hexes
-from kgguard._features.evidence.log_export import showing
-from kgguard._features.shared.outputs import write_output
-from kgguard._kernel import Call, Json, Outcome
+from kgguard._features.evidence.log_export import shown_by
+from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
+from kgguard._remote import WRITES_OUTPUT
 from kgguard._store.entry_index import EntryFilter
 from kgguard._store.view import blaming, stored_items, tampered
 from kgguard.audit._base import Tree
 from kgguard.audit._content import Item
-from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import canonical, timestamp
 from kgguard.audit._entry import Entry
 from kgguard.audit._log_export import hidden_line
@@ -28,15 +29,17 @@ from kgguard.audit._pack_facts import revealing
 from kgguard.errors import Failed
 
 
-class _Gathering:
+class _Report(Period):
+    output: Path
+
+
+class _Members:
     """Its methods give the members, and each needs the one before to have been read."""
 
     def __init__(self, call: Call, wanted: EntryFilter, issuing: Issuing) -> None:
         self._call, self._view, self._wanted = call, call.view, wanted
         self._applied: list[int] = []
         self.served: dict[str, dict[str, None]] = {group: {} for group in call.groups}
-        vkeys = [each.vkey for each in call.workspace.config.audit.witnesses]
-        witnessed = issuing.witnessed
         self.found = Findings(
             groups=call.groups,
             whole=wanted.groups is None,
@@ -48,12 +51,12 @@ class _Gathering:
             checkpoint=call.view.checkpoint,
             authority=call.view.head.authority,
             facts=self._approved,
-            witnessed=witnessed,
-            cosignatures=cosigned(witnessed, vkeys) if witnessed else [],
+            witnessed=issuing.witnessed,
+            cosignatures=issuing.cosignatures,
         )
 
     def log(self) -> Iterator[bytes]:
-        found, wanted, is_shown = self.found, self._wanted, showing(self._wanted)
+        found, wanted, is_shown = self.found, self._wanted, shown_by(self._wanted)
         for body, entry in self._view.scan():
             if not is_shown(entry):
                 found.hidden += 1
@@ -92,6 +95,7 @@ class _Gathering:
             found.erasures.append(Erased(by, facts, len(erasures)))
 
     def _approved(self) -> Iterator[ApprovedFact]:
+        endings = self._call.endings
         for by, items in self._change_sets():
             for item in (each for each in items if each.kind == "entity_edge"):
                 if self._is_erased(by, item):
@@ -100,14 +104,12 @@ class _Gathering:
                 with blaming(by.entry.seq):
                     fact = parse_part(item, by.entry.group or "")
                 assert isinstance(fact, Fact)
-                shown = ApprovedFact(by, item.id, fact.fact, "")
                 if self._is_replaced(by, item):
-                    shown = shown._replace(status="since replaced")
-                elif self._view.marks.get("ended", item.id) or not (
-                    self._call.endings.is_current(fact)
-                ):
-                    shown = shown._replace(status="since ended")
-                yield shown
+                    yield ApprovedFact(by, item.id, fact.fact, "since replaced")
+                elif self._view.marks.get("ended", item.id) or not endings.is_current(fact):
+                    yield ApprovedFact(by, item.id, fact.fact, "since ended")
+                else:
+                    yield ApprovedFact(by, item.id, fact.fact, "")
 
     def _is_replaced(self, by: Applied, item: Item) -> bool:
         mark = self._view.marks.get("replaced", item.id)
@@ -149,17 +151,21 @@ def _spooling() -> Iterator[None]:
         ) from None
 
 
-def pack(call: Call, wanted: EntryFilter, output: Path) -> Outcome:
+@operation("audit_report", "export", "auditor", _Report, exclusive=True, remote=WRITES_OUTPUT)
+def audit_report(call: Call, request: _Report) -> Outcome:
+    """Write an evidence pack: a printable report on a period, with its entries and proofs."""
+    check_output(call.workspace, output := request.output)
+    require_entries(call.view, wanted := audited(call, request))
     issuing, size = Issuing(call), call.view.head.size
-    gathering = _Gathering(call, wanted, issuing)
+    source = _Members(call, wanted, issuing)
     with _spooling():
         # It has no name, so nothing can be read from it if the entry is never written.
         spool = TemporaryFile(dir=call.workspace.folder)  # noqa: SIM115 (it outlives this call)
-        close = weakref.finalize(gathering, spool.close)
+        close = weakref.finalize(source, spool.close)
         members = {
-            LOG: archive.add(spool, LOG, gathering.log(), call.now),
-            FACTS: archive.add(spool, FACTS, gathering.facts(), call.now),
-            REPORT: archive.add(spool, REPORT, report.render(gathering.found), call.now),
+            LOG: archive.add(spool, LOG, source.log(), call.now),
+            FACTS: archive.add(spool, FACTS, source.facts(), call.now),
+            REPORT: archive.add(spool, REPORT, report.render(source.found), call.now),
         }
 
     def write(entries: list[Entry]) -> Json:
@@ -172,16 +178,16 @@ def pack(call: Call, wanted: EntryFilter, output: Path) -> Outcome:
             write_output(output, archive.contents(spool))
         finally:
             close()
-        return {"audit_seq": entries[0].seq, "hidden": gathering.found.hidden}
+        return {"audit_seq": entries[0].seq, "hidden": source.found.hidden}
 
     period = {"since": wanted.since, "until": wanted.until}
     manifest = Manifest(groups=len(call.groups), members=members, **period)
-    served = {group: list(ids) for group, ids in gathering.served.items()}
+    served = {group: list(ids) for group, ids in source.served.items()}
     result = {
         "output": str(output),
         "groups": list(call.groups),
         **period,
-        "entries": gathering.found.outcomes.total(),
+        "entries": source.found.outcomes.total(),
         "facts": sum(map(len, served.values())),
         "report_sha256": members[REPORT].sha256,
     }

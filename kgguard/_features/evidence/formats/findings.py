@@ -14,11 +14,15 @@ from kgguard.audit._note import Checkpoint
 
 
 class Applied(NamedTuple):
+    """The entry that applied a proposal, and who signed for it."""
+
     entry: Entry
     signatures: Signatures
 
 
 class ApprovedFact(NamedTuple):
+    """A row of the table of facts."""
+
     by: Applied
     uuid: str
     text: str
@@ -26,13 +30,15 @@ class ApprovedFact(NamedTuple):
 
 
 class Erased(NamedTuple):
+    """One erasure: the served facts that it removed, and how many stored items it named."""
+
     by: Applied
     facts: list[str]
     items: int
 
 
 @dataclass
-class Tally:
+class _Tally:
     count: int = 0
     records: int = 0
     last: str = ""
@@ -46,6 +52,8 @@ class Tally:
 
 @dataclass
 class Findings:
+    """Filled in as the log is read for the pack."""
+
     groups: tuple[str, ...]
     whole: bool
     since: str | None
@@ -66,9 +74,9 @@ class Findings:
     outcomes: Counter[str] = field(default_factory=Counter)
     steps: Counter[str] = field(default_factory=Counter)
     independence: Counter[str] = field(default_factory=Counter)
-    reads: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    copies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    denials: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    reads: dict[str, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
+    copies: dict[str, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
+    denials: dict[str, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
     endings: list[tuple[Applied, Ending]] = field(default_factory=list)
     erasures: list[Erased] = field(default_factory=list)
 
@@ -91,4 +99,5 @@ class Findings:
                 self.denials[reason].add(entry, entry.principal)
 
     def in_period(self, control: Entry) -> bool:
+        """Whether one of `controls` was made in the period, and not before it."""
         return self.since is None or control.time >= self.since

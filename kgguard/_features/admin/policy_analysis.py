@@ -1,4 +1,4 @@
-"""Working on policies: why a past call was decided so, what a draft would change, and tests."""
+"""Analysing policies: why a past call was decided as it was, what a draft changes, and tests."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,24 +15,34 @@ from kgguard._policy.modules import default_modules, read_modules
 from kgguard._policy.rego import WASM, CompiledPolicy, Decision
 from kgguard._policy.rule_values import definitions, values
 from kgguard._policy.shipped import module_for
-from kgguard._remote import (
-    REGO_FOLDER,
-    Remote,
-)
+from kgguard._remote import REGO_FOLDER, Remote
 from kgguard._workspace.active_policy import policy_of, whole_input
 from kgguard.audit._entry import Entry
 from kgguard.errors import KgguardError, NotFound
 
+_READS_REGO = Remote({"folder": REGO_FOLDER})
+_EXPLAINED = {
+    "seq",
+    "time",
+    "principal",
+    "action",
+    "operation",
+    "group",
+    "outcome",
+    "reasons",
+    "policy",
+}
 
-class Explain(Request):
+
+class _Explain(Request):
     seq: Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class Replay(Period):
+class _Replay(Period):
     folder: Path
 
 
-class Test(Request):
+class _Test(Request):
     folder: Path | None = None
 
 
@@ -67,8 +77,9 @@ class _History:
         return self._built[seq]
 
 
-@operation("policy_explain", "audit", "auditor", Explain, grouping="lookup")
-def explain(call: Call, request: Explain) -> Outcome:
+@operation("policy_explain", "audit", "auditor", _Explain, grouping="lookup")
+def explain(call: Call, request: _Explain) -> Outcome:
+    """Explain why a past call was allowed or denied, with the policy's input and rules."""
     view = call.view
     entry = view.entry(request.seq) if request.seq < view.head.size else None
     if entry is None or not audited(call, Period()).matches(entry):
@@ -76,24 +87,9 @@ def explain(call: Call, request: Explain) -> Outcome:
             call.subjects, call.reasons = (entry.group,), ("no_role",)
         raise NotFound("no entry of your groups has that seq; `kg audit log` lists them")
     activated = view.entry(view.head.authority.before(entry.seq).policy_seq)
-    fields = (
-        "seq",
-        "time",
-        "principal",
-        "action",
-        "operation",
-        "group",
-        "outcome",
-        "reasons",
-        "policy",
-    )
     result: Json = {
-        **entry.model_dump(mode="json", include=set(fields)),
-        "activated": {
-            "principal": activated.principal,
-            "time": activated.time,
-            "seq": activated.seq,
-        },
+        **entry.model_dump(mode="json", include=_EXPLAINED),
+        "activated": {key: getattr(activated, key) for key in ("principal", "time", "seq")},
         "engine": None if entry.input is None else (entry.data or {}).get("engine", "embedded"),
         "input": None,
         "decision": None,
@@ -125,20 +121,17 @@ def _decided(call: Call, entry: Entry, whole: Json) -> Json:
         }
         for each in defined
     ]
+    shown = {"input": whole, "rules": rules}
     if policy.wasm is None:
         decided_by = "policy" if entry.outcome == "allow" else None
-        return {
-            "input": whole,
-            "rules": rules,
-            "decided_by": decided_by,
-            "why": history.warnings[0],
-        }
+        return {**shown, "decided_by": decided_by, "why": history.warnings[0]}
+    on_opa = (entry.data or {}).get("engine")
     by_code = decision.allow and entry.outcome != "allow"
     reasons = ", ".join(entry.reasons if by_code else decision.reasons)
     faults = [FAULTS[reason][0] for reason in entry.reasons if reason in FAULTS]
     signed = call.view.head.authority.before(entry.seq).policy.modules
     earlier = WASM not in signed and module_for(signed) is None
-    if faults and (entry.data or {}).get("engine"):
+    if faults and on_opa:
         by_code = True
         why = f"{faults[0]}, so kgguard denied it; `decision` is the activated policy's"
     elif "policy_not_compiled" in entry.reasons:
@@ -157,15 +150,10 @@ def _decided(call: Call, entry: Entry, whole: Json) -> Json:
         why = f"{entry.principal} held a role that it needs, and no rule gave a reason to deny it"
     else:
         why = f"the policy denied it: {reasons or 'it gave no reason'}"
-    if (entry.data or {}).get("engine") and not faults:
+    if on_opa and not faults:
         why += " (asked on the OPA server)"
-    return {
-        "input": whole,
-        "decision": {"allow": decision.allow, "reasons": list(decision.reasons)},
-        "rules": rules,
-        "decided_by": "code" if by_code else "policy",
-        "why": why,
-    }
+    answer = {"allow": decision.allow, "reasons": list(decision.reasons)}
+    return {**shown, "decision": answer, "decided_by": "code" if by_code else "policy", "why": why}
 
 
 def _questions(call: Call, entry: Entry, recorded: Json) -> Iterator[Json]:
@@ -205,17 +193,19 @@ def _change(
     }
 
 
-@operation("policy_replay", "audit", "auditor", Replay, remote=Remote({"folder": REGO_FOLDER}))
-def replay(call: Call, request: Replay) -> Outcome:
-    """Each decision is made again with the time, the roles and the settings that it had."""
+@operation("policy_replay", "audit", "auditor", _Replay, remote=_READS_REGO)
+def replay(call: Call, request: _Replay) -> Outcome:
+    """Show which past decisions a draft policy would change.
+
+    Each is made again with the time, the roles and the settings that it had.
+    """
     from kgguard._policy.building import build, warnings_for
 
     modules = read_modules(request.folder)
     refuse_secrets([*modules, *modules.values()])
     draft, history = build(modules, call.workspace.env), _History(call)
-    warnings = warnings_for(
-        draft, call.trial(permissions.ASK).ask(call.groups[0], NOTHING), call.workspace.engine
-    )
+    sample = call.trial(permissions.ASK).ask(call.groups[0], NOTHING)
+    warnings = warnings_for(draft, sample, call.workspace.engine)
     changed, replayed = [], 0
     for entry in audited(call, request).all_entries(call.view):
         if entry.input is not None:
@@ -229,16 +219,9 @@ def replay(call: Call, request: Replay) -> Outcome:
     return Outcome(result, [call.draft(group) for group in call.groups])
 
 
-@operation(
-    "policy_test",
-    "audit",
-    ("auditor", "admin"),
-    Test,
-    grouping="log",
-    remote=Remote({"folder": REGO_FOLDER}),
-)
-def test(call: Call, request: Test) -> Outcome:
-    """On the embedded engine, which makes or confirms every decision."""
+@operation("policy_test", "audit", ("auditor", "admin"), _Test, grouping="log", remote=_READS_REGO)
+def test(call: Call, request: _Test) -> Outcome:
+    """Run a policy's Rego tests on the embedded engine, which makes or confirms every decision."""
     from kgguard._policy.testing import run_tests
 
     settings = call.workspace.config.policy

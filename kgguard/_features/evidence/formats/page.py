@@ -5,7 +5,7 @@ from html import escape
 
 from kgguard._visible import visible
 
-STYLE = """
+_STYLE = """
 @page { size: A4; margin: 16mm 14mm 18mm;
   @bottom-right { content: counter(page) " / " counter(pages); font: 8pt sans-serif; }
   @bottom-left { content: "kgguard audit report"; font: 8pt sans-serif; } }
@@ -43,7 +43,7 @@ class Html(str):
     __slots__ = ()
 
 
-def text(value: object) -> Html:
+def _text(value: object) -> Html:
     if isinstance(value, Html):
         return value
     if isinstance(value, int):
@@ -54,15 +54,18 @@ def text(value: object) -> Html:
 
 
 def join(parts: Iterable[object], between: str = "") -> Html:
-    return Html(between.join(map(text, parts)))
+    """The parts, each escaped. `between` is markup."""
+    return Html(between.join(map(_text, parts)))
 
 
 def tag(name: str, *parts: object, style: str = "") -> Html:
+    """An element that holds the parts, each escaped. `style` is its class."""
     start = f'{name} class="{style}"' if style else name
     return Html(f"<{start}>{join(parts)}</{name}>")
 
 
 def noted(main: object, *note: object) -> Html:
+    """`main`, with a note in small print below it."""
     return join([main, tag("small", *note)])
 
 
@@ -74,19 +77,20 @@ def table(
     for row in rows:
         if not started:
             started = True
-            heads = "".join(f'<th style="width:{w}%">{text(c)}</th>' for c, w in columns.items())
+            heads = "".join(f'<th style="width:{w}%">{_text(c)}</th>' for c, w in columns.items())
             yield Html(f"<table><thead><tr>{heads}</tr></thead><tbody>")
         yield tag("tr", *(tag("td", each) for each in row))
     yield Html("</tbody></table>") if started else tag("p", empty, style="none")
 
 
 def document(title: str, body: Iterable[Html]) -> Iterator[bytes]:
+    """A whole page in UTF-8, which can load nothing and run no script."""
     yield (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escape(visible(title))}</title><style>{STYLE}</style></head><body>\n"
+        f"<title>{escape(visible(title))}</title><style>{_STYLE}</style></head><body>\n"
     ).encode()
     yield from (f"{part}\n".encode() for part in body)
     yield b"</body></html>\n"

@@ -24,7 +24,7 @@ from kgguard.errors import Tampered
 
 
 @dataclass
-class Since:
+class SinceBackup:
     """The history after a backup. `authority` is the last that is known of it."""
 
     authority: Authority
@@ -38,7 +38,7 @@ class Since:
 
 
 @dataclass(frozen=True)
-class _Read:
+class _ParsedSpan:
     span: Span
     checkpoint: Checkpoint
     last: Entry
@@ -52,7 +52,9 @@ class _Read:
         return self.last.last_control == roster.seq
 
 
-def read_since(backup: View, live: View | None, folders: Sequence[Path], seen: str | None) -> Since:
+def read_history(
+    backup: View, live: View | None, folders: Sequence[Path], seen: str | None
+) -> SinceBackup:
     """`seen` is the origin that this user last saw at this workspace."""
     found = _from_record(backup, live.head.authority if live else None, folders, seen)
     if live is None:
@@ -67,7 +69,7 @@ def read_since(backup: View, live: View | None, folders: Sequence[Path], seen: s
     return found
 
 
-def _from_ledger(backup: View, live: View, found: Since) -> Entry | None:
+def _from_ledger(backup: View, live: View, found: SinceBackup) -> Entry | None:
     """Adds the steps that can be read. Returns the ledger's last entry, unless one could not be."""
     start, digests, last = backup.head.size, WordDigests(backup), None
     if not live.extends(start, backup.head.checkpoint.root):
@@ -111,7 +113,7 @@ def _ends_something(view: View, applied: Entry) -> bool:
 
 def _from_record(
     backup: View, live: Authority | None, folders: Sequence[Path], seen: str | None
-) -> Since:
+) -> SinceBackup:
     size, then = backup.head.size, backup.head.authority
     reads, unreadable = _read(folders)
     histories = _histories([then, *filter(None, [live])], reads)
@@ -135,7 +137,7 @@ def _from_record(
     else:
         sequels = [h for h in histories if h.before(size).hash == then.now.hash]
     history = max(sequels, key=lambda each: (not given_up(each), newest(each)[1]))
-    found = Since(history)
+    found = SinceBackup(history)
     if history.before(size).hash != then.now.hash:
         return found
     sound, reach = True, size
@@ -168,7 +170,7 @@ def _has(history: Authority, earlier: Authority) -> bool:
     return any(each.hash == earlier.now.hash for each in history.rosters)
 
 
-def _read(folders: Sequence[Path]) -> tuple[list[_Read], list[int]]:
+def _read(folders: Sequence[Path]) -> tuple[list[_ParsedSpan], list[int]]:
     """The spans, and the size that each unreadable file's name gives."""
     reads, unreadable = [], []
     for size, path in _files(folders):
@@ -181,7 +183,7 @@ def _read(folders: Sequence[Path]) -> tuple[list[_Read], list[int]]:
         except (OSError, ValueError):
             unreadable.append(size)
         else:
-            reads.append(_Read(span, checkpoint, last))
+            reads.append(_ParsedSpan(span, checkpoint, last))
     return reads, unreadable
 
 
@@ -193,7 +195,7 @@ def _files(folders: Sequence[Path]) -> Iterator[tuple[int, Path]]:
                 yield 0, folder / LATEST
 
 
-def _histories(known: Sequence[Authority], reads: Sequence[_Read]) -> list[Authority]:
+def _histories(known: Sequence[Authority], reads: Sequence[_ParsedSpan]) -> list[Authority]:
     """The last authority of each origin that admins' signatures lead to from the known ones."""
     reached = {
         roster.hash: Authority(each.rosters[: n + 1])

@@ -34,6 +34,7 @@ def add(spool: IO[bytes], name: str, chunks: Iterable[bytes], now: datetime) -> 
 
 
 def contents(spool: IO[bytes]) -> Iterator[bytes]:
+    """The whole zip file, in chunks."""
     spool.seek(0)
     return iter(partial(spool.read, _CHUNK), b"")
 
@@ -50,12 +51,13 @@ class Archive(io.FileIO):
         self._members: dict[str, tuple[ZipInfo, int]] = {}
 
     def read(self, size: int | None = -1, /) -> bytes:
-        # `zipfile` reads a directory whole, however many members it claims.
+        """Refuses a large read, since `zipfile` reads a directory whole, whatever its size."""
         if size is not None and size > _CHUNK:
             raise _malformed()
         return super().read(size)
 
     def survey(self) -> None:
+        """Find the members. Raises unless they are a pack's, with no bytes between them."""
         try:
             with ZipFile(self) as archive:
                 infos, directory = archive.infolist(), archive.start_dir
@@ -88,6 +90,7 @@ class Archive(io.FileIO):
         return int(self.tell() + extra_bytes)
 
     def member(self, name: str) -> Iterator[bytes]:
+        """A member's bytes, in chunks. Its size and CRC are checked after the last."""
         info, start = self._members[name]
         size = crc = 0
         stored = self._stored(start, start + info.compress_size)

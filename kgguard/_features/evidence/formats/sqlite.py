@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from kgguard._exports.rows import Logged, as_text, changes, row
+from kgguard._features.evidence.formats.rows import Logged, as_text, changes, row
 from kgguard.errors import Failed
 
 _BATCH = 200

@@ -1,4 +1,4 @@
-"""Setting the log's time back, after a wrong clock has moved it ahead."""
+"""The log's time, which otherwise only moves forward."""
 
 from kgguard._auth.passkeys.sessions import needs_key
 from kgguard._features.shared.requests import Reason
@@ -9,13 +9,16 @@ from kgguard.audit._encoding import timestamp
 from kgguard.errors import Denied
 
 
-class ResetClock(Request):
+class _ResetClock(Request):
     reason: Reason
 
 
-@operation("clock_reset", "roster", "admin", ResetClock, grouping="log", exclusive=True)
-def reset_clock(call: Call, request: ResetClock) -> Outcome:
-    """Tokens and future dates that lie between the two times are live again."""
+@operation("clock_reset", "roster", "admin", _ResetClock, grouping="log", exclusive=True)
+def reset_clock(call: Call, request: _ResetClock) -> Outcome:
+    """Set the log's time back to the clock's, after a wrong clock has moved it ahead.
+
+    Tokens and future dates that lie between the two times are live again.
+    """
     if not call.roster.holds(call.caller.name, "admin", EVERY_GROUP):
         raise Denied(
             "the log's time is that of every group; ask an admin of all groups", code="no_role"

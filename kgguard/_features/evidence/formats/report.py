@@ -1,0 +1,362 @@
+"""The printable report in an evidence pack."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kgguard._features.evidence.formats.findings import Applied, ApprovedFact, Findings
+from kgguard._features.evidence.formats.page import Html, document, join, noted, table, tag
+from kgguard.audit import _changes as c
+from kgguard.audit._application import SignerSummary
+from kgguard.audit._encoding import timestamp
+from kgguard.audit._entry import Entry
+from kgguard.audit._roster import Principal, Roster
+
+_INDEPENDENCE = {
+    "two-person": "the proposer and an approver signed with different keys, and no admin made an "
+    "approver's key",
+    "single-person": "one person signed their own import",
+    "rule": "a rule that an admin activated approved it, and no person did",
+    "unverified": "the proposer had no key, or an admin made an approver's key",
+}
+_LIMITS = (
+    "Other groups. Their entries are in the pack only as hashes. The roster's whole history is "
+    "in it, since signatures cannot be checked without it.",
+    "Queries, reasons, provenance, erased text, or the text of proposals that were not applied. "
+    "A fact that was applied outside the period is named only by its ID.",
+    "That a fact is true, or that a key was in its owner's hands.",
+    "Reads that went around kgguard, or what a reader did with an answer.",
+    "That times are right. They are the server's and the signers' own, in UTC.",
+    "Anything after it was issued. A later erasure does not reach this file.",
+)
+
+
+def _period(found: Findings) -> str:
+    start = f"{_when(found.since)} UTC" if found.since else "the start of the log"
+    end = found.until if found.until and found.until < found.issued else None
+    return f"From {start} until " + (f"{_when(end)} UTC" if end else "this report")
+
+
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
+
+
+def _summary(found: Findings) -> Iterator[Html]:
+    name = found.authority.now.principals[found.issuer].name
+    proof = "not authenticated" if found.auth == "none" else f"authenticated by {found.auth}"
+    about = {
+        "Groups": ", ".join(found.groups),
+        "Period": _period(found),
+        "Issued": f"{_when(found.issued)} UTC",
+        "Issued by": join([_named(name, found.issuer), f", {proof}"]),
+        "Log": tag("code", found.authority.now.log),
+    }
+    yield tag("h1", "Audit report")
+    yield tag("dl", *(join([tag("dt", key), tag("dd", value)]) for key, value in about.items()))
+    yield tag("h2", "Summary")
+    figures = {
+        "log entries": found.outcomes.total(),
+        "facts approved": found.independence.total(),
+        "facts retired": len(found.endings),
+        "facts erased": sum(len(each.facts) for each in found.erasures),
+        "proposals rejected": found.steps["rejected"],
+        "reads": sum(each.count for each in found.reads.values()),
+        "denials": found.outcomes["deny"],
+        "errors": found.outcomes["error"],
+    }
+    yield tag("div", *(tag("div", tag("b", n), k) for k, n in figures.items()), style="figures")
+    if found.independence:
+        yield tag("p", f"Facts by independence: {_counted(found.independence)}.")
+    yield tag(
+        "p",
+        "This page proves nothing alone. Check the pack that it came in with ",
+        tag("code", "kg audit check PACK --trust TRUST"),
+        ".",
+    )
+
+
+def _signer(signer: SignerSummary) -> Html:
+    note = [_when(signer.time), *([] if signer.signed else ["unsigned"])]
+    return noted(_named(signer.name, signer.principal), join(note, "<br>"))
+
+
+def _signers(by: Applied) -> tuple[object, ...]:
+    said = by.signatures
+    rule = said.rule and f"Rule: {said.rule.fact_type} with {said.rule.require}"
+    if said.independence == "carried":
+        rule = "Made again by the admin who went back to a backup"
+    weak = said.independence != "two-person"
+    return (
+        _signer(said.proposer),
+        rule or join(map(_signer, said.approvals)),
+        noted(by.entry.principal, _when(by.entry.time), Html("<br>"), f"entry {by.entry.seq}"),
+        tag("strong", said.independence) if weak else said.independence,
+    )
+
+
+_SIGNERS = {"Proposed": 15, "Approved": 15, "Applied": 15, "Independence": 16}
+
+
+def _fact(fact: ApprovedFact) -> tuple[object, ...]:
+    notes = [fact.by.entry.group, fact.by.entry.said.kind, fact.status]
+    text = tag("em", "Its text was erased.") if fact.status == "erased" else fact.text
+    about = (tag("code", fact.uuid), Html("<br>"), ", ".join(filter(None, notes)))
+    return (noted(text, *about), *_signers(fact.by))
+
+
+def _facts(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Facts approved")
+    yield tag("p", "Each fact that took effect in the period, word for word.", style="lead")
+    yield from table({"Fact": 39, **_SIGNERS}, map(_fact, found.facts()))
+    for level, meaning in _INDEPENDENCE.items():
+        if level in found.independence:
+            yield tag("small", tag("b", level), f": {meaning}.")
+
+
+def _endings(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Retirements")
+    rows = []
+    for by, ending in found.endings:
+        ends = timestamp(ending.invalid_at) if ending.invalid_at else by.entry.said.time
+        note: list[object] = [f"{by.entry.group}, not true from {_when(ends)}"]
+        if ending.successor:
+            note.append(join(["replaced by ", tag("code", ending.successor)]))
+        rows.append((noted(tag("code", ending.uuid), join(note, "<br>")), *_signers(by)))
+    yield from table({"Fact": 39, **_SIGNERS}, rows)
+    yield tag("h2", "Erasures and holds")
+    yield tag("h3", "Erasures")
+    erasures = (
+        (
+            noted(
+                join((tag("code", uuid) for uuid in each.facts), "<br>") or "No served fact",
+                f"{each.by.entry.group}, stored items named: {each.items:,}",
+            ),
+            *_signers(each.by),
+        )
+        for each in found.erasures
+    )
+    yield from table({"Erased": 39, **_SIGNERS}, erasures)
+
+
+def _access(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Reads by principal")
+    yield tag("p", "A call over several groups counts once in each.", style="lead")
+    yield from table(
+        {"Principal": 22, "Reads": 12, "Records served": 18, "Channels": 26, "Last": 22},
+        (
+            (name, each.count, each.records, _counted(each.among), _when(each.last))
+            for name, each in sorted(found.reads.items())
+        ),
+    )
+    yield tag("h3", "Exports and backups")
+    yield from table(
+        {"Principal": 22, "Operations": 56, "Last": 22},
+        ((name, _counted(t.among), _when(t.last)) for name, t in sorted(found.copies.items())),
+    )
+    yield tag("h2", "Denials by reason")
+    yield from table(
+        {"Reason": 34, "Denials": 12, "Principals": 32, "Last": 22},
+        (
+            (reason, each.count, _counted(each.among), _when(each.last))
+            for reason, each in sorted(found.denials.items(), key=lambda p: (-p[1].count, p[0]))
+        ),
+    )
+
+
+def _assurance(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Assurance and witnessing")
+    size = found.witnessed.size if found.witnessed and found.cosignatures else 0
+    if size > found.last_statement:
+        level = "witnessed"
+        meaning = (
+            "Every proposal, approval and roster change up to the period's end was cosigned. "
+            "That counts only if your trust root names the witness."
+        )
+    else:
+        level = "local"
+        meaning = (
+            "Nobody without the keys can have changed these entries. Whoever holds the log's key "
+            "cannot forge an approval, but could have dropped entries that no witness has seen."
+        )
+    yield tag("p", "Assurance: ", tag("b", level), f". {meaning}")
+    yield from table(
+        {"Witness": 52, "Cosigned": 26, "Entries covered": 22},
+        ((each.name, _when(timestamp(each.time)), size) for each in found.cosignatures),
+        empty="No witness has cosigned this log.",
+    )
+    yield tag(
+        "p",
+        f"The pack holds the log's first {found.checkpoint.size:,} entries, {found.hidden:,} of "
+        "them as hashes. Their root is ",
+        tag("code", found.checkpoint.root.hex()),
+        ".",
+    )
+    for each in found.authority.now.rollbacks:
+        warning = f"{each.by} put the ledger back to a backup at entry {each.seq}."
+        yield tag("p", tag("strong", warning), " What it gave up is not in this report.")
+    yield tag("h2", "What this pack does not show")
+    limits = list(_LIMITS)
+    if not found.whole:
+        limits.insert(1, "Calls that are filed under no group, such as failed logins.")
+    yield tag("ul", *(tag("li", each) for each in limits))
+
+
+def _when(time: str) -> str:
+    return f"{time[:10]} {time[11:19]}"
+
+
+def _named(name: str, principal: str) -> Html:
+    return join([name, f" ({principal})" if name != principal else ""])
+
+
+def _logged(entry: Entry) -> Html:
+    return noted(_when(entry.time), f"entry {entry.seq}")
+
+
+def _after(found: Findings, control: Entry) -> Roster:
+    return found.authority.before(control.seq + 1)
+
+
+def _has_role(found: Findings, principal: Principal | None) -> bool:
+    return principal is not None and any(map(principal.roles, found.groups))
+
+
+def _key(key: c.Key | None) -> str:
+    if key is None:
+        return "no key"
+    return "own key" if key.made_by == "self" else "key made by an admin"
+
+
+def _roles(grants: dict[str, list[c.Role]]) -> Html:
+    """Groups that have the same roles share a line."""
+    by_roles: dict[str, list[str]] = {}
+    for group, roles in grants.items():
+        listed = ", ".join(role for role in c.ROLES if role in roles) or "no role"
+        by_roles.setdefault(listed, []).append("every group" if group == "*" else group)
+    return join((f"{', '.join(groups)}: {roles}" for roles, groups in by_roles.items()), "<br>")
+
+
+def _described(found: Findings, change: c.Change) -> object:
+    """Nothing for a change that is not about the roster of these groups."""
+    match change:
+        case c.Enrol():
+            who = _named(change.name, change.principal)
+            return join(["Enrolled ", who, f": {_key(change.key)}"])
+        case c.SetGrants():
+            ours = {g: list(r) for g, r in change.grants.items() if g in ("*", *found.groups)}
+            return ours and join([f"Set the roles of {change.principal} in ", _roles(ours)])
+        case c.Revoke():
+            return f"Revoked {change.principal}"
+        case c.SetKey():
+            return f"Replaced the key of {change.principal}: {_key(change.key)}"
+        case c.IssueToken():
+            ends = f"expires {_when(change.expires)}" if change.expires else "does not expire"
+            return f"Issued token {change.id} to {change.principal}; it {ends}"
+        case c.RevokeToken():
+            return f"Revoked token {change.id}"
+        case c.AddPasskey():
+            return f"Enrolled passkey {change.key.id} for {change.principal}"
+        case c.RevokePasskey():
+            return f"Revoked passkey {change.id}"
+        case c.SetLogKey():
+            return "Set the log's key"
+        case c.Trust():
+            return f"Trusted the log {change.root.log}"
+        case c.Distrust():
+            return f"Stopped trusting the log {change.log}"
+        case c.Rollback():
+            return tag("strong", "Put the ledger back to a backup")
+        case c.Activate() | c.Hold() | c.Release():
+            return None
+    # A change with no sentence of its own is still shown.
+    fields = change.plain()
+    return " ".join(["Recorded the change", fields["op"], fields.get("principal", "")]).strip()
+
+
+def _changes(found: Findings) -> Iterator[tuple[object, ...]]:
+    for entry in filter(found.in_period, found.controls):
+        rosters = [_after(found, entry), found.authority.before(entry.seq or 1)]
+        lines = []
+        for change in entry.said.changes or ():
+            name = getattr(change, "principal", None)
+            if isinstance(change, c.RevokeToken | c.RevokePasskey):
+                held = (r.tokens if change.op == "revoke_token" else r.passkeys for r in rosters)
+                name = next((each[change.id].principal for each in held if change.id in each), "")
+            if name is None or any(_has_role(found, r.principals.get(name)) for r in rosters):
+                lines.append(_described(found, change))
+        if any(lines):
+            yield _logged(entry), entry.principal, join(filter(None, lines), "<br>")
+
+
+def _roster(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Roster")
+    yield tag("h3", "At the end of the period")
+    everyone = _after(found, found.controls[-1]).principals.values() if found.controls else ()
+    rows = (
+        (
+            noted(each.id, each.name) if each.name != each.id else each.id,
+            each.kind,
+            _key(each.key),
+            _roles({group: list(each.roles(group)) for group in found.groups if each.roles(group)}),
+        )
+        for each in sorted(everyone, key=lambda each: each.id)
+        if _has_role(found, each) and not each.revoked
+    )
+    yield from table({"Principal": 22, "Kind": 10, "Key": 22, "Roles": 46}, rows)
+    yield tag("h3", "Changes")
+    yield from table({"When": 22, "Signed by": 14, "Change": 64}, _changes(found))
+
+
+def _settings(found: Findings, settings: c.Settings) -> Html:
+    quorum = ", ".join(f"{g} {settings.quorum[g]}" for g in found.groups if g in settings.quorum)
+    rules = ", ".join(f"{r.fact_type} with {r.require}" for r in settings.auto_approve or ())
+    lines = [
+        f"Profile: {settings.profile}",
+        f"Approvals needed: {quorum or 'these groups did not exist'}",
+        f"Approved by rule: {rules or 'nothing'}",
+    ]
+    return join(lines, "<br>")
+
+
+def _policies(found: Findings) -> Iterator[Html]:
+    yield tag("h2", "Policies in force")
+    activations = [e for e in found.controls if _after(found, e).policy_seq == e.seq]
+    earlier = [each for each in activations if not found.in_period(each)]
+    rows = []
+    for entry in (*earlier[-1:], *filter(found.in_period, activations)):
+        after = _after(found, entry)
+        digest = noted(tag("code", after.policy_digest), ", ".join(after.policy.modules))
+        rows.append((_logged(entry), entry.principal, _settings(found, after.settings), digest))
+    yield from table({"From": 22, "Signed by": 14, "Settings": 31, "Digest and files": 33}, rows)
+
+
+def _holds(found: Findings) -> Iterator[Html]:
+    yield tag("h3", "Legal holds in force at any time in the period")
+    rows = []
+    placed: dict[tuple[str, str | None], Entry] = {}
+
+    def add(key: tuple[str, str | None], released: object) -> None:
+        entry, what = placed.pop(key), tag("code", key[1]) if key[1] else "The whole group"
+        rows.append((entry.seq, noted(what, key[0]), _signed(entry), released))
+
+    for entry in found.controls:
+        for change in entry.said.changes or ():
+            if isinstance(change, c.Hold) and change.group in found.groups:
+                placed[change.group, change.fact] = entry
+            elif isinstance(change, c.Release) and (key := (change.group, change.fact)) in placed:
+                if found.in_period(entry):
+                    add(key, _signed(entry))
+                placed.pop(key, None)
+    for key in list(placed):
+        add(key, "Not within the period")
+    yield from table({"On": 40, "Placed": 30, "Released": 30}, (r[1:] for r in sorted(rows)))
+
+
+def _signed(entry: Entry) -> Html:
+    return noted(entry.principal, f"{_when(entry.time)}, entry {entry.seq}")
+
+
+def render(found: Findings) -> Iterator[bytes]:
+    """The page, a row at a time, so that a large one is never all in memory."""
+    sections = (_summary, _roster, _policies, _facts, _endings, _holds, _access, _assurance)
+    title = f"Audit report: {', '.join(found.groups)}"
+    return document(title, (part for section in sections for part in section(found)))
