@@ -13,11 +13,7 @@ from kgguard._remote import ADMINISTERS
 from kgguard._store.append import Draft
 from kgguard._validation import describe_validation
 from kgguard.audit._amend import changed
-from kgguard.audit._changes import (
-    EVERY_GROUP,
-    LOCAL,
-    Change,
-)
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, Change
 from kgguard.audit._content import Content
 from kgguard.audit._entry import Entry
 from kgguard.audit._roster import Roster
@@ -87,7 +83,7 @@ def require_full_admin(call: Call) -> None:
 
 def validated(model: type[_Request], arguments: Json) -> _Request:
     """The request of a call that has no ledger to gate it. As at the gate, secrets go first."""
-    refuse_secrets(list(arguments.values()))
+    refuse_secrets([v if isinstance(v, list | tuple) else str(v) for v in arguments.values()])
     try:
         return model.model_validate(arguments)
     except ValidationError as error:

@@ -60,7 +60,6 @@ def _described(call: Call, hold: LegalHold) -> Json:
 @operation("hold_list", "audit", ("admin", "auditor", "operator"), InGroups)
 def list_holds(call: Call, request: InGroups) -> Outcome:
     """List the legal holds in force, with who placed each and why."""
-    holds = [
-        _described(call, h) for h in call.roster.legal_holds.values() if h.group in call.groups
-    ]
+    held = call.roster.legal_holds.values()
+    holds = [_described(call, each) for each in held if each.group in call.groups]
     return Outcome({"holds": holds}, [call.draft(group) for group in call.groups])

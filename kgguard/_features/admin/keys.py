@@ -15,8 +15,6 @@ from kgguard.audit._note import VerifierKey
 from kgguard.audit._roster import Principal
 from kgguard.errors import InvalidInput
 
-_REWRITES_KEY = Remote(signs="administered", makes_key=True)
-
 
 class _Passphrase(Request):
     no_passphrase: bool = False
@@ -97,7 +95,7 @@ def rotate_log_key(call: Call, request: Request) -> Outcome:
     _Passphrase,
     needs_key=True,
     privileged=True,
-    remote=_REWRITES_KEY,
+    remote=Remote(signs="administered", makes_key=True),
 )
 def change_passphrase(call: Call, request: _Passphrase) -> Outcome:
     """Set, change or remove the passphrase of your own key."""

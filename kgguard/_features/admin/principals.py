@@ -7,12 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from kgguard._features.admin.changes import (
-    administer,
-    audit_seq,
-    closing_warnings,
-    roster_change,
-)
+from kgguard._features.admin.changes import administer, audit_seq, closing_warnings, roster_change
 from kgguard._features.shared.requests import Groups, Name
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.scope import closed_groups

@@ -97,20 +97,11 @@ def list_tokens(call: Call, request: Request) -> Outcome:
     for digest, each in issued(call.view).items():
         token = each.token
         holder = roster.principals[token.principal]
-        if token.id in roster.tokens and (whole or any(map(holder.roles, call.groups))):
-            removed = token.origin == "configuration" and digest not in in_file
-            status = (
-                "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
-            )
-            listed.append(
-                {
-                    "id": token.id,
-                    "principal": token.principal,
-                    "origin": token.origin,
-                    "created": call.view.entry(token.seq).time,
-                    "expires": token.expires,
-                    "status": status,
-                    **({"oauth": terms_in(digest)} if digest.startswith(PREFIX) else {}),
-                }
-            )
+        if token.id not in roster.tokens or not (whole or any(map(holder.roles, call.groups))):
+            continue
+        removed = token.origin == "configuration" and digest not in in_file
+        status = "expired" if expired(token, call.endings.now) else "removed" if removed else "live"
+        row: Json = {"id": token.id, "principal": token.principal, "origin": token.origin}
+        row.update(created=call.view.entry(token.seq).time, expires=token.expires, status=status)
+        listed.append({**row, "oauth": terms_in(digest)} if digest.startswith(PREFIX) else row)
     return Outcome({"tokens": listed}, [call.draft(None)])

@@ -84,13 +84,10 @@ def activity(call: Call, request: _Activity) -> Outcome:
             _totals(counts.by(column, step, period, only))
             for column in ("start", "principal", "operation")
         )
-    buckets = [
-        {
-            "start": timestamp(edge),
-            **{name: starts.get(_name(edge, step), {}).get(name, 0) for name in _NAMES.values()},
-        }
-        for edge in edges[:-1]
-    ]
+    buckets = []
+    for edge in edges[:-1]:
+        total = starts.get(_name(edge, step), {})
+        buckets.append({"start": timestamp(edge), **{n: total.get(n, 0) for n in _NAMES.values()}})
     result = {
         "groups": list(call.groups),
         "step": step,

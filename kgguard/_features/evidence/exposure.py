@@ -1,8 +1,8 @@
 """Everyone who was served a fact, by any route."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from kgguard._features.read.serving import find_fact
 from kgguard._features.shared.requests import ByUuid
@@ -18,8 +18,7 @@ _LISTED_FILES = {"audit_report": "pack", "receipt": "receipt"}
 _EPISODE_READS = ("episodes", "get_episodes")
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """A fact whose readers are looked for."""
 
     uuid: str
@@ -31,14 +30,8 @@ class Subject:
 
 
 def _row(entry: Entry, through: str) -> Json:
-    return {
-        "principal": entry.principal,
-        "time": entry.time,
-        "seq": entry.seq,
-        "via": entry.via,
-        "operation": entry.operation,
-        "through": through,
-    }
+    fields = ("principal", "time", "seq", "via", "operation")
+    return {**{key: getattr(entry, key) for key in fields}, "through": through}
 
 
 def _listing(call: Call, group: str, ids: set[str]) -> Iterator[Entry]:
@@ -51,8 +44,8 @@ def _listing(call: Call, group: str, ids: set[str]) -> Iterator[Entry]:
 
 def reads(call: Call, fact: Subject) -> list[Json]:
     """Each call that served the fact, or its episode, or wrote its group to a file."""
-    view, rows = call.view, []
-    end = view.head.size if fact.until is None else fact.until
+    rows = []
+    end = call.view.head.size if fact.until is None else fact.until
     for entry in _listing(call, fact.group, {fact.uuid, *fact.episodes}):
         shown = set(entry.ids or ()) - set((entry.data or {}).get("withheld", ()))
         if fact.uuid in shown:
@@ -60,12 +53,8 @@ def reads(call: Call, fact: Subject) -> list[Json]:
         elif entry.operation in _EPISODE_READS and not shown.isdisjoint(fact.episodes):
             rows.append(_row(entry, "episode"))
     for action in FILES:
-        wanted = EntryFilter(groups=(fact.group,), action=action, outcome="allow")
-        for entry in wanted.entries(view):
-            if entry.seq < fact.since:
-                break
-            if entry.operation == action:
-                rows.append(_row(entry, action))
+        later = takewhile(lambda each: each.seq >= fact.since, _allowed(call, fact.group, action))
+        rows += (_row(entry, action) for entry in later if entry.operation == action)
     return sorted((row for row in rows if fact.since < row["seq"] < end), key=lambda r: r["seq"])
 
 

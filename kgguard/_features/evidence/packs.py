@@ -8,8 +8,14 @@ from tempfile import TemporaryFile
 
 from kgguard._change_set import Ending, parse_erasure, parse_part
 from kgguard._features.evidence.auditing import Period, audited, require_entries
-from kgguard._features.evidence.formats import archive, report
-from kgguard._features.evidence.formats.findings import Applied, ApprovedFact, Erased, Findings
+from kgguard._features.evidence.formats import archive
+from kgguard._features.evidence.formats.report import (
+    Applied,
+    ApprovedFact,
+    Erased,
+    Findings,
+    render,
+)
 from kgguard._features.evidence.issuing import Issuing, hexes
 from kgguard._features.evidence.log_export import shown_by
 from kgguard._features.shared.outputs import check_output, write_output
@@ -165,7 +171,7 @@ def audit_report(call: Call, request: _Report) -> Outcome:
         members = {
             LOG: archive.add(spool, LOG, source.log(), call.now),
             FACTS: archive.add(spool, FACTS, source.facts(), call.now),
-            REPORT: archive.add(spool, REPORT, report.render(source.found), call.now),
+            REPORT: archive.add(spool, REPORT, render(source.found), call.now),
         }
 
     def write(entries: list[Entry]) -> Json:

@@ -45,11 +45,7 @@ _TABLES: dict[str, tuple[dict[str, Any], str | None, dict[str, str]]] = {
     "changes": ({"seq": int, "op": str, "subject": str, "change": str}, None, {"seq": "entries"}),
 }
 _entry_values = itemgetter(*_TABLES["entries"][0])
-_INDEXED = {
-    "entries": ("time", "action", "outcome"),
-    "reasons": ("reason",),
-    "served": ("record",),
-}
+_INDEXED = {"entries": ("time", "action", "outcome"), "reasons": ("reason",), "served": ("record",)}
 _DERIVED = """
 INSERT INTO principals SELECT principal, count(*), min(time), max(time) FROM entries GROUP BY 1;
 INSERT INTO groups SELECT "group", count(*) FROM entries WHERE "group" NOT NULL GROUP BY 1;
