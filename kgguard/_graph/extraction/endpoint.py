@@ -1,10 +1,15 @@
-"""HTTP to the configured model. OpenAI's SDK is not used, so no OPENAI_* variable has effect."""
+"""Calling the configured model, by either of OpenAI's APIs: Chat Completions or Responses.
+
+OpenAI's SDK is not used, so no OPENAI_* variable has any effect.
+"""
 
 import functools
 import json
 import re
 import ssl
 import threading
+from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -15,6 +20,8 @@ from kgguard._settings.models import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
 _REPLY_BYTES = 16 << 20
+Json = dict[str, Any]
+_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
 class Endpoint:
@@ -30,10 +37,11 @@ class Endpoint:
             url = url.copy_with(userinfo=b"")
         tls = functools.cache(ssl.create_default_context)
         self._client = HttpClient(str(url), bearer(key), tls=tls, error_bodies=True)
-        self._timeout = llm.timeout_seconds
+        self._llm, self._timeout = llm, llm.timeout_seconds
 
-    def post(self, route: str, body: object, cancel: threading.Event) -> bytes:
-        """The body of a reply of status 200, from one try. Setting `cancel` ends the wait."""
+    def ask(self, messages: list[dict[str, str]], schema: Json, cancel: threading.Event) -> str:
+        """The JSON text of the model's answer, from one try. Setting `cancel` ends the wait."""
+        route, body = _request(self._llm, messages, schema)
         data = json.dumps(body).encode()
         try:
             reply = self._client.request(
@@ -60,7 +68,7 @@ class Endpoint:
             ) from None
         if reply.status != 200:
             raise failures.for_status(reply.status, reply.body, reply.headers.get("Retry-After"))
-        return reply.body
+        return _answer(self._llm, reply.body)
 
 
 def _checked_url(text: str) -> httpx.URL:
@@ -74,3 +82,87 @@ def _checked_url(text: str) -> httpx.URL:
         raise InvalidInput(
             "llm.api_url should be an http or https URL, in ASCII with no spaces"
         ) from None
+
+
+def _request(llm: Llm, messages: list[dict[str, str]], schema: Json) -> tuple[str, Json]:
+    """The route under `llm.api_url`, and the body that asks for an instance of `schema`."""
+    if llm.require_all_schema_properties:
+        schema = _all_required(schema)
+    # OpenAI accepts `strict` only for a schema in which every property is required.
+    named = {"name": schema["title"], "schema": schema, "strict": llm.require_all_schema_properties}
+    if llm.structured_output_mode == "json_object":
+        ask = f"\n\nAnswer with one JSON object that fits this JSON Schema:\n{json.dumps(schema)}"
+        messages = [*messages[:-1], {**messages[-1], "content": messages[-1]["content"] + ask}]
+        named = {}
+    body: Json = {"model": llm.model}
+    if llm.temperature is not None:
+        body["temperature"] = llm.temperature
+    form = {"type": llm.structured_output_mode}
+    if _uses_responses(llm):
+        return "responses", body | {
+            "input": messages,
+            "max_output_tokens": llm.max_tokens,
+            "text": {"format": form | named},
+            "store": False,
+        }
+    # OpenAI's newer models refuse the older name, and other servers ignore the newer one.
+    ceiling = "max_completion_tokens" if _is_openai(llm) else "max_tokens"
+    return "chat/completions", body | {
+        "messages": messages,
+        ceiling: llm.max_tokens,
+        "response_format": form | ({"json_schema": named} if named else {}),
+    }
+
+
+def _answer(llm: Llm, reply: bytes) -> str:
+    """The JSON text that the model wrote, without the wrappings that local models add."""
+    try:
+        envelope = json.loads(reply)
+        text = _responses_text(envelope) if _uses_responses(llm) else _chat_text(envelope)
+        text = _THOUGHTS.sub("", text).strip()
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise failures.malformed() from None
+    return text.removeprefix("```json").removeprefix("```").removesuffix("```")
+
+
+def _chat_text(envelope: Json) -> Any:
+    choice = envelope["choices"][0]
+    if choice.get("finish_reason") == "length":
+        raise failures.truncated()
+    if choice.get("finish_reason") == "content_filter" or choice["message"].get("refusal"):
+        raise failures.declined()
+    return choice["message"]["content"]
+
+
+def _responses_text(envelope: Json) -> str:
+    if envelope.get("status") == "incomplete":
+        filtered = (envelope.get("incomplete_details") or {}).get("reason") == "content_filter"
+        raise failures.declined() if filtered else failures.truncated()
+    messages = [item for item in envelope["output"] if item["type"] == "message"]
+    parts = messages[-1]["content"]
+    if any(part["type"] == "refusal" for part in parts):
+        raise failures.declined()
+    return "".join(part["text"] for part in parts if part["type"] == "output_text")
+
+
+def _is_openai(llm: Llm) -> bool:
+    return f".{urlsplit(llm.api_url).hostname}".endswith(".api.openai.com")
+
+
+def _uses_responses(llm: Llm) -> bool:
+    return llm.api_mode == "responses" or (llm.api_mode == "auto" and _is_openai(llm))
+
+
+def _all_required(schema: Json) -> Json:
+    """A grammar lets the model skip an optional key, and a fact's dates are optional keys."""
+    result = {key: value for key, value in schema.items() if key != "default"}
+    for key in ("properties", "$defs"):
+        if key in schema:
+            result[key] = {name: _all_required(each) for name, each in schema[key].items()}
+    if "items" in schema:
+        result["items"] = _all_required(schema["items"])
+    if "anyOf" in schema:
+        result["anyOf"] = [_all_required(each) for each in schema["anyOf"]]
+    if "properties" in schema:
+        result |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return result

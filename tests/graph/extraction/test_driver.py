@@ -11,7 +11,7 @@ from graphiti_core.search.search_filters import SearchFilters
 from graphiti_core.search.search_utils import node_similarity_search
 
 from kgguard._graph.embedder import builtin_embedder
-from kgguard._graph.extraction.clients import KeepOrder, Model, Vectors
+from kgguard._graph.extraction.attempt import KeepOrder, Model, Vectors
 from kgguard._graph.extraction.endpoint import Endpoint
 from kgguard._graph.graphiti_driver import build_ladybug_driver
 from kgguard._graph.ladybug_graph import LadybugGraph

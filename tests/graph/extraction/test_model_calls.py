@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from kgguard._graph.extraction import TransientModelError, wire
+from kgguard._graph.extraction import TransientModelError, endpoint
 from kgguard._graph.extraction.failures import for_status
 from kgguard._settings.models import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
@@ -128,7 +128,7 @@ def test_date_keys_are_required_unless_that_is_turned_off(
 )
 def test_the_host_picks_the_dialect(host, api_mode, route, ceiling):
     llm = Llm(api_url=f"https://{host}/v1", api_mode=api_mode, max_tokens=9)
-    chosen, body = wire.request(llm, [{"role": "user", "content": ""}], {"title": "T"})
+    chosen, body = endpoint._request(llm, [{"role": "user", "content": ""}], {"title": "T"})
     assert (chosen, body[ceiling]) == (route, 9)
 
 
