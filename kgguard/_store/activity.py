@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from kgguard._store import schema
-from kgguard._store.gists import Gist, gist
 from kgguard._store.sql import Db, slots
 from kgguard.audit._entry import Entry
 
@@ -21,32 +20,21 @@ _ADD = (
 )
 
 
-class Tally:
-    """Entries on their way into a table. Give them oldest first."""
+class CallCounter:
+    """Counts entries in memory until `flush` adds them to the table."""
 
     def __init__(self, db: Db) -> None:
         self._db = db
         self._hours: dict[tuple[str, ...], tuple[int, int]] = {}
 
-    def add(self, gists: Iterable[Gist]) -> None:
-        width = WIDTHS["hour"]
-        alike: dict[tuple[int, str], list[Any]] = {}
-        for like, seq, time, _ in gists:
-            if (run := alike.get(key := (id(like), time[:width]))) is None:
-                alike[key] = [like, 1, seq]
-            else:
-                run[1] += 1
-                run[2] = seq
-        for (_, hour), (like, calls, last) in alike.items():
-            self._count(like, hour, calls, last)
-
-    def _count(self, like: Entry, hour: str, calls: int, last: int) -> None:
-        # A long answer is listed over several entries, and is one call.
-        if like.data and like.data.get("continues"):
-            return
-        key = hour, like.group or "", like.principal, like.action, like.operation, like.outcome
-        before = self._hours.get(key, (0, 0))
-        self._hours[key] = before[0] + calls, max(before[1], last)
+    def add(self, entries: Iterable[Entry]) -> None:
+        width, hours = WIDTHS["hour"], self._hours
+        for e in entries:
+            # A long answer is listed over several entries, and is one call.
+            if not (e.raw_data and (e.data or {}).get("continues")):
+                key = e.time[:width], e.group or "", e.principal, e.action, e.operation, e.outcome
+                calls, last = hours.get(key, (0, 0))
+                hours[key] = calls + 1, e.seq if e.seq > last else last
         if len(self._hours) >= _ROWS_IN_MEMORY:
             self.flush()
 
@@ -60,7 +48,7 @@ class Tally:
         self._hours.clear()
 
 
-class Comparison(Tally):
+class Comparison(CallCounter):
     """Holds the table to the entries as `verify` reads them, by counting again in `scratch`."""
 
     def __init__(self, db: Db, scratch: sqlite3.Connection) -> None:
@@ -88,9 +76,9 @@ class Counts:
     def __init__(self, db: Db, recent: Iterable[Entry]) -> None:
         self._recent = sqlite3.connect(":memory:")
         self._recent.execute(schema.ACTIVITY)
-        tally = Tally(self._recent)
-        tally.add(map(gist, recent))
-        tally.flush()
+        counter = CallCounter(self._recent)
+        counter.add(recent)
+        counter.flush()
         self._both = db, self._recent
 
     def close(self) -> None:

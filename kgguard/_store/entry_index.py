@@ -2,12 +2,11 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, islice
+from operator import attrgetter
 
 from kgguard._store import activity, served_index
-from kgguard._store.gists import Gist, gists
 from kgguard._store.schema import INDEX_TABLES
 from kgguard._store.sql import Db, slots, stream, take
 from kgguard._store.view import Log, stored_bodies
@@ -20,28 +19,32 @@ BLOCK = 256
 # As in the definition of entries_by_time.
 _SPAN_BITS = 12
 _ADD = "INSERT INTO entry_index VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-
-Row = tuple[int, str, str, str, str | None, str]
+_row = attrgetter("seq", "time", "principal", "action", "group", "outcome")
 
 
 def indexed(size: int) -> int:
     return size - size % BLOCK
 
 
-def _rows(listed: Iterable[Gist]) -> list[Row]:
-    return [(seq, time, e.principal, e.action, e.group, e.outcome) for e, seq, time, _ in listed]
+def _parsed(db: Db, start: int, end: int) -> Iterator[Entry]:
+    for _, body in stored_bodies(db, start, end):
+        try:
+            yield Entry.parse(body)
+        except ValueError:
+            # An entry that no longer parses is for `verify` to report; it must not stop the log.
+            continue
 
 
 def extend(db: Db, old_size: int, size: int) -> None:
     if indexed(size) == indexed(old_size):
         return
-    tally = activity.Tally(db)
+    counter = activity.CallCounter(db)
     for start in range(indexed(old_size), indexed(size), BLOCK):
-        block = list(gists(stored_bodies(db, start, start + BLOCK)))
-        db.executemany(_ADD, _rows(block))
+        block = list(_parsed(db, start, start + BLOCK))
+        db.executemany(_ADD, map(_row, block))
         served_index.add(db, start >> served_index.SPAN_BITS, block)
-        tally.add(block)
-    tally.flush()
+        counter.add(block)
+    counter.flush()
 
 
 class Comparison:
@@ -54,9 +57,10 @@ class Comparison:
         self._served = served_index.Comparison(db)
         self._activity = activity.Comparison(db, scratch)
 
-    def add(self, start: int, block: list[Gist]) -> None:
+    def add(self, start: int, block: list[Entry]) -> None:
         if start < self._indexed:
-            self._wrong = self._wrong or take(self._db, self._stored, len(block)) != _rows(block)
+            rows = list(map(_row, block))
+            self._wrong = self._wrong or take(self._db, self._stored, len(rows)) != rows
             self._served.add(start >> served_index.SPAN_BITS, block)
             self._activity.add(block)
 
@@ -71,9 +75,7 @@ class Comparison:
 
 def recent(db: Db, size: int) -> Iterator[Entry]:
     """The entries of the unfinished block, oldest first. Unproved, as the tables' rows are."""
-    for _, body in stored_bodies(db, indexed(size), size):
-        with suppress(ValueError):
-            yield Entry.parse(body)
+    return _parsed(db, indexed(size), size)
 
 
 def latest(log: Log, operation: str, group: str | None) -> Entry | None:

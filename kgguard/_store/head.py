@@ -9,7 +9,7 @@ from kgguard._store.sql import Db
 from kgguard._store.view import Head, Log, Proved, blaming, stored_bodies, tampered
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._control import Authority
-from kgguard.audit._entry import Entry, Statement
+from kgguard.audit._entry import Entry
 from kgguard.audit._merkle import Frontier, leaf_hash
 from kgguard.audit._note import Checkpoint
 from kgguard.errors import Tampered
@@ -42,8 +42,6 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
     earlier = known.checkpoint if known else seen
     continues = earlier is None or log.extends(earlier.size, earlier.root)
     base = known if continues else None
-    # Entry's model is quicker to build once this part of it is, and both are needed below.
-    Statement.model_rebuild()
     last = log.read(size - 1)
     authority = _authority(log, last, base.authority if base else Authority())
     with blaming(None):

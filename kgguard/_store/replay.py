@@ -1,7 +1,6 @@
 """Reading a ledger from entry 0, with every check that SPEC section 9 makes of an entry."""
 
 import sqlite3
-from binascii import hexlify
 from collections.abc import Callable, Iterator, Mapping
 from hashlib import sha256
 from itertools import accumulate, islice
@@ -9,7 +8,6 @@ from itertools import accumulate, islice
 from kgguard._change_set import Details, Erasure, Source, parse_erasure, parse_items
 from kgguard._store import entry_index, erasing, schema
 from kgguard._store.derived import Change, derive
-from kgguard._store.gists import Gist, gist
 from kgguard._store.head import stored_note
 from kgguard._store.marks import NO_MARKS, Marks
 from kgguard._store.sql import Db, stream
@@ -18,9 +16,7 @@ from kgguard._store.view import ITEM_COLUMNS, stored_items
 from kgguard.audit import _merkle, _rules
 from kgguard.audit._content import SALT_BYTES, Item, item_leaf
 from kgguard.audit._control import Authority
-from kgguard.audit._documents import parse_entry
 from kgguard.audit._entry import NO_HASH, Entry
-from kgguard.audit._routine import Forms
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered
 
@@ -59,8 +55,7 @@ class Replay:
         self._marks = Marks(scratch, NO_MARKS)
         self._content_rows = 0
         self._indexes = entry_index.Comparison(db, scratch, (stored_note(db)[1] or 0) + 1)
-        self._forms = Forms()
-        self._previous = NO_HASH.encode()
+        self._previous = NO_HASH
         # The places whose text is gone, and those that an approved erasure names.
         self._blank: set[int] = set()
         self._erased: set[int] = set()
@@ -76,15 +71,21 @@ class Replay:
             start = self.frontier.size
             leaves = [_merkle.leaf_hash(body) for _, body in block]
             sound, fault = self._check_tree([seq for seq, _ in block], leaves)
-            gists: list[Gist] = []
+            entries: list[Entry] = []
             try:
-                self._check_block(block[:sound], leaves, gists, trust, observers or {})
+                for (seq, body), leaf in zip(block[:sound], leaves, strict=False):
+                    entry = self._check(seq, body, leaf)
+                    if seq == 0:
+                        trust.check(self.authority.trust_root(), 1)
+                    if observers and (observe := observers.get(entry.operation)):
+                        observe(entry)
+                    entries.append(entry)
                 if fault:
                     raise ValueError(fault)
             except ValueError as error:
-                seq = start + len(gists)
+                seq = start + len(entries)
                 raise Tampered(f"entry {seq}: {error}", seq=seq) from None
-            self._indexes.add(start, gists)
+            self._indexes.add(start, entries)
         if amiss := self._blank ^ self._erased:
             seq = min(amiss) >> schema.PLACE_BITS
             how = "gone, but no erasure names it" if min(amiss) in self._blank else "not erased"
@@ -103,55 +104,15 @@ class Replay:
                     return index, "it is not the entry that was written there"
         return len(seqs), ""
 
-    def _check_block(
-        self,
-        rows: list[tuple[int, bytes]],
-        leaves: list[bytes],
-        gists: list[Gist],
-        trust: TrustRoot,
-        observers: Observers,
-    ) -> None:
-        """Adds each entry's gist once it has passed."""
-        read, previous, in_force = self._forms.read, self._previous, self._in_force()
-        for (seq, body), leaf in zip(rows, leaves, strict=False):
-            routine = read(body)
-            if routine:
-                like, said_seq, _, _, prev, marks, root = routine
-            if (
-                routine
-                and (said_seq, prev, (like.control, like.policy, marks))
-                == (seq, previous, in_force)
-                and like.operation not in observers
-                and seq >= self.authority.now.carried_until
-            ):
-                if root:
-                    self._check_item(seq, root)
-                gists.append(routine[:4])
-            else:
-                entry = self._check(seq, body, leaf, previous.decode())
-                if seq == 0:
-                    trust.check(self.authority.trust_root(), 1)
-                if observe := observers.get(entry.operation):
-                    observe(entry)
-                in_force = self._in_force()
-                gists.append(gist(entry))
-            previous = hexlify(leaf)
-        self._previous = previous
-
-    def _in_force(self) -> tuple[int, str, bytes] | None:
-        if not self.authority.rosters:
-            return None
-        roster = self.authority.now
-        return roster.seq, roster.policy_digest, self._marks.digest.encode()
-
-    def _check(self, seq: int, body: bytes, leaf: bytes, previous: str) -> Entry:
+    def _check(self, seq: int, body: bytes, leaf: bytes) -> Entry:
         # It follows the one before.
-        entry = parse_entry(body)
+        entry = Entry.parse(body)
         if entry.seq != seq:
             raise ValueError("it is out of order")
-        if entry.prev != previous:
+        if entry.prev != self._previous:
             before = max(seq - 1, 0)
             raise Tampered(f"entry {before}: the next entry does not follow it", seq=before)
+        self._previous = leaf.hex()
         # 2. Its content is what it commits to.
         if entry.content:
             self._check_content(seq, entry.content.size, entry.content.root)
@@ -174,21 +135,19 @@ class Replay:
             self._blank.add(place)
         return Item(kind, name, salt, body).leaf()
 
-    def _check_item(self, seq: int, root: bytes) -> None:
-        if hexlify(self._next_item(seq << schema.PLACE_BITS)) != root:
-            raise ValueError("its content does not match its commitment")
-
     def _check_content(self, seq: int, size: int, root: str) -> None:
-        frontier = _merkle.Frontier()
-        hashes = _Hashes(StoredTree(self._db, seq).rows()) if size > 1 else None
-        for index in range(size):
-            added = frontier.append(self._next_item(schema.place(seq, index)))
-            if hashes and hashes.take(len(added)) != added:
-                raise ValueError("its content does not match its commitment")
-        if frontier.root().hex() != root or (hashes and hashes.take(1)):
-            raise ValueError("its content does not match its commitment")
-        if hashes:
+        if size == 1:
+            # The one leaf is the root, and no hash is stored.
+            sound = self._next_item(seq << schema.PLACE_BITS).hex() == root
+        else:
+            frontier = _merkle.Frontier()
+            hashes = _Hashes(StoredTree(self._db, seq).rows())
+            added = (frontier.append(self._next_item(schema.place(seq, i))) for i in range(size))
+            sound = all(hashes.take(len(each)) == each for each in added)
+            sound = sound and frontier.root().hex() == root and not hashes.take(1)
             self._content_rows += StoredTree.row_count(size)
+        if not sound:
+            raise ValueError("its content does not match its commitment")
 
     def _check_statement(self, entry: Entry) -> None:
         said = entry.said

@@ -1,24 +1,24 @@
 """Finding the entries that list an ID, without reading the whole log."""
 
-from array import array
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from zlib import crc32
 
 import orjson
 
-from kgguard._store.gists import Gist
 from kgguard._store.sql import Db
+from kgguard.audit._entry import Entry
 
 # Rows are ordered by ID within a span of entries, not across the log. So writing touches only
 # the last few pages however long the log is, and a look-up costs one seek for each span.
 SPAN_BITS = 12
 
 
-def add(db: Db, span: int, gists: Iterable[Gist]) -> None:
+def add(db: Db, span: int, entries: Iterable[Entry]) -> None:
     """Rows go in as one value, each as its key and then its place in the span."""
     size = 1 << SPAN_BITS
-    packed = [crc32(each) * size + seq % size for _, seq, _, ids in gists for each in ids]
+    keys = ((each.seq % size, map(crc32, map(str.encode, each.ids or ()))) for each in entries)
+    packed = [key * size + place for place, listed in keys for key in listed]
     db.execute(
         f"INSERT INTO served_index SELECT ?, value >> {SPAN_BITS}, "
         f"(? << {SPAN_BITS}) + value % {1 << SPAN_BITS} FROM json_each(?) AS listed "
@@ -45,18 +45,18 @@ class Comparison:
         self._db = db
         self._span = 0
         # For each entry of the span its seq and how many IDs it lists, and the keys of them all.
-        self._seqs, self._counts, self._keys = array("q"), array("q"), array("q")
+        self._seqs, self._counts, self._keys = list[int](), list[int](), list[int]()
         self._count = 0
         self._wrong = False
 
-    def add(self, span: int, gists: Sequence[Gist]) -> None:
+    def add(self, span: int, entries: Sequence[Entry]) -> None:
         if span != self._span:
             self._close_span()
             self._span = span
-        _, seqs, _, ids = zip(*gists, strict=True)
-        self._seqs.extend(seqs)
-        self._counts.extend(map(len, ids))
-        self._keys.extend(map(crc32, chain.from_iterable(ids)))
+        ids = [each.ids or () for each in entries]
+        self._seqs += [each.seq for each in entries]
+        self._counts += map(len, ids)
+        self._keys += map(crc32, map(str.encode, chain.from_iterable(ids)))
 
     def _close_span(self) -> None:
         if not self._keys:

@@ -1,5 +1,6 @@
 """The base model and the field types of everything that is hashed or signed."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -7,12 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from kgguard._limits import GROUP_PATTERN, ID_PATTERN, PRINCIPAL_PATTERN
 from kgguard.audit._encoding import canonical, sha256_hex
 
+TIME_PATTERN = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z"
+COUNT_LIMIT = 2**53
+
 Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 LogId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
-Time = Annotated[
-    str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z$")
-]
+Count = Annotated[int, Field(ge=0, lt=COUNT_LIMIT)]
+Time = Annotated[str, Field(pattern=f"^{TIME_PATTERN}$")]
 GroupName = Annotated[str, Field(pattern=f"^{GROUP_PATTERN}$")]
 PrincipalName = Annotated[str, Field(pattern=f"^{PRINCIPAL_PATTERN}$")]
 Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
@@ -33,8 +35,14 @@ class Exact(BaseModel):
         return sha256_hex(self.encode())
 
 
-class Tree(Exact):
+# A dataclass, since both the models and `Entry.parse` read one, and each checks its fields.
+@dataclass(frozen=True)
+class Tree:
     """A Merkle tree, named by its number of leaves and its root."""
 
     size: Count
     root: Hash
+
+    def plain(self) -> dict[str, Any]:
+        """Its fields as JSON values."""
+        return {"size": self.size, "root": self.root}

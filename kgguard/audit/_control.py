@@ -6,16 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from kgguard.audit._amend import changed, founded
-from kgguard.audit._changes import (
-    EVERY_GROUP,
-)
+from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import Checkpoint
-from kgguard.audit._roster import (
-    Rolled,
-    Roster,
-    RuleBroken,
-)
+from kgguard.audit._roster import Rolled, Roster, RuleBroken
 from kgguard.audit._rules import check_carried, check_statement
 from kgguard.audit._trust import LogKey, TrustRoot
 
@@ -47,22 +41,19 @@ class Authority:
 
     def abandonment(self, checkpoint: Checkpoint) -> Rolled | None:
         """The signed rollback that gave up the history which this checkpoint is of, if any."""
-        return next(
-            (
-                each
-                for each in self.now.rollbacks
-                if checkpoint.size > each.seq and checkpoint.origin in each.origins
-            ),
-            None,
-        )
+        size, origin = checkpoint.size, checkpoint.origin
+        return next((r for r in self.now.rollbacks if size > r.seq and origin in r.origins), None)
 
     def follow(self, entry: Entry, leaf: bytes) -> "Authority":
         """The authority after any entry, which must name the roster and policy then in force."""
-        if entry.meaning == "administered" or not self.rosters:
+        said = entry.statement
+        if not self.rosters or (said and said.meaning == "administered"):
             return self.advance(entry, leaf)
-        if (entry.control, entry.policy) != (self.now.seq, self.now.policy_digest):
+        now = self.rosters[-1]
+        if entry.control != now.seq or entry.policy != now.policy_digest:
             raise ValueError("it names a roster or policy that was not in force")
-        check_carried(entry, self.now)
+        if said or entry.seq < now.carried_until:
+            check_carried(entry, now)
         return self
 
     def advance(self, entry: Entry, leaf: bytes) -> "Authority":

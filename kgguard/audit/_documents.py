@@ -8,13 +8,11 @@ from typing import Any, TypeVar
 from kgguard.audit._base import Exact
 from kgguard.audit._cosignature import witness_key
 from kgguard.audit._density import check_density
-from kgguard.audit._entry import Entry
 from kgguard.audit._note import ED25519, VerifierKey
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered, Unverifiable
 
 E = TypeVar("E", bound=Exact)
-_DEPTH = 32
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
 
@@ -97,25 +95,3 @@ def parse_trust_root(text: str) -> TrustRoot:
         "the trust root is damaged; get another from `kg audit trust --output FILE`",
         code="bad_trust_root",
     )
-
-
-def parse_entry(body: bytes) -> Entry:
-    """Also holds to the format what no signature covers, and the log's key alone could choose."""
-    entry, fields = Entry.parse_exactly(body), json.loads(body)
-    stray_basis = entry.basis is not None and entry.meaning in ("administered", "proposed")
-    if (
-        stray_basis
-        or fields["v"] is True
-        or not re.fullmatch("[0-9a-f]{32}", entry.nonce)
-        or not _has_one_form(fields, 0)
-    ):
-        raise ValueError("it is not a well-formed entry")
-    return entry
-
-
-def _has_one_form(value: object, depth: int) -> bool:
-    if isinstance(value, dict):
-        return all(map(str.isascii, value)) and _has_one_form(list(value.values()), depth)
-    if isinstance(value, list):
-        return depth < _DEPTH and all(_has_one_form(each, depth + 1) for each in value)
-    return not isinstance(value, float)

@@ -1,11 +1,25 @@
 """Entries, and the statements that principals sign inside them (SPEC sections 2 and 4)."""
 
-from typing import Any, Literal
+import re
+from functools import lru_cache
+from typing import Annotated, Any, Literal, NoReturn
 
-import orjson
-from pydantic import ValidationError
+import msgspec
+from pydantic import create_model
 
-from kgguard.audit._base import Count, Exact, GroupName, Hash, Id, LogId, PrincipalName, Time, Tree
+from kgguard.audit._base import (
+    COUNT_LIMIT,
+    TIME_PATTERN,
+    Count,
+    Exact,
+    GroupName,
+    Hash,
+    Id,
+    LogId,
+    PrincipalName,
+    Time,
+    Tree,
+)
 from kgguard.audit._changes import Change, Rule
 from kgguard.audit._encoding import canonical
 
@@ -13,6 +27,16 @@ FORMAT_VERSION = 1
 MAX_ENTRY_BYTES = 1 << 16
 NO_HASH = "0" * 64
 INVALID_NAME = "<invalid>"
+_MAX_DEPTH = 32
+_MALFORMED = "it is not a well-formed entry"
+_is_time = re.compile(TIME_PATTERN).fullmatch
+# With each hex digit made 0: an entry's prev, marks, policy, content root and nonce. To compare
+# that is several times quicker than to match a pattern.
+_HEX_TO_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_HEX_FIELDS = b" ".join(b"0" * length for length in (64, 64, 64, 64, 32))
+
+_ABSENT = msgspec.Raw()
+_Seq = Annotated[Count, msgspec.Meta(ge=0, lt=COUNT_LIMIT)]
 
 Meaning = Literal["administered", "proposed", "approved", "rejected", "applied", "reopened"]
 ProposalKind = Literal["assert", "revise", "invalidate", "retire", "import", "erase"]
@@ -43,15 +67,19 @@ class Statement(Exact):
     carried: Literal[True] | None = None
 
 
-class Entry(Exact):
+# Until scripts/generate.py calls `entry_model`, it must be able to take an Entry for a model.
+_Struct: Any = msgspec.Struct
+
+
+class Entry(_Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):  # type: ignore[misc, call-arg]
     """One decision. Its canonical JSON is a leaf of the log."""
 
     v: Literal[1]
-    seq: Count
+    seq: _Seq
     time: Time
     prev: Hash
     nonce: str
-    control: Count
+    control: _Seq
     marks: Hash
     policy: Hash
     principal: str
@@ -63,41 +91,93 @@ class Entry(Exact):
     reasons: tuple[str, ...]
     os_user: str | None = None
     group: str | None = None
-    input: dict[str, Any] | None = None
+    raw_input: msgspec.Raw = msgspec.field(default=_ABSENT, name="input")
     ids: tuple[str, ...] | None = None
-    data: dict[str, Any] | None = None
+    raw_data: msgspec.Raw = msgspec.field(default=_ABSENT, name="data")
     content: Tree | None = None
-    basis: tuple[Count, ...] | None = None
+    basis: tuple[_Seq, ...] | None = None
     statement: Statement | None = None
     signature: str | None = None
 
-    @classmethod
-    def parse(cls, body: bytes) -> "Entry":
-        """Raises ValueError, with a message that quotes nothing from the body."""
+    @staticmethod
+    def parse(body: bytes) -> "Entry":
+        """The only way to read an entry. It accepts one spelling, so no two readers can differ.
+
+        Raises ValueError, with a message that quotes nothing from the body.
+        """
         if len(body) >= MAX_ENTRY_BYTES:
             raise ValueError("it is too large to be an entry")
         try:
-            entry = cls.model_validate_json(body)
-            # A second spelling of a statement could be read two ways by two verifiers.
-            if entry.statement and entry.encode() != body:
-                raise ValueError("it is not canonical JSON")
-            if entry.statement is None and (entry.signature, entry.basis) != (None, None):
+            # 1. The fields are known, and have their types and ranges.
+            entry: Entry = _decode(body)
+            # 2. The two of free form are checked apart. They stay bytes until they are read.
+            if entry.raw_input:
+                _check_object(bytes(entry.raw_input))
+            if entry.raw_data:
+                _check_object(bytes(entry.raw_data))
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
+            raise ValueError(_MALFORMED) from None
+        # 3. Nothing is repeated, out of order, null, or escaped without need.
+        if _encode(entry) != body:
+            raise ValueError("it is not canonical JSON")
+        # 4. Hashes and times have their forms.
+        content, said = entry.content, entry.statement
+        root = content.root if content else NO_HASH
+        hexes = f"{entry.prev} {entry.marks} {entry.policy} {root} {entry.nonce}".encode()
+        if (
+            hexes.translate(_HEX_TO_ZERO) != _HEX_FIELDS
+            or not _is_time(entry.time)
+            or (content and not 0 <= content.size < COUNT_LIMIT)
+        ):
+            raise ValueError(_MALFORMED)
+        # 5. Only a statement is signed, and only a proposal's later steps have a basis.
+        if said is None:
+            if entry.signature is not None or entry.basis is not None:
                 raise ValueError("it has a signature or a basis, but no statement")
-        except (ValidationError, TypeError):
-            raise ValueError("it is not a well-formed entry") from None
+        elif entry.basis is not None and said.meaning in ("administered", "proposed"):
+            raise ValueError(_MALFORMED)
         return entry
 
-    @classmethod
-    def parse_exactly(cls, body: bytes) -> "Entry":
-        """For verifiers, which refuse a second spelling even of an entry that changes nothing."""
-        entry = cls.parse(body)
-        try:
-            fields = orjson.loads(body)
-            if canonical(fields) == body and None not in fields.values():
-                return entry
-        except (TypeError, ValueError):
-            pass
-        raise ValueError("it is not canonical JSON")
+    def plain(self) -> dict[str, Any]:
+        """Its fields as JSON values, in the order of their declaration. None is left out."""
+        fields: dict[str, Any] = msgspec.json.decode(
+            msgspec.json.encode(self, enc_hook=Exact.plain)
+        )
+        return fields
+
+    def encode(self) -> bytes:
+        """Its canonical JSON."""
+        return _encode(self)
+
+    def model_dump(self, *, include: set[str], mode: str = "python") -> dict[str, Any]:
+        """Those of its fields as JSON values, with None for one that is absent."""
+        plain = self.plain()
+        return {name: plain.get(name) for name in self.__struct_encode_fields__ if name in include}
+
+    def model_copy(self, *, update: dict[str, Any]) -> "Entry":
+        """An unchecked copy with other values."""
+        raw = {
+            f"raw_{k}": msgspec.Raw(canonical(v)) if v else _ABSENT
+            for k, v in update.items()
+            if k in ("input", "data")
+        }
+        rest = {k: v for k, v in update.items() if f"raw_{k}" not in raw}
+        return msgspec.structs.replace(self, **rest, **raw)
+
+    @staticmethod
+    def model_json_schema() -> dict[str, Any]:
+        """The published schema."""
+        return entry_model().model_json_schema()
+
+    @property
+    def input(self) -> dict[str, Any] | None:
+        """What the policy was asked, less what the entry's other fields say."""
+        return _decode_object(self.raw_input) if self.raw_input else None
+
+    @property
+    def data(self) -> dict[str, Any] | None:
+        """The codes and numbers that the operation noted."""
+        return _decode_object(self.raw_data) if self.raw_data else None
 
     @property
     def meaning(self) -> Meaning | None:
@@ -118,3 +198,44 @@ class Entry(Exact):
     def last_control(self) -> int:
         """The newest control entry, counting this one."""
         return self.seq if self.meaning == "administered" else self.control
+
+
+def entry_model() -> type[Exact]:
+    """The same fields as a model, to publish their JSON Schema. It does not parse entries."""
+    free = dict[str, Any] | None
+    fields: dict[str, Any] = {
+        f.encode_name: (free if f.type is msgspec.Raw else f.type, ... if f.required else None)
+        for f in msgspec.structs.fields(Entry)
+    }
+    return create_model("Entry", __base__=Exact, __doc__=Entry.__doc__, **fields)
+
+
+@lru_cache(maxsize=128)
+def _check_object(text: bytes) -> None:
+    """Canonical, with ASCII keys, no fraction, no integer past 2^53, and limited nesting."""
+    value = _decode_object(text)
+    plainly_so = text.isascii() and text.count(b"{") + text.count(b"[") < _MAX_DEPTH
+    if canonical(value) != text or not (plainly_so or _is_portable(value, 1)):
+        raise ValueError(_MALFORMED)
+
+
+def _is_portable(value: object, depth: int) -> bool:
+    """Whether every JSON library sorts its keys alike, and can nest as deep."""
+    if isinstance(value, dict):
+        return all(map(str.isascii, value)) and _is_portable(list(value.values()), depth)
+    if isinstance(value, list):
+        return depth < _MAX_DEPTH and all(_is_portable(each, depth + 1) for each in value)
+    return True
+
+
+def _statement(_: type, fields: object) -> Statement:
+    return Statement.model_validate_json(canonical(fields))
+
+
+def _no_fraction(_: str) -> NoReturn:
+    raise ValueError(_MALFORMED)
+
+
+_decode = msgspec.json.Decoder(Entry, dec_hook=_statement, float_hook=_no_fraction).decode
+_decode_object = msgspec.json.Decoder(dict[str, Any], float_hook=_no_fraction).decode
+_encode = msgspec.json.Encoder(enc_hook=Exact.plain, order="sorted").encode

@@ -11,7 +11,6 @@ from kgguard.audit._application import Application
 from kgguard.audit._base import Count, Exact, Hash, LogId
 from kgguard.audit._control import Authority
 from kgguard.audit._cosignature import cosigned
-from kgguard.audit._documents import parse_entry
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import Checkpoint
@@ -110,7 +109,7 @@ class Opened:
         body, head = proved.body.encode(), self.checkpoint
         leaf = _merkle.leaf_hash(body)
         _merkle.check_inclusion(leaf, proved.seq, head.size, hashes(proved.path), head.root)
-        entry = parse_entry(body)
+        entry = Entry.parse(body)
         if entry.seq != proved.seq or entry.seq <= next(reversed(self._entries), -1):
             raise ValueError("it is out of order")
         self.authority = self.authority.follow(entry, leaf)

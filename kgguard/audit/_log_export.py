@@ -9,7 +9,7 @@ from typing import Any, Literal
 from kgguard.audit import _merkle, _rules
 from kgguard.audit._base import Count, Exact, LogId
 from kgguard.audit._control import Authority
-from kgguard.audit._documents import parse, parse_entry
+from kgguard.audit._documents import parse
 from kgguard.audit._encoding import canonical
 from kgguard.audit._entry import NO_HASH, Entry
 from kgguard.audit._evidence import (
@@ -61,7 +61,7 @@ class Reading:
             leaf = bytes.fromhex(match[1].decode())
             self.hidden.append(seq)
         else:
-            leaf, entry = _merkle.leaf_hash(line), parse_entry(line)
+            leaf, entry = _merkle.leaf_hash(line), Entry.parse(line)
             if entry.seq != seq:
                 raise ValueError("it is missing or out of order")
             if entry.prev != self._previous:

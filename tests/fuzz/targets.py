@@ -9,8 +9,8 @@ from audit.both import VECTORS, proof_of, reports, saved, standalone
 import kgguard._features.evidence.outside  # noqa: F401 (loaded now, so that it is instrumented)
 from kgguard._snapshot import parse_snapshot
 from kgguard.audit import _sshsig
-from kgguard.audit._documents import parse_entry
 from kgguard.audit._encoding import canonical
+from kgguard.audit._entry import Entry
 from kgguard.audit._note import ED25519, Checkpoint, VerifierKey
 from kgguard.errors import InvalidInput
 
@@ -90,7 +90,7 @@ def entries(scratch):
         seq = None
         with suppress(standalone.Refusal):
             seq = standalone.parse(data, "it").get("seq")
-        ours = accepts(ValueError, parse_entry, data)
+        ours = accepts(ValueError, Entry.parse, data)
         theirs = accepts(standalone.Refusal, standalone.read_entry, data, seq)
         # verify.py leaves the inside of a statement to its signature and to the roster's rules.
         assert ours == theirs or (theirs and "statement" in json.loads(data))

@@ -9,6 +9,9 @@ import os
 import sqlite3
 from collections import defaultdict
 from contextlib import closing, suppress
+from functools import cache
+
+import msgspec
 
 from kgguard._change_set import parse_part
 from kgguard._keys import key_files
@@ -20,7 +23,7 @@ from kgguard._store.trees import StoredTree
 from kgguard.audit import _merkle
 from kgguard.audit._content import Item
 from kgguard.audit._encoding import canonical, sha256_hex
-from kgguard.audit._entry import NO_HASH, Entry
+from kgguard.audit._entry import NO_HASH, Entry, entry_model
 from kgguard.audit._note import Checkpoint, VerifierKey
 
 _TABLES = ("entries", "log_hashes", "content", "content_hashes", *schema.INDEX_TABLES, "head")
@@ -181,7 +184,7 @@ class Insider:
         return canonical(entry)
 
     def _derive(self, db, marks, fields):
-        entry = Entry.model_validate_json(json.dumps({**fields, "marks": NO_HASH}))
+        entry = unchecked_entry({**fields, "marks": NO_HASH})
         if entry.meaning in (None, "administered") or entry.seq in self.ignored:
             return
         items = self.content[entry.basis[0] if entry.basis else entry.seq][1:]
@@ -194,3 +197,13 @@ class Insider:
         db.executemany("INSERT INTO content VALUES (?, ?, ?, ?, ?)", rows)
         if len(items) > 1:
             StoredTree(db, seq).extend(0, _merkle.build(item.leaf() for item in items)[1])
+
+
+def unchecked_entry(fields):
+    """An insider is not held to `Entry.parse`."""
+    read = dict(_model().model_validate_json(json.dumps(fields)))
+    free = {f"raw_{key}": msgspec.Raw(json.dumps(read.pop(key) or {})) for key in ("input", "data")}
+    return Entry(**read, **free)
+
+
+_model = cache(entry_model)

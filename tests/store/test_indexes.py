@@ -1,0 +1,31 @@
+"""`verify` holds each index to the entries."""
+
+import pytest
+
+from kgguard._store import entry_index, served_index
+from kgguard.errors import Tampered
+
+EDITS = {
+    "a key made text": "UPDATE served_index SET id = CAST(id AS BLOB) WHERE seq = ?",
+    "a fraction that packs alike": "UPDATE served_index SET id = id - 0.125, seq = seq + 1 "
+    "WHERE seq = ?",
+    "a row moved out of its span": "UPDATE served_index SET id = id - 1, seq = seq + 8 "
+    "WHERE seq = ?",
+    "a row of a span to come": "INSERT INTO served_index VALUES (99, 1, ?)",
+    "text that is not UTF-8": "UPDATE entry_index SET principal = CAST(x'ff' AS TEXT) "
+    "WHERE seq = ?",
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_index_that_only_looks_alike_is_wrong(make_world, monkeypatch, edit):
+    monkeypatch.setattr(entry_index, "BLOCK", 4)
+    monkeypatch.setattr(served_index, "SPAN_BITS", 3)
+    world = make_world()
+    fact = world.land("Billing stores invoices in PostgreSQL 16.")
+    for _ in range(20):
+        world.local.edge(fact)
+    assert world.ada.audit_verify()["verdict"] == "valid"
+    world.sql(EDITS[edit], 10)
+    with pytest.raises(Tampered, match="_index"):
+        world.ada.audit_verify()
