@@ -15,14 +15,17 @@ class Locked(Exception):
 
 
 def generate(random: Callable[[int], bytes]) -> Ed25519PrivateKey:
+    """A new key from the given source of randomness."""
     return Ed25519PrivateKey.from_private_bytes(random(32))
 
 
 def public_bytes(key: Ed25519PrivateKey) -> bytes:
+    """The 32 bytes of its public half."""
     return key.public_key().public_bytes_raw()
 
 
 def public_from_pem(text: str) -> bytes:
+    """The 32 bytes of a PEM public key. Raises ValueError."""
     try:
         key = serialization.load_pem_public_key(text.encode())
     except UnsupportedAlgorithm:
@@ -33,6 +36,7 @@ def public_from_pem(text: str) -> bytes:
 
 
 def save(path: Path, key: Ed25519PrivateKey, passphrase: str | None) -> None:
+    """Write a 0600 file durably. It is encrypted if there is a passphrase."""
     encryption = (
         serialization.BestAvailableEncryption(_encode(passphrase))
         if passphrase
@@ -62,6 +66,7 @@ def load(path: Path, passphrase: Callable[[], str | None]) -> Ed25519PrivateKey:
 
 
 def is_encrypted(path: Path) -> bool:
+    """False also for a file that is missing or damaged."""
     try:
         load(path, lambda: None)
     except Locked:

@@ -14,6 +14,7 @@ from kgguard.audit._encoding import sha256_hex
 
 
 def home_folder(env: Mapping[str, str]) -> Path:
+    """KGGUARD_HOME, or else this platform's folder for the user's data."""
     if named := env.get("KGGUARD_HOME"):
         return Path(named).expanduser().absolute()
     from platformdirs import user_data_path
@@ -23,14 +24,18 @@ def home_folder(env: Mapping[str, str]) -> Path:
 
 @dataclass(frozen=True)
 class Signer:
+    """An OpenSSH public key, and a function that signs with its private half."""
+
     public: str
     raw_sign: Callable[[bytes], bytes]
 
     @classmethod
     def of(cls, key: Ed25519PrivateKey) -> "Signer":
+        """The signer for a key that is in memory."""
         return cls(_sshsig.key_text(key_files.public_bytes(key)), key.sign)
 
     def sign(self, message: bytes) -> str:
+        """An armoured SSH signature in kgguard's namespace."""
         return _sshsig.sign(message, self.public, self.raw_sign)
 
 
@@ -41,6 +46,7 @@ class Keyring:
         self.folder = home / "keys"
 
     def find(self, public: str) -> Path | None:
+        """The file of the private half, if it is here."""
         try:
             return next(self.folder.glob(f"*-{_tag(public)}.key"), None)
         except OSError:

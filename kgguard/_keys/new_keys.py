@@ -11,6 +11,7 @@ from kgguard._files import read_text, shown
 from kgguard._keys import key_files
 from kgguard._keys.keyring import Keyring, Signer, ssh_key_file
 from kgguard._keys.passphrases import Passphrases
+from kgguard._keys.ssh_agent import agent_signer
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard.audit import _sshsig
 from kgguard.audit._changes import Key
@@ -19,6 +20,8 @@ from kgguard.errors import Denied, InvalidInput
 
 @dataclass(frozen=True)
 class NewKey:
+    """A key that exists only in memory until it is saved."""
+
     key: Key
     signer: Signer
     # Writes the key to KGGUARD_HOME, and returns the path of its public half.
@@ -52,11 +55,14 @@ class KeyChange(NamedTuple):
 class Keys(Protocol):
     """The caller's own key files."""
 
-    def make(self, name: str, protected: bool, made_by: Literal["self", "admin"]) -> KeyChange: ...
+    def make(self, name: str, protected: bool, made_by: Literal["self", "admin"]) -> KeyChange:
+        """A new key, under a passphrase if `protected`."""
 
-    def holds(self, public: str) -> bool: ...
+    def holds(self, public: str) -> bool:
+        """Whether the caller has the private half."""
 
-    def reprotect(self, name: str, key: Key, protected: bool) -> KeyChange: ...
+    def reprotect(self, name: str, key: Key, protected: bool) -> KeyChange:
+        """The same key under a new passphrase, or under none."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +75,13 @@ class OwnKeys:
     random: Callable[[int], bytes]
 
     def make(self, name: str, protected: bool, made_by: Literal["self", "admin"]) -> KeyChange:
+        """A new key, to be saved in KGGUARD_HOME."""
         passphrases = self.passphrases if protected else None
         made = make_key(self.keyring, passphrases, self.random, name, made_by)
         return KeyChange(made.key, lambda: made.save().with_suffix(".key"))
 
     def holds(self, public: str) -> bool:
-        from kgguard._keys.ssh_agent import agent_signer
-
+        """Whether it is in KGGUARD_HOME, ~/.ssh or the ssh-agent."""
         address = self.env.get("SSH_AUTH_SOCK")
         return bool(
             self.keyring.find(public)
@@ -85,6 +91,7 @@ class OwnKeys:
         )
 
     def reprotect(self, name: str, key: Key, protected: bool) -> KeyChange:
+        """Only for a key in KGGUARD_HOME. Raises Denied if it cannot be unlocked."""
         path = self.keyring.find(key.public)
         if path is None:
             raise InvalidInput(

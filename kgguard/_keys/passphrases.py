@@ -8,17 +8,21 @@ Prompt = Callable[[str], str]
 
 
 class Passphrases:
+    """With no `prompt`, only the environment is read."""
+
     def __init__(self, env: Mapping[str, str], prompt: Prompt | None) -> None:
         self._env = env
         self._prompt = prompt
         self._typed: dict[str, str] = {}
 
     def current(self, name: str) -> str | None:
+        """The passphrase that unlocks this principal's key, if one is given."""
         if given := self._env.get("KGGUARD_PASSPHRASE"):
             return given
         return self._ask(f"Passphrase for {name}'s key: ")
 
     def new(self, name: str) -> str:
+        """One for a new key. At a prompt it is typed twice. Raises InvalidInput."""
         if given := self._env.get("KGGUARD_NEW_PASSPHRASE") or self._env.get("KGGUARD_PASSPHRASE"):
             return given
         chosen = self._ask(f"New passphrase for {name}'s key: ")

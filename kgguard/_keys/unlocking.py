@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from kgguard._keys import key_files
 from kgguard._keys.keyring import Keyring, Signer, ssh_key_file
 from kgguard._keys.passphrases import Passphrases
+from kgguard._keys.ssh_agent import agent_signer
 from kgguard.audit import _sshsig
 from kgguard.errors import Denied
 
 
 class Unlocker:
+    """Looks in KGGUARD_HOME, then the ssh-agent, then KGGUARD_SSH_KEY or ~/.ssh."""
+
     def __init__(self, keyring: Keyring, env: Mapping[str, str], passphrases: Passphrases) -> None:
         self._keyring, self._env, self._passphrases = keyring, env, passphrases
         self._unlocked: dict[str, Signer] = {}
@@ -35,14 +38,12 @@ class Unlocker:
 
     def _unlock(self, name: str, public: str) -> Signer:
         path = self._keyring.find(public)
-        if path is None and (address := self._env.get("SSH_AUTH_SOCK")):
-            from kgguard._keys.ssh_agent import agent_signer
-
-            if signer := agent_signer(address, public):
-                # Anyone can list a public key. The prefix keeps this apart from any statement.
-                challenge = b"kgguard login " + os.urandom(32)
-                _sshsig.check(challenge, public, signer.sign(challenge))
-                return signer
+        address = self._env.get("SSH_AUTH_SOCK")
+        if path is None and address and (signer := agent_signer(address, public)):
+            # Anyone can list a public key. The prefix keeps this apart from any statement.
+            challenge = b"kgguard login " + os.urandom(32)
+            _sshsig.check(challenge, public, signer.sign(challenge))
+            return signer
         path = path or ssh_key_file(self._env, public)
         if path is None:
             raise ValueError(

@@ -28,6 +28,7 @@ class CallCounter:
         self._hours: dict[tuple[str, ...], tuple[int, int]] = {}
 
     def add(self, entries: Iterable[Entry]) -> None:
+        """Count each call under its hour."""
         width, hours = WIDTHS["hour"], self._hours
         for e in entries:
             # A long answer is listed over several entries, and is one call.
@@ -39,6 +40,7 @@ class CallCounter:
             self.flush()
 
     def flush(self) -> None:
+        """Add the counts to the table, by hour, day and month."""
         rows = (
             (step, hour[:width], *rest, *counted)
             for step, width in WIDTHS.items()
@@ -57,6 +59,7 @@ class Comparison(CallCounter):
         self._stored, self._scratch = db, scratch
 
     def is_wrong(self) -> bool:
+        """Ask once every entry has been added."""
         self.flush()
         return schema.differs("activity", self._stored, self._scratch)
 
@@ -82,6 +85,7 @@ class Counts:
         self._both = db, self._recent
 
     def close(self) -> None:
+        """Free the counts of the recent entries."""
         self._recent.close()
 
     def _select(self, query: str, values: Sequence[str]) -> list[Any]:

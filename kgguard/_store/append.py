@@ -8,8 +8,8 @@ from typing import Any
 from kgguard._change_set import Erasure, Part, Tombstone, parse_erasure
 from kgguard._store import entry_index, erasing
 from kgguard._store.derived import derive
+from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.log_time import LogTime
-from kgguard._store.marks import NO_MARKS, Marks
 from kgguard._store.schema import place
 from kgguard._store.sql import Db
 from kgguard._store.trees import StoredTree
@@ -85,10 +85,11 @@ class Appender:
         self._bodies: list[tuple[int, bytes]] = []
         self._contents: list[tuple[int, Content]] = []
         self._written: dict[Draft, Entry] = {}
-        self.marks = Marks(db, head.marks if head else NO_MARKS)
+        self.invalidations = Invalidations(db, head.marks if head else NO_INVALIDATIONS)
         self.authority = head.authority if head else Authority()
 
     def append(self, draft: Draft) -> Entry:
+        """Give a draft the next seq and its effect. Raises RuleBroken if it breaks a rule."""
         basis = [self._written[each] if isinstance(each, Draft) else each for each in draft.basis]
         fields = self._fields(draft, basis)
         body = _encode(fields)
@@ -100,7 +101,7 @@ class Appender:
         elif entry.statement:
             _rules.check_step(entry, basis, self.authority.before)
             self._take_effect(entry, draft)
-            body = _encode({**fields, "marks": self.marks.digest})
+            body = _encode({**fields, "marks": self.invalidations.digest})
             entry = Entry.parse(body)
         self._bodies.append((entry.seq, body))
         if draft.content:
@@ -115,7 +116,7 @@ class Appender:
         items = draft.content.items if draft.content and entry.meaning == "applied" else ()
         swept, db = [parse_erasure(item) for item in items], self._db
         erasing.check(db, db, self.authority.now, entry, draft.erasures, swept)
-        derive(db, self.marks, entry, [*draft.parts, *draft.erasures, *swept])
+        derive(db, self.invalidations, entry, [*draft.parts, *draft.erasures, *swept])
         erasing.blank(db, [*draft.erasures, *swept])
 
     def _fields(self, draft: Draft, basis: list[Entry]) -> dict[str, Any]:
@@ -140,7 +141,7 @@ class Appender:
             "prev": self._last_leaf.hex(),
             "nonce": self._sources.random(16).hex(),
             "control": roster.seq if roster else 0,
-            "marks": self.marks.digest,
+            "marks": self.invalidations.digest,
             "policy": roster.policy_digest if roster else said and said.policy,
             "principal": draft.principal,
             "auth": draft.auth,
@@ -177,7 +178,7 @@ class Appender:
             checkpoint,
             self._frontier,
             self._last_leaf,
-            self.marks.digest,
+            self.invalidations.digest,
             self.authority,
             self._time,
             self._proved,

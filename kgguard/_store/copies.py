@@ -15,6 +15,7 @@ SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def copy_table(table: str, source: Db, target: Db) -> None:
+    """Insert every row of a table into the other database's, in flat memory."""
     rows = stream(source, f"SELECT * FROM {table}")
     if first := next(rows, None):
         query = f"INSERT INTO {table} VALUES ({slots(len(first))})"
@@ -58,6 +59,7 @@ def save_copy(
 
 
 def remove_side_files(path: Path) -> None:
+    """Delete the journals that SQLite keeps beside a file."""
     for suffix in SIDE_FILES:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 

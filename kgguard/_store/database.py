@@ -16,7 +16,7 @@ from kgguard.errors import KgguardError, LogUnwritable, Tampered, Unverifiable
 LEDGER_FILE = "audit.db"
 # The ledger, while it is on its way to a server.
 MOVING = "audit.db.moving"
-# Marks a workspace whose ledger is on a server.
+# Invalidations a workspace whose ledger is on a server.
 ELSEWHERE = "audit.postgresql"
 
 LARGE_PAGES = 2000
@@ -33,6 +33,7 @@ class Connection(sqlite3.Connection):
         self._cursors: set[weakref.ref[sqlite3.Cursor]] = set()
 
     def execute(self, query: str, values: Any = (), /) -> sqlite3.Cursor:
+        """As SQLite's own, but `end` will close the cursor."""
         cursor = super().execute(query, values)
         self._cursors.add(weakref.ref(cursor, self._cursors.discard))
         return cursor
@@ -117,11 +118,13 @@ def checking_file(db: Db) -> Iterator[Callable[[], bool]]:
 
 
 def is_damage(error: sqlite3.Error | OSError) -> bool:
+    """Whether the file is corrupt or lacks a table, and is not just unavailable."""
     code = (getattr(error, "sqlite_errorcode", 0) or 0) & 0xFF
     return code in _DAMAGE or str(error).startswith(("no such table", "no such column"))
 
 
 def explain(error: sqlite3.Error | OSError, path: Path) -> KgguardError:
+    """The error for a caller, with its cause and its fix."""
     if is_damage(error):
         return Tampered(f"{path} is damaged ({error}); put back a good copy of it")
     if isinstance(error, FileNotFoundError) and not path.exists():

@@ -7,7 +7,7 @@ from itertools import islice
 from kgguard._change_set import Ending, Erased, Erasure, Part, Tombstone
 from kgguard._document_part import history_node, is_superseded, part_of, parts_node
 from kgguard._records import Entity, Episode, Fact, Mention, Record
-from kgguard._store.marks import Mark, Marks, key
+from kgguard._store.invalidations import Invalidation, Invalidations
 from kgguard._store.schema import place
 from kgguard._store.sql import Db, slots
 from kgguard.audit._encoding import timestamp
@@ -20,7 +20,7 @@ _NOT_HELD = "the change set ends a fact that its group does not hold"
 Change = Part | Erased | Erasure | Tombstone
 
 
-def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Change]) -> None:
+def derive(db: Db, known: Invalidations, entry: Entry, parts: Iterable[Change]) -> None:
     """`parts` is the change set that the entry proposes or applies, and is otherwise unread.
 
     When it applies one, the erasures in the entry's own content follow.
@@ -32,7 +32,7 @@ def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Change]) -> None:
             # Named now, so that two waiting proposals about one thing share its entity.
             _name(db, entry.seq, enumerate(parts, 1))
         return
-    if marks.get("closed", said.proposal or ""):
+    if known.get("closed", said.proposal or ""):
         raise RuleBroken("closed", f"{said.proposal} has already been applied or rejected")
     closes = said.meaning in ("applied", "rejected")
     reached_quorum = said.meaning == "approved" and (entry.data or {}).get("status") == "approved"
@@ -46,8 +46,8 @@ def derive(db: Db, marks: Marks, entry: Entry, parts: Iterable[Change]) -> None:
     if said.meaning == "approved":
         db.execute("INSERT INTO approvals VALUES (?, ?)", (said.proposal, entry.seq))
     if closes:
-        changes = _apply(db, marks, entry, parts) if said.meaning == "applied" else []
-        marks.add([Mark(key("closed", said.proposal or ""), entry.seq), *changes])
+        changes = _apply(db, known, entry, parts) if said.meaning == "applied" else []
+        known.add([Invalidation.of("closed", said.proposal or "", entry.seq), *changes])
 
 
 def _open(db: Db, entry: Entry) -> None:
@@ -67,8 +67,10 @@ def _name(db: Db, seq: int, parts: Iterable[tuple[int, object]]) -> None:
     )
 
 
-def _apply(db: Db, known: Marks, entry: Entry, parts: Iterable[Change]) -> list[Mark]:
-    marks: list[Mark] = []
+def _apply(
+    db: Db, known: Invalidations, entry: Entry, parts: Iterable[Change]
+) -> list[Invalidation]:
+    added: list[Invalidation] = []
     erasures: list[tuple[int, Erasure]] = []
     numbered, proposed = enumerate(parts, 1), (entry.basis or (0,))[0]
     while batch := list(islice(numbered, _BATCH)):
@@ -80,17 +82,17 @@ def _apply(db: Db, known: Marks, entry: Entry, parts: Iterable[Change]) -> list[
                 erasures.append((item, part))
             elif isinstance(part, Tombstone):
                 _check_tombstone(db, entry, part)
-                marks += [Mark(key("erased", part.record), entry.seq, item)] * part.whole
+                added += [Invalidation.of("erased", part.record, entry.seq, item)] * part.whole
             elif isinstance(part, Ending):
                 _end(db, entry, part)
-                marks.append(Mark(key("ended", part.uuid), entry.seq, item))
-                marks += (Mark(key("stale", node), entry.seq, item) for node in part.nodes)
+                added.append(Invalidation.of("ended", part.uuid, entry.seq, item))
+                added += (Invalidation.of("stale", node, entry.seq, item) for node in part.nodes)
             elif _returns(known, part) if item in placed else _replace(db, entry, item, part):
-                marks.append(Mark(key("replaced", part.uuid), entry.seq, item))
+                added.append(Invalidation.of("replaced", part.uuid, entry.seq, item))
         _name(db, proposed, batch)
         links = sorted((*link, place(proposed, i)) for i, part in batch for link in _links(part))
         db.executemany("INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING", links)
-    return [*marks, *_erase(db, entry, erasures)] if erasures else marks
+    return [*added, *_erase(db, entry, erasures)] if erasures else added
 
 
 def _check_tombstone(db: Db, entry: Entry, tombstone: Tombstone) -> None:
@@ -103,7 +105,7 @@ def _check_tombstone(db: Db, entry: Entry, tombstone: Tombstone) -> None:
         raise RuleBroken("conflict", "a tombstone stands for a record that was not erased")
 
 
-def _erase(db: Db, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Mark]:
+def _erase(db: Db, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Invalidation]:
     places = str([place(each.seq, each.item) for _, each in erasures])
     for table in ("links", "entity_names"):
         db.execute(
@@ -123,8 +125,8 @@ def _erase(db: Db, entry: Entry, erasures: list[tuple[int, Erasure]]) -> list[Ma
     query = "UPDATE proposals SET status = 'erased', closed = ? WHERE id = ?"
     db.executemany(query, [(entry.seq, proposal) for (proposal,) in waiting])
     return [
-        *(Mark(key("erased", uuid), entry.seq, item) for item, uuid in whole),
-        *(Mark(key("closed", proposal), entry.seq) for (proposal,) in waiting),
+        *(Invalidation.of("erased", uuid, entry.seq, item) for item, uuid in whole),
+        *(Invalidation.of("closed", proposal, entry.seq) for (proposal,) in waiting),
     ]
 
 
@@ -154,7 +156,7 @@ def _place_new(db: Db, entry: Entry, batch: Sequence[tuple[int, Change]]) -> set
     return {item for item, _ in first.values()}
 
 
-def _returns(known: Marks, record: Record | Erased) -> bool:
+def _returns(known: Invalidations, record: Record | Erased) -> bool:
     """Whether a new record takes the place of one that was erased."""
     was_erased = known.get("erased", record.uuid) is not None
     if was_erased and record.kind == "entity_edge":

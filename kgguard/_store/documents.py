@@ -23,7 +23,7 @@ from kgguard._store.view import View, tampered
 # How every release has described the episodes of a file.
 FILE_PROVENANCE = "local document: "
 _OF_A_FILE = f'"source_description":"{FILE_PROVENANCE}'.encode()
-_REJECTIONS_KEPT_IN_MIND = 50
+_RECENT_REJECTIONS = 50
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Version:
 
     @property
     def fact_uuids(self) -> list[str]:
+        """The facts that its episodes list, each once and in order."""
         return list(dict.fromkeys(uuid for each in self.episodes for uuid in each.entity_edges))
 
 
@@ -97,11 +98,8 @@ class Documents:
     def _restatement(self, fact: Fact, held: Accounted) -> tuple[Fact, Accounted] | None:
         successor = held.ended and held.ended.ending.successor
         after = self._fact(successor) if successor else None
-        return (
-            after
-            if after and (after[0].fact, after[0].source) == (fact.fact, fact.source)
-            else None
-        )
+        same = after and (after[0].fact, after[0].source) == (fact.fact, fact.source)
+        return after if same else None
 
     def count_current(self, version: Version, endings: Endings) -> int:
         """Unchecked, since to prove each fact would make a listing as slow as an export."""
@@ -112,6 +110,7 @@ class Documents:
         )
 
     def is_superseded(self, episode: str) -> bool:
+        """Whether a later version has replaced this episode's. Unchecked."""
         return episode in self._superseded
 
     def unversioned(self) -> list[Episode]:
@@ -142,7 +141,7 @@ class Documents:
 
     @cached_property
     def _rejected(self) -> list[Proposed]:
-        return self._proposals("'rejected'", _REJECTIONS_KEPT_IN_MIND)
+        return self._proposals("'rejected'", _RECENT_REJECTIONS)
 
     def _proposals(self, statuses: str, newest: int = 0) -> list[Proposed]:
         rows = self._view.db.execute(
@@ -166,9 +165,8 @@ class Documents:
             ).fetchall()
             episodes = frozenset(uuid for kind, uuid in rows if kind != "ending")
             endings = frozenset(uuid for kind, uuid in rows if kind == "ending")
-            view.head.proved.keep(
-                ("waiting", seq), known := Proposed(proposal, seq, episodes, endings)
-            )
+            known = Proposed(proposal, seq, episodes, endings)
+            view.head.proved.keep(("waiting", seq), known)
         return known
 
     @cached_property

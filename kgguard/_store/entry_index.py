@@ -23,6 +23,7 @@ _row = attrgetter("seq", "time", "principal", "action", "group", "outcome")
 
 
 def indexed(size: int) -> int:
+    """How many of a log's entries are in the indexes: those of its whole blocks."""
     return size - size % BLOCK
 
 
@@ -36,6 +37,7 @@ def _parsed(db: Db, start: int, end: int) -> Iterator[Entry]:
 
 
 def extend(db: Db, old_size: int, size: int) -> None:
+    """Index the blocks that were completed as the log grew from `old_size`."""
     if indexed(size) == indexed(old_size):
         return
     counter = activity.CallCounter(db)
@@ -58,6 +60,7 @@ class Comparison:
         self._activity = activity.Comparison(db, scratch)
 
     def add(self, start: int, block: list[Entry]) -> None:
+        """Compare the next block, whose first seq is `start`."""
         if start < self._indexed:
             rows = list(map(_row, block))
             self._wrong = self._wrong or take(self._db, self._stored, len(rows)) != rows
@@ -65,6 +68,7 @@ class Comparison:
             self._activity.add(block)
 
     def wrong_tables(self) -> list[str]:
+        """Ask once every block has been added."""
         wrong = (
             self._wrong or next(self._stored, None),
             self._served.is_wrong(),
@@ -112,6 +116,7 @@ class EntryFilter:
     before: int | None = None
 
     def matches(self, entry: Entry) -> bool:
+        """Whether the entry itself, whatever an index says, meets every condition."""
         return (
             (self.groups is None or entry.group in self.groups)
             and self.principal in (None, entry.principal)

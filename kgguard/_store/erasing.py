@@ -6,8 +6,7 @@ from kgguard._change_set import Erasure
 from kgguard._records import RECORD_TYPES
 from kgguard._store.schema import place
 from kgguard._store.sql import Db
-from kgguard._store.view import ITEM_COLUMNS
-from kgguard.audit._content import Item
+from kgguard._store.view import stored_body, stored_item
 from kgguard.audit._entry import Entry
 from kgguard.audit._roster import Roster, RuleBroken
 
@@ -17,12 +16,6 @@ ERASABLE = (*RECORD_TYPES, "details", "query", "reason", "fingerprint")
 def held(roster: Roster, group: str | None, record: str = "") -> bool:
     """Whether a legal hold covers the whole group, or this fact in it."""
     return any(h.group == group and h.fact in (None, record) for h in roster.legal_holds.values())
-
-
-def _stored(db: Db, erasure: Erasure) -> Item | None:
-    query = f"SELECT {ITEM_COLUMNS} FROM content WHERE place = ?"
-    row = db.execute(query, (place(erasure.seq, erasure.item),)).fetchone()
-    return Item(*row) if row else None
 
 
 def check(
@@ -36,7 +29,7 @@ def check(
     """`approved` are in the change set. `swept` were added by the operator who applied it."""
     groups: dict[int, str | None] = {}
     for erasure, is_swept in (*((e, False) for e in approved), *((e, True) for e in swept)):
-        item, seq = _stored(db, erasure), erasure.seq
+        item, seq = stored_item(db, erasure.seq, erasure.item), erasure.seq
         if (
             entry.said.kind != "erase"
             or seq >= entry.seq
@@ -46,8 +39,7 @@ def check(
         ):
             raise RuleBroken("conflict", "the erasure names what cannot be erased")
         if seq not in groups:
-            query = "SELECT CAST(body AS BLOB) FROM entries WHERE seq = ?"
-            groups[seq] = Entry.parse(db.execute(query, (seq,)).fetchone()[0]).group
+            groups[seq] = Entry.parse(stored_body(db, seq)).group
         # A search of several groups leaves a copy of its query in each.
         if groups[seq] != entry.group and (item.kind != "query" or erasure.whole):
             raise RuleBroken("conflict", "the erasure reaches into another group")
@@ -69,7 +61,7 @@ def _applied(tables: Db, seq: int) -> bool:
 def blank(db: Db, erasures: Iterable[Erasure]) -> None:
     """Leave only each item's commitment, so that every tree keeps its root."""
     for erasure in erasures:
-        if item := _stored(db, erasure):
+        if item := stored_item(db, erasure.seq, erasure.item):
             db.execute(
                 "UPDATE content SET salt = NULL, body = ? WHERE place = ?",
                 (item.commitment(), place(erasure.seq, erasure.item)),

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from kgguard._store.invalidations import Invalidations
 from kgguard._store.log_time import LogTime
-from kgguard._store.marks import Marks
-from kgguard._store.pins import Sighting, seen_of
+from kgguard._store.pins import SeenElsewhere, seen_of
 from kgguard._store.sql import Db
 from kgguard._store.view import Head, Log, Proved, blaming, stored_bodies, tampered
 from kgguard.audit._changes import EVERY_GROUP
@@ -15,6 +15,7 @@ from kgguard.audit._note import Checkpoint
 from kgguard.errors import Tampered
 
 _FEW = 256
+_SKIPS_A_CHANGE = "it passes over a change to the roster"
 _STORED = "SELECT (SELECT CAST(checkpoint AS TEXT) FROM head), (SELECT max(seq) FROM entries)"
 
 
@@ -50,8 +51,8 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
     if earlier and continues:
         then = log.read(earlier.size - 1)
         if then.last_control != authority.before(earlier.size).seq:
-            raise tampered(last.seq, "it passes over a change to the roster")
-        Marks(db, last.marks).check_grew_from(then.marks, earlier.size)
+            raise tampered(last.seq, _SKIPS_A_CHANGE)
+        Invalidations(db, last.marks).check_grew_from(then.marks, earlier.size)
     elif earlier and not _signed_rollback(authority, earlier, known):
         raise Tampered(
             f"the ledger does not continue the {earlier.size} entries last seen here, so it was "
@@ -65,10 +66,10 @@ def load_head(db: Db, known: Head | None, seen: Checkpoint | None) -> Head:
     return Head(checkpoint, frontier, log.leaf(last.seq), last.marks, authority, time, proved)
 
 
-def check_continues(db: Db, head: Head, sightings: Sequence[Sighting]) -> None:
+def check_continues(db: Db, head: Head, elsewhere: Sequence[SeenElsewhere]) -> None:
     """Raises Tampered if this user has seen, at another path, what this copy of the log lacks."""
     log = Log(db, head.checkpoint)
-    for seen in seen_of(sightings, head.checkpoint.origin):
+    for seen in seen_of(elsewhere, head.checkpoint.origin):
         if not (log.extends(seen.size, seen.root) or head.authority.abandonment(seen)):
             raise Tampered(
                 f"this ledger does not continue the {seen.size} entries of its log that were last "
@@ -79,7 +80,7 @@ def check_continues(db: Db, head: Head, sightings: Sequence[Sighting]) -> None:
 
 
 def _followed(db: Db, known: Head, checkpoint: Checkpoint) -> Head | None:
-    """The head after another process's few entries, if they changed no roster and no mark.
+    """The head after another process's few entries, if they left roster and invalidations alone.
 
     Hashing them onto the known tree shows all that the full check would, in one query.
     """
@@ -123,7 +124,7 @@ def _authority(log: Log, last: Entry, known: Authority) -> Authority:
             raise tampered(seq, "it does not point back to an earlier control entry")
         seq = chain[-1].control if seq else -1
     if seq != stop:
-        raise tampered(last.seq, "it passes over a change to the roster")
+        raise tampered(last.seq, _SKIPS_A_CHANGE)
     for entry in reversed(chain):
         with blaming(entry.seq):
             known = known.advance(entry, log.leaf(entry.seq))

@@ -11,13 +11,15 @@ from functools import cached_property
 
 import orjson
 
-from kgguard._store.marks import Mark, MarkKind, bucket_of, key
+from kgguard._store.invalidations import Invalidation, InvalidationKind, bucket_of, key
 from kgguard._store.records import Accounted, Records, applied_at
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.view import View, tampered
 
 
 class History:
+    """Answers `known_at` questions within one reading of the ledger."""
+
     def __init__(self, view: View, records: Records) -> None:
         self._view = view
         self._records = records
@@ -26,12 +28,12 @@ class History:
     def known_at(self, now: Accounted, moment: datetime) -> Accounted | None:
         """The version and the ending that had been applied by then. None if it was yet to come."""
         records, uuid = self._records, now.record.uuid
-        endings = self._marks("ended", uuid) if now.ended else []
+        endings = self._invalidations("ended", uuid) if now.ended else []
         ending = next((m for m in reversed(endings) if self._time(m.seq) <= moment), None)
         if applied_at(now.by) <= moment:
             return records.version(now, now.by.applied.seq, now.item, ending)
-        later = [mark for mark in self._marks("replaced", uuid) if mark.seq > now.first]
-        seqs = [now.first, *(mark.seq for mark in later)]
+        later = [each for each in self._invalidations("replaced", uuid) if each.seq > now.first]
+        seqs = [now.first, *(each.seq for each in later)]
         known = [n for n, seq in enumerate(seqs) if self._time(seq) <= moment]
         if not known:
             return None
@@ -64,13 +66,13 @@ class History:
     def _time(self, seq: int) -> datetime:
         return applied_at(self._records.application(seq))
 
-    def _marks(self, kind: MarkKind, uuid: str) -> list[Mark]:
+    def _invalidations(self, kind: InvalidationKind, uuid: str) -> list[Invalidation]:
         name = key(kind, uuid)
         query = "SELECT key, seq, item FROM marks WHERE bucket = ? AND key = ? ORDER BY n"
-        marks = list(map(Mark._make, self._view.db.execute(query, (bucket_of(name), name))))
-        if next(reversed(marks), None) != self._view.marks.get(kind, uuid):
+        found = list(map(Invalidation._make, self._view.db.execute(query, (bucket_of(name), name))))
+        if next(reversed(found), None) != self._view.marks.get(kind, uuid):
             raise tampered(None, "its list of retired and replaced records was edited")
-        return marks
+        return found
 
     def _items(self, applied: int, kind: str) -> dict[str, int]:
         if (applied, kind) not in self._contents:

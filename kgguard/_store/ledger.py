@@ -11,12 +11,12 @@ from typing import Protocol
 
 from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
+from kgguard._store.group_commit import GroupCommit
 from kgguard._store.head import check_continues, load_head
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
 from kgguard._store.sql import Db
 from kgguard._store.storage import Storage
-from kgguard._store.turns import Turns
 from kgguard._store.view import Head, View
 from kgguard.audit._entry import Entry
 from kgguard.audit._trust import TrustRoot
@@ -63,7 +63,7 @@ class Ledger:
         self._pin = pin
         self._sources = sources
         self._head: Head | None = None
-        self._turns: Turns[_Job] = Turns()
+        self._group_commit: GroupCommit[_Job] = GroupCommit()
         self._writing = threading.Lock()
         # Told of each commit once it is durable, and before its caller is.
         self.after_commit: Callable[[Head], None] = lambda head: None
@@ -85,6 +85,7 @@ class Ledger:
 
     @contextmanager
     def view(self) -> Iterator[View]:
+        """One consistent reading, under a head that has been checked. Raises Tampered."""
         with self._explaining():
             # Both are read before the transaction begins, so neither can be newer than it.
             known = self._head
@@ -103,7 +104,7 @@ class Ledger:
     def record(self, drafts: Sequence[Draft], decided_at: Head | None) -> list[Entry]:
         """Append all the drafts or none. They are durable when this returns."""
         job = _Job(drafts, decided_at)
-        self._turns.take(job, self._lead)
+        self._group_commit.submit(job, self._lead)
         if isinstance(job.result, list):
             if head := self._head:
                 self.after_commit(head)
@@ -177,6 +178,7 @@ class Ledger:
             self.storage.replace(source, aside, settle)
 
     def explain(self, error: Exception) -> KgguardError | None:
+        """What an error of SQLite's means for a caller. None for any other error."""
         return database.explain(error, self.path) if isinstance(error, sqlite3.Error) else None
 
     @contextmanager
@@ -187,13 +189,14 @@ class Ledger:
             raise database.explain(error, self.path) from None
 
     def close(self) -> None:
+        """Wait for a running commit, and close the connections."""
         with self._writing:
             self.storage.close()
 
 
 def _append(appender: Appender, job: _Job) -> list[Entry] | BaseException:
     then = job.decided_at
-    now = (appender.authority.now.hash, appender.marks.digest)
+    now = (appender.authority.now.hash, appender.invalidations.digest)
     if then and now != (then.authority.now.hash, then.marks):
         return Stale()
     return [appender.append(draft) for draft in job.drafts]

@@ -20,10 +20,12 @@ class LogKey:
         self._loaded: dict[bytes, Ed25519PrivateKey] = {}
 
     def create(self, key: Ed25519PrivateKey) -> None:
+        """Write the first key of a new log."""
         key_files.save(self._path, key, self._passphrase)
         self._loaded[key_files.public_bytes(key)] = key
 
     def stage(self, key: Ed25519PrivateKey, current: VerifierKey | None) -> None:
+        """Write the next key beside the current one. Raises LogUnwritable."""
         if self._path.is_dir():
             raise self._unusable("it is a folder; remove it")
         if not self._passphrase and key_files.is_encrypted(self._path):
@@ -43,15 +45,18 @@ class LogKey:
                 self._next.replace(self._path)
 
     def encrypt(self, current: VerifierKey, passphrase: str | None) -> None:
+        """Write the current key again under another passphrase, or under none."""
         key = self._key(current)
         self.settle(current)
         key_files.save(self._path, key, passphrase)
         self._passphrase = passphrase
 
     def require(self, wanted: VerifierKey) -> None:
+        """Raises LogUnwritable unless this key can sign."""
         self._key(wanted)
 
     def sign(self, wanted: VerifierKey, message: bytes) -> bytes:
+        """Sign with whichever file holds this key. Raises LogUnwritable."""
         return self._key(wanted).sign(message)
 
     def _key(self, wanted: VerifierKey) -> Ed25519PrivateKey:

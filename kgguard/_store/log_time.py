@@ -23,6 +23,8 @@ _JITTER = timedelta(seconds=1)
 
 @dataclass(frozen=True)
 class LogTime:
+    """The log's time after some entry."""
+
     latest: datetime
     # While a jump is unconfirmed: the log's time before it, and the time that it jumped to.
     jump: tuple[datetime, datetime] | None = None

@@ -1,13 +1,12 @@
 """What this user knows of a workspace, kept outside it: its trust root and last checkpoint."""
 
-import fcntl
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kgguard._files import private_dir, shown, write_private
+from kgguard._files import folder_lock, private_dir, shown, write_private
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._note import Checkpoint
 from kgguard.audit._trust import TrustRoot
@@ -17,7 +16,7 @@ PIN_DAMAGED = "pin_damaged"
 _SECTOR = 512
 
 
-class Sighting(NamedTuple):
+class SeenElsewhere(NamedTuple):
     """The last checkpoint seen of a log at some path, or the fault of the pin that held it."""
 
     log: str
@@ -34,15 +33,18 @@ class Pin:
         self._trust = self._folder / "trust.json"
 
     def pin(self, root: TrustRoot, note: str) -> None:
+        """Trust this root and this checkpoint from now on, whatever was pinned before."""
         private_dir(self._folder)
         write_private(self._checkpoint, note.encode())
         write_private(self._trust, root.encode())
 
     def forget_keys_from(self, seq: int) -> None:
+        """Drop the keys that entry `seq` and later brought in, after a rollback."""
         if (root := self.pinned_here()) and root.keys[-1].seq >= seq:
             write_private(self._trust, root_before(root, seq).encode())
 
     def pinned_here(self) -> TrustRoot | None:
+        """The root pinned for this very path, if there is one."""
         try:
             return TrustRoot.parse(self._trust.read_text(errors="replace"))
         except OSError:
@@ -69,7 +71,7 @@ class Pin:
                 return None
             raise
 
-    def seen_elsewhere(self) -> list[Sighting]:
+    def seen_elsewhere(self) -> list[SeenElsewhere]:
         """What this user saw at other paths, which a copy or a moved workspace must continue.
 
         A path that was pinned on purpose answers only to its own pin, so that no use of a copy
@@ -84,10 +86,10 @@ class Pin:
                 continue
             try:
                 if seen := _read(path):
-                    found.append(Sighting(_log_of(seen.origin), seen))
+                    found.append(SeenElsewhere(_log_of(seen.origin), seen))
             except Tampered as damage:
                 with suppress(KgguardError, OSError):
-                    found.append(Sighting(TrustRoot.parse(trust.read_text()).log, damage))
+                    found.append(SeenElsewhere(TrustRoot.parse(trust.read_text()).log, damage))
         return found
 
     def remember(self, note: str, *, unless_past: int | None = None) -> None:
@@ -96,7 +98,7 @@ class Pin:
         with suppress(OSError, KgguardError):
             if not self._folder.exists():
                 private_dir(self._folder)
-            with _locked(self._folder, fcntl.LOCK_EX):
+            with folder_lock(self._folder):
                 if unless_past is None and _overwrite(self._checkpoint, data):
                     return
                 # This raises for a damaged pin, which only `pin` may replace.
@@ -105,10 +107,10 @@ class Pin:
                     write_private(self._checkpoint, data)
 
 
-def seen_of(sightings: Iterable[Sighting], origin: str) -> list[Checkpoint]:
+def seen_of(elsewhere: Iterable[SeenElsewhere], origin: str) -> list[Checkpoint]:
     """Those of the log that has this origin. Raises Tampered if one of its pins is damaged."""
     found = []
-    for log, seen in sightings:
+    for log, seen in elsewhere:
         if log == _log_of(origin):
             if isinstance(seen, Tampered):
                 raise seen
@@ -118,16 +120,6 @@ def seen_of(sightings: Iterable[Sighting], origin: str) -> list[Checkpoint]:
 
 def _log_of(origin: str) -> str:
     return "".join(origin.split("/")[1:2])
-
-
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _overwrite(path: Path, data: bytes) -> bool:
@@ -148,7 +140,7 @@ def _overwrite(path: Path, data: bytes) -> bool:
 
 def _read(path: Path) -> Checkpoint | None:
     try:
-        with _locked(path.parent, fcntl.LOCK_SH):
+        with folder_lock(path.parent, shared=True):
             return _parse(path)
     except OSError:
         return None

@@ -12,6 +12,7 @@ def every_group(view: View) -> list[str]:
 
 
 def wanted_position(view: View, groups: Sequence[str]) -> str:
+    """The position of a projection that is up to date. Empty if nothing was applied."""
     applied = [seq for group in groups if (seq := Records(view).last_applied(group)) is not None]
     return _name(view, max(applied)) if applied else ""
 

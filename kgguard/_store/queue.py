@@ -16,6 +16,8 @@ Status = Literal["pending", "approved", "rejected", "applied", "erased"]
 
 @dataclass(frozen=True)
 class Proposal:
+    """A proposal whose entry and approvals have been checked."""
+
     id: str
     group: str
     kind: ProposalKind
@@ -26,6 +28,8 @@ class Proposal:
 
 
 class Queue:
+    """Finds proposals within one reading of the ledger."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._db = view.db
@@ -36,6 +40,7 @@ class Queue:
         return row[0] if row else None
 
     def get(self, proposal: str, groups: Sequence[str]) -> Proposal | None:
+        """None if these groups hold no such proposal. Raises Tampered if its evidence fails."""
         row = self._db.execute(
             "SELECT grp, seq, status FROM proposals WHERE id = ?", (proposal,)
         ).fetchone()
@@ -43,19 +48,16 @@ class Queue:
             return None
         entry = self._step(row[1], ())
         said = entry.said
-        if (said.meaning, said.proposal, said.group) != (
-            "proposed",
-            proposal,
-            row[0],
-        ) or not said.kind:
+        about = (said.meaning, said.proposal, said.group)
+        if about != ("proposed", proposal, row[0]) or not said.kind:
             raise tampered(entry.seq, "a table points to the wrong proposal")
         query = "SELECT seq FROM approvals WHERE proposal = ? ORDER BY seq"
         seqs = self._db.execute(query, (proposal,))
         approvals = tuple(self._step(seq, [entry]) for (seq,) in seqs.fetchall())
         if any(each.meaning != "approved" for each in approvals):
             raise tampered(entry.seq, "a table lists what is not an approval")
-        mark = self._view.marks.get("closed", proposal)
-        closed_by = self._view.entry(mark.seq) if mark else None
+        closed = self._view.marks.get("closed", proposal)
+        closed_by = self._view.entry(closed.seq) if closed else None
         approved = row[2] == "approved" and (approvals or said.rule)
         status: Status = "approved" if approved else "pending"
         if closed_by and closed_by.said.proposal != proposal:
@@ -82,6 +84,7 @@ class Queue:
         ).fetchall()
 
     def with_status(self, group: str, status: Status) -> Iterator[Proposal]:
+        """The group's proposals in this state, checked, oldest first."""
         for _, each in self.filed(group, status):
             proposal = self.get(each, [group])
             if proposal and proposal.status == status:
@@ -98,6 +101,7 @@ class Queue:
         return self._db.execute(f"{query} ORDER BY closed").fetchall()
 
     def details(self, proposal: Entry) -> Details:
+        """The first item of a proposal, checked without reading the others."""
         with blaming(proposal.seq):
             return parse_details(self._whole_if_open(proposal, [self._view.item(proposal, 0)])[0])
 
@@ -115,6 +119,7 @@ class Queue:
         return items
 
     def rejection_reason(self, rejection: Entry) -> str:
+        """What the approver wrote, or a note that it was erased."""
         item = self._view.item(rejection, 0)
         return ERASED_TEXT if item.erased else item.body.decode(errors="replace")
 

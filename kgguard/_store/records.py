@@ -16,8 +16,7 @@ from kgguard._change_set import (
     parse_source,
 )
 from kgguard._records import Fact, Record
-from kgguard._store.lookups import Lookups
-from kgguard._store.marks import Mark
+from kgguard._store.invalidations import Invalidation
 from kgguard._store.sql import slots, stream
 from kgguard._store.tombstones import tombstones
 from kgguard._store.view import View, blaming, tampered
@@ -26,11 +25,14 @@ from kgguard.audit._content import Item
 
 _PLACE = "grp, applied, item, first"
 _IDS_PER_QUERY = 500
+_NODE_KINDS = "kind IN ('entity_node', 'episodic_node')"
 _UNSEEN = object()
 
 
 @dataclass(frozen=True)
 class Ended:
+    """The ending of a fact: `item` of the change set `by`."""
+
     ending: Ending
     by: Application
     item: int
@@ -53,13 +55,15 @@ def applied_at(by: Application) -> datetime:
     return datetime.fromisoformat(by.applied.said.time)
 
 
-class Records(Lookups):
+class Records:
+    """Gives a record only once its approval, its content and any ending are proved."""
+
     def __init__(self, view: View) -> None:
-        super().__init__(view.db)
-        self._view = view
+        self._view, self._db = view, view.db
         self._places: dict[str, tuple[str, int, int, int]] = {}
 
     def application(self, seq: int) -> Application:
+        """The change set that entry `seq` applied, checked. Raises Tampered."""
         view = self._view
         applied = view.entry(seq)
         known: Application | None = view.head.proved.get(("applied", seq))
@@ -73,7 +77,7 @@ class Records(Lookups):
         return known
 
     def _proved(self, uuid: str) -> Accounted | None:
-        """Whatever changes a record adds a mark, so it stands while the marks' digest does."""
+        """Any change to a record adds an invalidation, so it stands while their digest does."""
         head = self._view.head
         known: Accounted | None = head.proved.get((head.marks, uuid))
         return known
@@ -114,7 +118,9 @@ class Records(Lookups):
         ending = self._view.marks.get("ended", uuid)
         return self._version(uuid, group, applied, index, first, items, ending)
 
-    def version(self, held: Accounted, applied: int, index: int, ending: Mark | None) -> Accounted:
+    def version(
+        self, held: Accounted, applied: int, index: int, ending: Invalidation | None
+    ) -> Accounted:
         """A record that is held now, as another entry applied it and with this ending."""
         uuid, group = held.record.uuid, held.record.group_id
         return self._version(uuid, group, applied, index, held.first, (), ending)
@@ -127,7 +133,7 @@ class Records(Lookups):
         index: int,
         first: int,
         items: Sequence[Item],
-        mark: Mark | None,
+        invalidation: Invalidation | None,
     ) -> Accounted:
         by = self.application(applied)
         record = self._part(by, index, uuid, group, items)
@@ -135,16 +141,16 @@ class Records(Lookups):
             raise tampered(applied, "a table points to what is not a record")
         if by.proposal.carried and isinstance(record, Fact):
             raise tampered(applied, "a carried change set adds no fact")
-        if mark is None or not isinstance(record, Fact):
+        if invalidation is None or not isinstance(record, Fact):
             return Accounted(record, by, index, first)
-        ended_by = self.application(mark.seq)
-        ending = self._part(ended_by, mark.item, uuid, group, ())
+        ended_by = self.application(invalidation.seq)
+        ending = self._part(ended_by, invalidation.item, uuid, group, ())
         if not isinstance(ending, Ending):
-            raise tampered(mark.seq, "a mark points to what is not an ending")
+            raise tampered(invalidation.seq, "an invalidation points to what is not an ending")
         learned = applied_at(ended_by)
         ends = min(filter(None, (record.ends_at, ending.invalid_at or learned)))
         record = record.model_copy(update={"invalid_at": ends, "expired_at": learned})
-        return Accounted(record, by, index, first, Ended(ending, ended_by, mark.item))
+        return Accounted(record, by, index, first, Ended(ending, ended_by, invalidation.item))
 
     def _part(
         self, by: Application, index: int, uuid: str, group: str, items: Sequence[Item]
@@ -164,21 +170,21 @@ class Records(Lookups):
 
     def ending_that_touched(self, node: str, group: str) -> Ending | None:
         """The newest ending of a fact of this entity or episode."""
-        mark = self._view.marks.get("stale", node)
-        if mark is None:
+        found = self._view.marks.get("stale", node)
+        if found is None:
             return None
-        proposal = self.application(mark.seq).proposal
+        proposal = self.application(found.seq).proposal
         with blaming(proposal.seq):
-            part = parse_part(self._view.item(proposal, mark.item), proposal.group or "")
+            part = parse_part(self._view.item(proposal, found.item), proposal.group or "")
         return part if isinstance(part, Ending) and proposal.group == group else None
 
     def erasure(self, uuid: str, groups: Sequence[str]) -> tuple[Application, Erasure] | None:
         """How a fact of these groups was erased, if it was."""
-        mark = self._view.marks.get("erased", uuid)
-        if mark is None or self._view.entry(mark.seq).group not in groups:
+        found = self._view.marks.get("erased", uuid)
+        if found is None or self._view.entry(found.seq).group not in groups:
             return None
-        by = self.application(mark.seq)
-        item = self._view.item(by.proposal, mark.item)
+        by = self.application(found.seq)
+        item = self._view.item(by.proposal, found.item)
         if item.kind == "tombstone":
             return None
         with blaming(by.proposal.seq):
@@ -186,6 +192,7 @@ class Records(Lookups):
         return (by, erasure) if erasure.of == "entity_edge" else None
 
     def was_erased(self, uuid: str) -> bool:
+        """Whether an erasure ever removed this record. Either answer is proved."""
         return self._view.marks.get("erased", uuid) is not None
 
     def erased_words(self, group: str) -> set[str]:
@@ -257,3 +264,70 @@ class Records(Lookups):
             items = self._view.items(proposal) if most else []
             for index, first, uuid in places:
                 yield self._account(uuid, group, applied, index, first, items)
+
+    # The rest read only the derived tables. They give IDs and counts, which are never evidence.
+
+    def owner(self, uuid: str) -> tuple[str, str] | None:
+        """The group and kind under which a UUID is filed. A hint, for refusals only."""
+        row = self._db.execute("SELECT grp, kind FROM records WHERE id = ?", (uuid,)).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def episodes_of(self, fact: Fact) -> tuple[str, ...]:
+        """Those that it cites, and those that cite it."""
+        citing = self._ids("SELECT edge FROM links WHERE node = ?", (fact.uuid,))
+        return tuple(sorted({*fact.episodes, *citing}))
+
+    def last_applied(self, group: str) -> int | None:
+        """The seq of the entry that applied the group's newest change set."""
+        seq = self._db.execute(
+            "SELECT max(closed) FROM proposals WHERE grp = ? AND status = 'applied'", (group,)
+        ).fetchone()[0]
+        return seq if isinstance(seq, int) else None
+
+    def count_nodes(self, group: str) -> int:
+        """How many entities and episodes the group has."""
+        query = f"SELECT count(*) FROM records WHERE grp = ? AND {_NODE_KINDS}"
+        return int(self._db.execute(query, (group,)).fetchone()[0])
+
+    def newest_episodes(self, group: str, limit: int) -> list[str]:
+        """Their UUIDs, by `valid_at`, latest first."""
+        return self._ids(
+            f"SELECT id FROM records WHERE grp = ? AND {_NODE_KINDS} AND kind = 'episodic_node' "
+            "ORDER BY starts DESC, id LIMIT ?",
+            (group, limit),
+        )
+
+    def linked(self, node: str, limit: int) -> list[str]:
+        """The facts and mentions that touch an entity or an episode."""
+        query = "SELECT DISTINCT edge FROM links WHERE node = ? ORDER BY edge LIMIT ?"
+        return self._ids(query, (node, limit))
+
+    def was_filed(self, node: str, edge: str) -> bool:
+        """Whether the edge's own record made this link, so that the edge was once applied."""
+        query = (
+            "SELECT 1 FROM links LEFT JOIN content ON content.place = links.place "
+            "WHERE node = ? AND edge = ? AND (content.id IS NULL OR content.id = edge) LIMIT 1"
+        )
+        return self._db.execute(query, (node, edge)).fetchone() is not None
+
+    def lost_from(self, fact: str) -> str | None:
+        """The group of an episode which shows that a fact with no row was once applied.
+
+        An erasure removes the fact's links too.
+        """
+        for episode in () if self.owner(fact) else self.linked(fact, 1):
+            if (owner := self.owner(episode)) and self.was_filed(episode, fact):
+                return owner[0]
+        return None
+
+    def entity_named(self, group: str, name: str) -> str | None:
+        """The first of `entities_named`, if there is one."""
+        return next(iter(self.entities_named(group, name, 1)), None)
+
+    def entities_named(self, group: str, name: str, limit: int) -> list[str]:
+        """With those that once had the name, and those that are only proposed."""
+        query = "SELECT DISTINCT id FROM entity_names WHERE grp = ? AND name = ? COLLATE NOCASE"
+        return self._ids(f"{query} ORDER BY id LIMIT ?", (group, name, limit))
+
+    def _ids(self, query: str, values: tuple[object, ...]) -> list[str]:
+        return [str(row[0]) for row in self._db.execute(query, values)]

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from kgguard._store import entry_index, schema
 from kgguard._store.copies import copy_table
-from kgguard._store.replay import Replay
 from kgguard._store.sql import Db
+from kgguard._store.verify import Replay
 from kgguard.audit._trust import TrustRoot
 
 

@@ -1,5 +1,6 @@
 """The ledger's tables, and the migrations that make them."""
 
+import re
 import sqlite3
 from contextlib import closing
 from itertools import zip_longest
@@ -15,6 +16,8 @@ VERSION = 1
 # A `place` packs an entry's seq and an index into one row ID, so that these tables grow at
 # the end and need no second b-tree.
 PLACE_BITS = 24
+
+_TABLE_NAME = re.compile(r"CREATE TABLE (\w+)")
 
 _EVIDENCE = """
 CREATE TABLE entries (seq INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -51,15 +54,7 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 CREATE TABLE mark_digests (id INTEGER PRIMARY KEY CHECK (id = 0), digests BLOB);
 """
-DERIVED_TABLES = (
-    "proposals",
-    "approvals",
-    "records",
-    "links",
-    "entity_names",
-    "marks",
-    "mark_digests",
-)
+DERIVED_TABLES = tuple(_TABLE_NAME.findall(DERIVED))
 
 _ENTRY_INDEX = """
 CREATE TABLE entry_index (
@@ -84,23 +79,17 @@ CREATE TABLE activity (
 """
 # These three are filled together, a block of entries at a time.
 INDEX_TABLES = ("entry_index", "served_index", "activity")
-TABLES = (
-    "entries",
-    "head",
-    "log_hashes",
-    "content",
-    "content_hashes",
-    *DERIVED_TABLES,
-    *INDEX_TABLES,
-)
 EVERYTHING = _EVIDENCE + DERIVED + _ENTRY_INDEX + ACTIVITY
+TABLES = tuple(_TABLE_NAME.findall(EVERYTHING))
 
 
 def place(seq: int, index: int = 0) -> int:
+    """The row ID of item `index` of entry `seq`."""
     return (seq << PLACE_BITS) + index
 
 
 def migrate(connection: sqlite3.Connection) -> None:
+    """Bring a SQLite file's tables up to this version."""
     # Importing sqlite-utils takes longer than most commands, so callers check `version` first.
     from sqlite_utils import Database, Migrations
 
@@ -116,10 +105,12 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 
 def version(connection: sqlite3.Connection) -> int:
+    """The format of a SQLite file's tables. It is 0 for a new file."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def differs(table: str, stored: Db, made: sqlite3.Connection) -> bool:
+    """Whether a stored table has other rows than the one that a replay made."""
     keys = made.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (table,))
     # The two databases order names differently.
     order = "place" if table == "entity_names" else ", ".join(name for (name,) in keys)
@@ -129,19 +120,17 @@ def differs(table: str, stored: Db, made: sqlite3.Connection) -> bool:
 
 def is_ours(db: Db) -> bool:
     """Whether it has every table and index that kgguard makes, and nothing else."""
-    return shape(db) == expected_shape() if isinstance(db, sqlite3.Connection) else db.is_ours()
+    if not isinstance(db, sqlite3.Connection):
+        return db.is_ours()
+    with closing(sqlite3.connect(":memory:")) as fresh:
+        fresh.executescript(EVERYTHING)
+        return _shape(db) == _shape(fresh)
 
 
-def shape(connection: sqlite3.Connection) -> set[tuple[str, str]]:
+def _shape(connection: sqlite3.Connection) -> set[tuple[str, str]]:
     """Each definition, less SQLite's statistics and the record of migrations."""
     rows = connection.execute(
         "SELECT name, sql FROM sqlite_master WHERE type IN ('trigger', 'view') "
         "OR (tbl_name NOT GLOB 'sqlite_stat*' AND tbl_name != '_sqlite_migrations')"
     )
     return {(name, " ".join((sql or "").split())) for name, sql in rows}
-
-
-def expected_shape() -> set[tuple[str, str]]:
-    with closing(sqlite3.connect(":memory:")) as fresh:
-        fresh.executescript(EVERYTHING)
-        return shape(fresh)

@@ -50,6 +50,7 @@ class Comparison:
         self._wrong = False
 
     def add(self, span: int, entries: Sequence[Entry]) -> None:
+        """Take the next block of entries, which lies within one span."""
         if span != self._span:
             self._close_span()
             self._span = span
@@ -81,6 +82,7 @@ class Comparison:
         self._count += len(expected)
 
     def is_wrong(self) -> bool:
+        """Ask once every block has been added."""
         self._close_span()
         total = self._db.execute("SELECT count(*) FROM served_index").fetchone()[0]
         return self._wrong or total != self._count

@@ -5,14 +5,44 @@ the few spellings of SQLite's own that they may also use.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from kgguard._store.postgres.connection import Connection
 
-Db: TypeAlias = "sqlite3.Connection | Connection"
+class Rows(Protocol):
+    """The result of a query."""
+
+    @property
+    def rowcount(self) -> int:
+        """How many rows it changed."""
+
+    def fetchone(self) -> Any:
+        """The first row, or None."""
+
+    def fetchall(self) -> list[Any]:
+        """Every row."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class ServerConnection(Protocol):
+    """What shared code needs of a connection to PostgreSQL."""
+
+    def execute(self, query: str, values: Sequence[Any] = ()) -> Rows:
+        """Run a query that is written in the shared SQL."""
+
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]]) -> Rows:
+        """Run it once for each row."""
+
+    def stream(self, query: str, values: Sequence[Any]) -> Iterator[Any]:
+        """Fetch its rows a few at a time."""
+
+    def is_ours(self) -> bool:
+        """Whether the schema has kgguard's tables, unaltered, and no others."""
+
+
+Db = sqlite3.Connection | ServerConnection
 
 
 def stream(db: Db, query: str, values: Sequence[Any] = ()) -> Iterator[Any]:

@@ -15,6 +15,8 @@ from kgguard._store.storage import T
 
 
 class SqliteStorage:
+    """The `Storage` in a workspace's `audit.db`."""
+
     def __init__(self, workspace: Path, timeout: float) -> None:
         self.path = workspace / database.LEDGER_FILE
         self._lock_path = workspace / "audit.lock"
@@ -24,9 +26,11 @@ class SqliteStorage:
         self._writer: database.Connection | None = None
 
     def exists(self) -> bool:
+        """Whether the file is there."""
         return self.path.exists()
 
     def create(self, fill: Callable[[Db], T], before_it_appears: Callable[[T], None]) -> T:
+        """Make and fill the tables in another file, and then put that in place."""
         partial = self.path.with_suffix(".new")
         write_private(partial, b"")
         with closing(database.connect(partial, self._timeout)) as db:
@@ -42,6 +46,7 @@ class SqliteStorage:
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
+        """A transaction on an idle connection, or on a new one."""
         try:
             db = self._idle.pop()
         except IndexError:
@@ -54,10 +59,12 @@ class SqliteStorage:
             self._idle.append(db)
 
     def read_only(self) -> AbstractContextManager[Db]:
+        """A reading that needs no right to write to the folder."""
         return database.read_only(self.path)
 
     @contextmanager
     def writing(self) -> Iterator[Db]:
+        """A transaction under the writers' lock. It refuses a trigger or a view."""
         with self.exclusively():
             db = self._writer = self._writer or self._connect()
             db.execute("BEGIN IMMEDIATE")
@@ -68,18 +75,22 @@ class SqliteStorage:
                 db.end()
 
     def mending(self) -> AbstractContextManager[Db]:
+        """The same as `writing`, which has no time limit here."""
         return self.writing()
 
     def commit(self, db: Db) -> None:
+        """Commit, unless the file was replaced or deleted meanwhile."""
         self._check_same_files("", "-wal", "-shm")
         db.execute("COMMIT")
 
     def exclusively(self) -> AbstractContextManager[None]:
+        """Hold the writers' lock file."""
         # SQLite before 3.51.3 can corrupt a WAL when one process writes while another
         # checkpoints it. Checkpoints happen inside commits, so this lock keeps them apart.
         return file_lock(self._lock_path, self._timeout)
 
     def lock(self, name: str, timeout: float) -> AbstractContextManager[None]:
+        """Hold a lock file beside the ledger. Raises TimeoutError."""
         return file_lock(self.path.with_name(f"{name}.lock"), timeout)
 
     def scrub(self) -> bool:
@@ -89,6 +100,7 @@ class SqliteStorage:
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def replace(self, source: sqlite3.Connection, aside: Path, then: Callable[[], None]) -> None:
+        """Overwrite the ledger and call `then`, both under the writers' lock."""
         self.close()
         with self.exclusively():
             copies.put_in_place(source, self.path, aside)
@@ -106,6 +118,7 @@ class SqliteStorage:
                 raise OSError("it was replaced while in use; start this program again")
 
     def close(self) -> None:
+        """Close every connection. The next use opens the file afresh."""
         while self._idle:
             self._idle.pop().close()
         if self._writer:

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Storage(Protocol):
-    def exists(self) -> bool: ...
+    """Transactions and locks, on whichever database holds the tables."""
+
+    def exists(self) -> bool:
+        """Whether a ledger has been made here."""
 
     def create(self, fill: Callable[[Db], T], before_it_appears: Callable[[T], None]) -> T:
         """Make the tables and fill them. They appear whole or not at all."""
@@ -44,4 +47,5 @@ class Storage(Protocol):
     def replace(self, source: sqlite3.Connection, aside: Path, then: Callable[[], None]) -> None:
         """Make `source` the ledger, keep what was there at `aside`, and call `then`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the connections."""

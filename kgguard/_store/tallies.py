@@ -11,7 +11,7 @@ _CURRENT = "(ends IS NULL OR ends > ?2)"
 
 def count_facts(view: View, group: str, at_most: int) -> int:
     """Ended ones too, as the search index holds them."""
-    # Applying a change set adds a mark.
+    # Applying a change set adds an invalidation.
     name = ("facts", group, at_most, view.head.marks)
     count: int | None = view.head.proved.get(name)
     if count is None:
@@ -22,12 +22,14 @@ def count_facts(view: View, group: str, at_most: int) -> int:
 
 
 def current_and_ended(view: View, group: str, now: datetime) -> tuple[int, int]:
+    """How many of the group's facts hold at `now`, and how many do not."""
     query = f"SELECT count(*), count(CASE WHEN {_CURRENT} THEN 1 END) {_FACTS}"
     every, current = view.db.execute(query, (group, timestamp(now))).fetchone()
     return int(current), every - int(current)
 
 
 def newest_facts(view: View, group: str, limit: int, current_at: datetime | None) -> list[str]:
+    """Their UUIDs, last applied first. With no `current_at`, ended ones too."""
     query = f"SELECT id {_FACTS} AND {_CURRENT} ORDER BY first DESC, item DESC"
     moment = timestamp(current_at) if current_at else ""
     return [str(row[0]) for row in view.db.execute(f"{query} LIMIT ?3", (group, moment, limit))]

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from kgguard._store.content_tree import ProvedTree
+from kgguard._store.invalidations import Invalidations
 from kgguard._store.log_time import LogTime
-from kgguard._store.marks import Marks
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import Db, stream
-from kgguard._store.trees import StoredTree
+from kgguard._store.trees import ProvedTree, StoredTree
 from kgguard.audit import _merkle
 from kgguard.audit._base import Tree
 from kgguard.audit._content import Item
@@ -31,6 +30,7 @@ _SMALL_TREE = 32
 
 
 def tampered(seq: int | None, fault: object) -> Tampered:
+    """The error for a fault in entry `seq`, or with None in the ledger as a whole."""
     where = "the ledger" if seq is None else f"entry {seq}"
     return Tampered(f"{where} cannot be trusted: {fault}; run `kg audit verify`", seq=seq)
 
@@ -45,9 +45,10 @@ def blaming(seq: int | None) -> Iterator[None]:
 
 
 class Proved(dict[Any, Any]):
-    """Things already proved in this log. It only grows, so they stay true; memory is bounded."""
+    """A bounded cache of what has been verified. The log only grows, so it stays true."""
 
     def keep(self, key: Any, value: Any) -> None:
+        """Add a value. A full cache is emptied first, which needs no lock."""
         if len(self) > 40_000:
             self.clear()
         self[key] = value
@@ -67,14 +68,17 @@ class Head:
 
     @cached_property
     def note(self) -> str:
+        """The checkpoint as signed text."""
         return str(self.checkpoint)
 
     @property
     def size(self) -> int:
+        """How many entries the log has."""
         return self.checkpoint.size
 
     @property
     def tree(self) -> Tree:
+        """The log's size and root, as a statement names them."""
         return Tree(size=self.size, root=self.checkpoint.root.hex())
 
 
@@ -91,10 +95,7 @@ class Log:
         size = self.checkpoint.size
         if not isinstance(seq, int) or not 0 <= seq < size:
             raise tampered(None, "a table names an entry that the log does not hold")
-        row = self.db.execute(
-            "SELECT CAST(body AS BLOB) FROM entries WHERE seq = ?", (seq,)
-        ).fetchone()
-        body = (row and row[0]) or b""
+        body = stored_body(self.db, seq)
         path = _merkle.inclusion_path(self.tree.read, seq, size)
         try:
             _merkle.check_inclusion(_merkle.leaf_hash(body), seq, size, path, self.checkpoint.root)
@@ -103,9 +104,11 @@ class Log:
         return body, path
 
     def leaf(self, seq: int) -> bytes:
+        """An entry's leaf hash, checked."""
         return _merkle.leaf_hash(self.proof(seq)[0])
 
     def read(self, seq: int) -> Entry:
+        """An entry, proved to be in the log at this seq. Raises Tampered."""
         with blaming(seq):
             entry = Entry.parse(self.proof(seq)[0])
             if entry.seq != seq:
@@ -126,9 +129,11 @@ class Log:
             raise tampered(None, "its entries are not those that its checkpoint signs")
 
     def consistency(self, old_size: int) -> list[bytes]:
+        """The path from an earlier size to this checkpoint. Unchecked."""
         return _merkle.consistency_path(self.tree.read, old_size, self.checkpoint.size)
 
     def extends(self, size: int, root: bytes) -> bool:
+        """Whether the tree with this size and root is a prefix of the log."""
         now = self.checkpoint
         if size > now.size:
             return False
@@ -140,17 +145,21 @@ class Log:
 
 
 class View(Log):
+    """The log, its content and its invalidations, under a checked head."""
+
     def __init__(self, db: Db, head: Head) -> None:
         super().__init__(db, head.checkpoint)
         self.head = head
-        self.marks = Marks(db, head.marks)
+        self.marks = Invalidations(db, head.marks)
         self._content_trees: dict[int, StoredTree] = {}
 
     @property
     def roster(self) -> Roster:
+        """The roster in force."""
         return self.head.authority.now
 
     def entry(self, seq: int) -> Entry:
+        """As `read`, but cached."""
         known: Entry | None = self.head.proved.get(seq)
         if known is None or seq >= self.head.size:
             known = self.read(seq)
@@ -186,12 +195,9 @@ class View(Log):
         tree = entry.content
         if tree is None or not isinstance(index, int) or not 0 <= index < tree.size:
             raise tampered(entry.seq, "a table names content that it does not have")
-        row = self.db.execute(
-            f"SELECT {ITEM_COLUMNS} FROM content WHERE place = ?", (place(entry.seq, index),)
-        ).fetchone()
         if entry.seq not in self._content_trees:
             self._content_trees[entry.seq] = StoredTree(self.db, entry.seq)
-        item = Item(*row) if row else Item("", "", b"", b"")
+        item = stored_item(self.db, entry.seq, index) or Item("", "", b"", b"")
         return item, tree, self._content_trees[entry.seq]
 
     def stored_of_kind(self, kind: str) -> Iterator[tuple[int, Item]]:
@@ -210,11 +216,24 @@ class View(Log):
         return items
 
 
+def stored_body(db: Db, seq: int) -> bytes:
+    """An entry's bytes, unchecked. They are empty if it is missing."""
+    row = db.execute("SELECT CAST(body AS BLOB) FROM entries WHERE seq = ?", (seq,)).fetchone()
+    return (row and row[0]) or b""
+
+
 def stored_bodies(db: Db, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     """The seq and bytes of each entry in a range, in order, unchecked."""
     query = "SELECT seq, coalesce(CAST(body AS BLOB), x'') FROM entries WHERE seq >= ? AND seq < ?"
     query, values = f"{query} ORDER BY seq", (start, end)
     return iter(db.execute(query, values)) if end - start <= 1024 else stream(db, query, values)
+
+
+def stored_item(db: Db, seq: int, index: int) -> Item | None:
+    """One item of an entry's content, unchecked."""
+    query = f"SELECT {ITEM_COLUMNS} FROM content WHERE place = ?"
+    row = db.execute(query, (place(seq, index),)).fetchone()
+    return Item(*row) if row else None
 
 
 def stored_items(db: Db, seq: int) -> Iterator[Item]:

@@ -1,7 +1,9 @@
 """How control entries change the roster, and who may sign each change (SPEC section 5)."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from kgguard.audit import _passkey, _sshsig
 from kgguard.audit._changes import (
@@ -37,8 +39,12 @@ from kgguard.audit._roster import (
     Token,
 )
 
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
 
 def origin(log: str) -> str:
+    """The name under which a log signs its checkpoints, until a rollback."""
     return f"kgguard/{log}"
 
 
@@ -99,12 +105,10 @@ def _apply(roster: Roster, change: Change, signer: str, seq: int) -> Roster:
         case Trust():
             return replace(roster, trusted={**roster.trusted, change.root.log: change.root})
         case Distrust():
-            return replace(
-                roster, trusted={k: v for k, v in roster.trusted.items() if k != change.log}
-            )
+            return replace(roster, trusted=_without(roster.trusted, change.log))
         case Hold() | Release():
             subject = (change.group, change.fact)
-            holds = {k: v for k, v in roster.legal_holds.items() if k != subject}
+            holds = _without(roster.legal_holds, subject)
             placed = {subject: LegalHold(*subject, seq)} if isinstance(change, Hold) else {}
             return replace(roster, legal_holds={**holds, **placed})
         case Enrol():
@@ -123,9 +127,7 @@ def _apply(roster: Roster, change: Change, signer: str, seq: int) -> Roster:
         case RevokeToken():
             if change.id not in roster.tokens:
                 raise RuleBroken("malformed", "there is no such token to revoke")
-            return replace(
-                roster, tokens={k: v for k, v in roster.tokens.items() if k != change.id}
-            )
+            return replace(roster, tokens=_without(roster.tokens, change.id))
         case AddPasskey():
             return with_passkey(roster, change, seq)
         case RevokePasskey():
@@ -193,6 +195,7 @@ def _rekey(roster: Roster, change: SetKey, signer: str, seq: int) -> Roster:
 
 
 def with_passkey(roster: Roster, change: AddPasskey, seq: int) -> Roster:
+    """The roster with this passkey. Raises ValueError without its owner's consent."""
     principal, key = _member(roster, change), change.key
     if principal.kind != "human" or principal.key is None:
         raise RuleBroken("not_human", "only a human may have a passkey")
@@ -209,8 +212,12 @@ def _revoke_passkey(roster: Roster, change: RevokePasskey, seq: int) -> Roster:
     if change.id not in roster.passkeys:
         raise RuleBroken("malformed", "there is no such passkey to revoke")
     owner = roster.principals[roster.passkeys[change.id].principal]
-    kept = {k: v for k, v in roster.passkeys.items() if k != change.id}
+    kept = _without(roster.passkeys, change.id)
     return _with(replace(roster, passkeys=kept), replace(owner, since=seq))
+
+
+def _without(mapping: Mapping[_K, _V], key: _K) -> dict[_K, _V]:
+    return {k: v for k, v in mapping.items() if k != key}
 
 
 def _without_passkeys(roster: Roster, name: str) -> Roster:

@@ -13,6 +13,8 @@ from kgguard.audit._entry import Entry, Meaning
 
 
 class SignerSummary(Exact):
+    """Who made one statement, and with what kind of key."""
+
     principal: PrincipalName
     name: str
     meaning: Meaning
@@ -25,6 +27,8 @@ class SignerSummary(Exact):
 
 
 class Signatures(Exact):
+    """Who proposed, approved and applied a change set."""
+
     proposal: Id
     proposer: SignerSummary
     approvals: Annotated[tuple[SignerSummary, ...], FailFast()]
@@ -35,11 +39,14 @@ class Signatures(Exact):
 
     @property
     def signers(self) -> tuple[SignerSummary, ...]:
+        """The proposer, the approvers and the operator, in that order."""
         return (self.proposer, *self.approvals, self.applied_by)
 
 
 @dataclass(frozen=True)
 class Application:
+    """The entries that proposed, approved and applied one change set."""
+
     proposal: Entry
     approvals: tuple[Entry, ...]
     applied: Entry
@@ -55,9 +62,12 @@ class Application:
 
     @property
     def seqs(self) -> tuple[int, ...]:
+        """The seq of each of its entries, in order."""
         return (*(self.applied.basis or ()), self.applied.seq)
 
     def signatures(self, before: _rules.RosterBefore) -> Signatures:
+        """Its signers, each as the roster knew them when they signed."""
+
         def signer(entry: Entry) -> SignerSummary:
             principal, said = before(entry.seq).principals[entry.principal], entry.said
             return SignerSummary(

@@ -26,12 +26,15 @@ class Exact(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
 
     def plain(self) -> dict[str, Any]:
+        """Its fields as JSON values."""
         return self.model_dump(mode="json", exclude_none=True)
 
     def encode(self) -> bytes:
+        """Its canonical JSON."""
         return canonical(self.plain())
 
     def digest(self) -> str:
+        """The SHA-256 of its canonical JSON, in hex."""
         return sha256_hex(self.encode())
 
 

@@ -39,6 +39,7 @@ class Passkey(Exact):
 
     @property
     def id(self) -> str:
+        """The first 128 bits of the public key's hash, in hex."""
         return sha256_hex(self.public.encode())[:32]
 
 
@@ -69,6 +70,8 @@ class Policy(Exact):
 
 
 class Enrol(Exact):
+    """Add a principal with no roles, or bring back one that was revoked."""
+
     op: Literal["enrol"]
     principal: PrincipalName
     kind: Literal["human", "agent", "local"]
@@ -85,6 +88,8 @@ class SetGrants(Exact):
 
 
 class Revoke(Exact):
+    """Take away a principal's roles, tokens and passkeys."""
+
     op: Literal["revoke"]
     principal: PrincipalName
 
@@ -98,21 +103,29 @@ class SetKey(Exact):
 
 
 class SetLogKey(Exact):
+    """Name the key that signs checkpoints from now on."""
+
     op: Literal["log_key"]
     vkey: str
 
 
 class Activate(Exact):
+    """Put a policy in force."""
+
     op: Literal["policy"]
     policy: Policy
 
 
 class Trust(Exact):
+    """Accept snapshots that another log proves."""
+
     op: Literal["trust"]
     root: TrustRoot
 
 
 class Distrust(Exact):
+    """Stop trusting another log."""
+
     op: Literal["distrust"]
     log: LogId
 
@@ -128,6 +141,8 @@ class IssueToken(Exact):
 
 
 class RevokeToken(Exact):
+    """End one token."""
+
     op: Literal["revoke_token"]
     id: Id
 
@@ -142,6 +157,8 @@ class AddPasskey(Exact):
 
 
 class RevokePasskey(Exact):
+    """End one passkey. Its owner's earlier approvals no longer count."""
+
     op: Literal["revoke_passkey"]
     id: PasskeyId
 
@@ -155,12 +172,16 @@ class Hold(Exact):
 
 
 class Release(Exact):
+    """Lift the legal hold on this group or fact."""
+
     op: Literal["release"]
     group: GroupName
     fact: Id | None = None
 
 
 class Abandoned(Exact):
+    """A checkpoint of a history that a rollback gives up."""
+
     origin: str
     size: Count
     root: Hash

@@ -25,6 +25,7 @@ class Item(NamedTuple):
         return not self.salt and len(self.body) == 32
 
     def commitment(self) -> bytes:
+        """The hash of its salt and body, which erasure keeps. Raises ValueError."""
         if self.erased:
             return self.body
         if len(self.salt) != SALT_BYTES:
@@ -32,10 +33,12 @@ class Item(NamedTuple):
         return sha256(self.salt + self.body).digest()
 
     def leaf(self) -> bytes:
+        """Its hash in the tree over its entry's content."""
         return item_leaf(self.kind, self.id, self.commitment())
 
 
 def item_leaf(kind: str, item_id: str, commitment: bytes) -> bytes:
+    """The leaf hash of an item with this commitment. Raises ValueError."""
     header = f"{kind}\n{item_id}\n"
     if header.count("\n") != 2:
         raise ValueError("its kind or ID holds a line break")

@@ -12,6 +12,7 @@ from kgguard.audit._note import Checkpoint
 from kgguard.audit._roster import Rolled, Roster, RuleBroken
 from kgguard.audit._rules import check_carried, check_statement
 from kgguard.audit._trust import LogKey, TrustRoot
+from kgguard.errors import Tampered
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Authority:
 
     @property
     def now(self) -> Roster:
+        """The roster in force."""
         return self.rosters[-1]
 
     def before(self, seq: int) -> Roster:
@@ -29,6 +31,7 @@ class Authority:
         return self.rosters[max(bisect_left(self.rosters, seq, key=lambda r: r.seq) - 1, 0)]
 
     def trust_root(self, witnesses: Sequence[str] = ()) -> TrustRoot:
+        """The trust root that names each key which the log has had."""
         firsts = (next(run) for _, run in groupby(self.rosters, lambda roster: roster.log_key))
         keys = tuple(LogKey(vkey=str(r.log_key), seq=r.seq, hash=r.hash) for r in firsts)
         return TrustRoot(
@@ -72,3 +75,9 @@ class Authority:
                 raise RuleBroken("malformed", "entry 0 must be signed by the admin that it names")
             check_statement(entry, roster)
         return Authority((*self.rosters, replace(roster, seq=entry.seq, hash=leaf.hex())))
+
+
+def broken_chain(seq: int) -> Tampered:
+    """The error when the `prev` of entry `seq` is wrong. The entry before it is then in doubt."""
+    before = max(seq - 1, 0)
+    return Tampered(f"entry {before}: the next entry does not follow it", seq=before)

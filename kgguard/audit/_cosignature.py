@@ -24,6 +24,7 @@ class Cosignature:
 
 @lru_cache(maxsize=256)
 def witness_key(vkey: str) -> VerifierKey:
+    """Parse a verifier key that must be of the cosigning type."""
     key = VerifierKey.parse(vkey)
     if key.algorithm != COSIGNATURE_V1:
         raise ValueError("a witness's key is a verifier key of type 0x04")

@@ -39,6 +39,7 @@ def spelt(value: object) -> bytes:
 
 
 def strict_json(text: str | bytes) -> dict[str, Any]:
+    """One object, with no repeated key, infinity or lone surrogate. Raises ValueError."""
     try:
         # Given bytes, json.loads would also take UTF-16.
         source = text.decode() if isinstance(text, bytes) else text
@@ -57,6 +58,7 @@ def strict_json(text: str | bytes) -> dict[str, Any]:
 
 
 def parse(model: type[E], expected_type: str, text: str, what: str) -> E:
+    """Raises Unverifiable for a file of another type, and Tampered if it breaks its format."""
     try:
         check_density(text)
         # Only the type is kept, so that one parsed copy is in memory at a time.

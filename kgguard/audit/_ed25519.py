@@ -10,6 +10,7 @@ _SMALL_ORDER_Y = frozenset({1, _P - 1, 0, _ORDER_8_Y, _P - _ORDER_8_Y})
 
 
 def check_key(public: bytes) -> None:
+    """Raises ValueError for a key of the wrong length or form, or of small order."""
     if len(public) != 32:
         raise ValueError("an Ed25519 public key has 32 bytes")
     y = int.from_bytes(public, "little") & (2**255 - 1)
@@ -18,6 +19,7 @@ def check_key(public: bytes) -> None:
 
 
 def check_signature(public: bytes, signature: bytes, message: bytes) -> None:
+    """Raises ValueError unless the key is sound and signed this message."""
     check_key(public)
     try:
         Ed25519PublicKey.from_public_bytes(public).verify(signature, message)

@@ -18,10 +18,12 @@ def canonical(value: Any) -> bytes:
 
 
 def sha256_hex(data: bytes) -> str:
+    """The hash as 64 lower-case hex digits."""
     return hashlib.sha256(data).hexdigest()
 
 
 def b64(data: bytes) -> str:
+    """Standard base64, with padding."""
     return base64.b64encode(data).decode()
 
 

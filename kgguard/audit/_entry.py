@@ -171,7 +171,7 @@ class Entry(_Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     @property
     def input(self) -> dict[str, Any] | None:
-        """What the policy was asked, less what the entry's other fields say."""
+        """The policy's input, less what the entry's other fields and the roster say."""
         return _decode_object(self.raw_input) if self.raw_input else None
 
     @property
@@ -181,10 +181,12 @@ class Entry(_Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     @property
     def meaning(self) -> Meaning | None:
+        """What its statement does, or None if it holds none."""
         return self.statement.meaning if self.statement else None
 
     @property
     def said(self) -> Statement:
+        """Its statement. Raises ValueError if it holds none."""
         if self.statement is None:
             raise ValueError("it holds no statement")
         return self.statement

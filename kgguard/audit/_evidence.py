@@ -22,17 +22,33 @@ Salt = Hash
 
 
 class ProvedEntry(Exact):
+    """An entry's canonical JSON, and its inclusion path."""
+
     seq: Count
     body: str
     path: Path
 
+    def checked(self, checkpoint: Checkpoint) -> Entry:
+        """Raises ValueError unless the checkpoint covers the entry, at its own seq."""
+        body = self.body.encode()
+        leaf, path = _merkle.leaf_hash(body), hashes(self.path)
+        _merkle.check_inclusion(leaf, self.seq, checkpoint.size, path, checkpoint.root)
+        entry = Entry.parse(body)
+        if entry.seq != self.seq:
+            raise ValueError("it is out of order")
+        return entry
+
 
 class Witnessed(Exact):
+    """An earlier, cosigned checkpoint, and the consistency path from it."""
+
     checkpoint: str
     path: Path
 
 
 class Evidence(Exact):
+    """A checkpoint and some entries under it. `issued` are those that recorded this file."""
+
     log: LogId
     checkpoint: str
     entries: Annotated[tuple[ProvedEntry, ...], Field(fail_fast=True)]
@@ -42,6 +58,7 @@ class Evidence(Exact):
 
 @contextmanager
 def contradiction(what: str, seq: int | None = None) -> Iterator[None]:
+    """Report a ValueError as tampering with `what`."""
     try:
         yield
     except ValueError as fault:
@@ -49,6 +66,7 @@ def contradiction(what: str, seq: int | None = None) -> Iterator[None]:
 
 
 def hashes(path: Iterable[str]) -> list[bytes]:
+    """A path's hashes as bytes."""
     return [bytes.fromhex(each) for each in path]
 
 
@@ -70,6 +88,7 @@ def check_founding(authority: Authority, trust: TrustRoot | None) -> None:
 def check_signed_and_trusted(
     checkpoint: Checkpoint, log: str, authority: Authority, trust: TrustRoot | None
 ) -> None:
+    """Raises Tampered unless the log's key signed it and `trust` names the log."""
     with contradiction("the checkpoint"):
         if not authority.rosters or authority.now.log != log:
             raise ValueError("it is not of the log that the file names")
@@ -106,13 +125,10 @@ class Opened:
         self._needed = {*evidence.issued, *(roster.seq for roster in self.authority.rosters)}
 
     def _add(self, proved: ProvedEntry) -> None:
-        body, head = proved.body.encode(), self.checkpoint
-        leaf = _merkle.leaf_hash(body)
-        _merkle.check_inclusion(leaf, proved.seq, head.size, hashes(proved.path), head.root)
-        entry = Entry.parse(body)
-        if entry.seq != proved.seq or entry.seq <= next(reversed(self._entries), -1):
+        entry = proved.checked(self.checkpoint)
+        if entry.seq <= next(reversed(self._entries), -1):
             raise ValueError("it is out of order")
-        self.authority = self.authority.follow(entry, leaf)
+        self.authority = self.authority.follow(entry, _merkle.leaf_hash(proved.body.encode()))
         self._entries[entry.seq] = entry
         if entry.seq == 0:
             check_founding(self.authority, self._trust)
@@ -123,6 +139,7 @@ class Opened:
         return self._entries[seq]
 
     def application(self, seq: int) -> Application:
+        """The change set that entry `seq` applied, checked. Raises Tampered."""
         with contradiction(f"the change set applied by entry {seq}", seq):
             if seq >= self.issued[0].seq:
                 raise ValueError("it was applied after this file was issued")
@@ -160,6 +177,7 @@ class Opened:
 
 
 def summary(checkpoint: Checkpoint, authority: Authority, witnesses: list[str]) -> dict[str, Any]:
+    """The fields that every verdict of `valid` has."""
     return {
         "verdict": "valid",
         "entries": checkpoint.size,

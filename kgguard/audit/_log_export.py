@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from kgguard.audit import _merkle, _rules
 from kgguard.audit._base import Count, Exact, LogId
-from kgguard.audit._control import Authority
+from kgguard.audit._control import Authority, broken_chain
 from kgguard.audit._documents import parse
 from kgguard.audit._encoding import canonical
 from kgguard.audit._entry import NO_HASH, Entry
@@ -27,6 +27,8 @@ _HIDDEN = re.compile(rb'\{"leaf":"([0-9a-f]{64})","seq":(0|[1-9][0-9]{0,15})\}')
 
 
 class LogHeader(Exact):
+    """The first line of an exported log. Entry `issued` recorded the export."""
+
     type: Literal["kgguard/log/v1"]
     log: LogId
     checkpoint: str
@@ -34,10 +36,12 @@ class LogHeader(Exact):
 
 
 def hidden_line(seq: int, leaf: bytes) -> bytes:
+    """The line that stands for an entry which the reader may not see."""
     return canonical({"leaf": leaf.hex(), "seq": seq})
 
 
 def hidden_digest(seqs: Iterable[int]) -> str:
+    """The hash by which the log records which entries an export hid."""
     digest = sha256()
     for seq in seqs:
         digest.update(b"%d\n" % seq)
@@ -45,6 +49,8 @@ def hidden_digest(seqs: Iterable[int]) -> str:
 
 
 class Reading:
+    """Checks an exported log a line at a time, from entry 0."""
+
     def __init__(self) -> None:
         self.frontier = _merkle.Frontier()
         self.authority = Authority()
@@ -56,6 +62,7 @@ class Reading:
         self._open: dict[str | None, dict[int, Entry]] = {}
 
     def add(self, line: bytes) -> Entry | None:
+        """The next line's entry, or None if it is hidden. Raises ValueError or Tampered."""
         seq, entry = self.frontier.size, None
         if (match := _HIDDEN.fullmatch(line)) and int(match[2]) == seq > 0:
             leaf = bytes.fromhex(match[1].decode())
@@ -65,8 +72,7 @@ class Reading:
             if entry.seq != seq:
                 raise ValueError("it is missing or out of order")
             if entry.prev != self._previous:
-                before = max(seq - 1, 0)
-                raise Tampered(f"entry {before}: the next entry does not follow it", seq=before)
+                raise broken_chain(seq)
             self.authority = self.authority.follow(entry, leaf)
             if entry.statement:
                 self._check_statement(entry)
@@ -97,6 +103,7 @@ class Reading:
 
 
 def check_log(first_line: str, lines: Iterator[bytes], trust: TrustRoot) -> dict[str, Any]:
+    """The verdict on an exported log. Raises Tampered or Unverifiable."""
     header = parse(LogHeader, LOG_TYPE, first_line, "the exported log's first line")
     checkpoint, reading, issued = sole_checkpoint(header.checkpoint), Reading(), None
     for seq, line in enumerate(lines):

@@ -15,10 +15,12 @@ ReadHash = Callable[[int], bytes]
 
 
 def leaf_hash(data: bytes) -> bytes:
+    """The hash of a leaf, which no inner node can share."""
     return sha256(b"\x00" + data).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
+    """The hash of an inner node, from those of its children."""
     return sha256(b"\x01" + left + right).digest()
 
 
@@ -49,6 +51,7 @@ class Frontier:
         return cls(size, peaks)
 
     def copy(self) -> "Frontier":
+        """One that can grow while this one stays as it is."""
         return Frontier(self.size, self.peaks)
 
     def append(self, leaf: bytes) -> bytes:
@@ -64,6 +67,7 @@ class Frontier:
         return added
 
     def root(self) -> bytes:
+        """The root hash of the tree so far."""
         if not self.peaks:
             return EMPTY_ROOT
         root = self.peaks[-1]
@@ -80,10 +84,12 @@ def build(leaves: Iterable[bytes]) -> tuple[bytes, bytes]:
 
 
 def reader(stored: bytes | bytearray) -> ReadHash:
+    """Reads hashes from a stored sequence that is in memory."""
     return lambda position: bytes(stored[position * HASH_BYTES : (position + 1) * HASH_BYTES])
 
 
 def range_root(read: ReadHash, start: int, end: int) -> bytes:
+    """The root over the leaves from `start`, which begins a subtree, to before `end`."""
     return Frontier.read(read, end - start, start).root()
 
 
@@ -138,13 +144,18 @@ def _sides(index: int, last: int, path: Sequence[bytes]) -> list[bool]:
     return sides
 
 
-def check_inclusion(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> None:
-    """RFC 9162 section 2.1.3.2. Raises ValueError."""
+def root_from_path(leaf: bytes, index: int, size: int, path: Sequence[bytes]) -> bytes:
+    """Where an inclusion path leads (RFC 9162 section 2.1.3.2). Raises ValueError."""
     if not 0 <= index < size or len(leaf) != HASH_BYTES:
         raise ValueError("the leaf is outside the tree")
     for is_left, sibling in zip(_sides(index, size - 1, path), path, strict=True):
         leaf = node_hash(sibling, leaf) if is_left else node_hash(leaf, sibling)
-    if leaf != root:
+    return leaf
+
+
+def check_inclusion(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> None:
+    """Raises ValueError unless the path leads from the leaf to this root."""
+    if root_from_path(leaf, index, size, path) != root:
         raise ValueError("the proof does not lead to the root")
 
 

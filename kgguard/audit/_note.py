@@ -21,12 +21,15 @@ _BODY = re.compile(rf"([^\x00-\x1f]+)\n(0|[1-9][0-9]{{0,17}})\n({_BASE64})\n(?:[
 
 @dataclass(frozen=True)
 class VerifierKey:
+    """A named public key that signs notes. Its text form is `name+id+key`."""
+
     name: str
     public: bytes
     algorithm: int = ED25519
 
     @classmethod
     def parse(cls, text: str) -> "VerifierKey":
+        """Read the text form, refusing a weak key or a wrong ID."""
         match = _VKEY.fullmatch(text)
         if not match:
             raise ValueError("a verifier key has the form name+id+key")
@@ -39,6 +42,7 @@ class VerifierKey:
 
     @cached_property
     def id(self) -> bytes:
+        """The four bytes that begin each of its signatures."""
         return sha256(f"{self.name}\n".encode() + self._material()).digest()[:4]
 
     def _material(self) -> bytes:
@@ -60,6 +64,7 @@ class Checkpoint:
 
     @classmethod
     def parse(cls, note: str) -> "Checkpoint":
+        """Read a note's form, and check none of its signatures."""
         if len(note) > MAX_NOTE_CHARS:
             raise ValueError("the checkpoint is too long")
         text, _, tail = note.partition("\n\n")
@@ -75,15 +80,18 @@ class Checkpoint:
     def signed(
         cls, size: int, root: bytes, key: VerifierKey, sign: Callable[[bytes], bytes]
     ) -> "Checkpoint":
+        """A new checkpoint whose origin is the key's name."""
         body = f"{key.name}\n{size}\n{b64(root)}\n"
         return cls(key.name, size, root, body, ((key.name, key.id + sign(body.encode())),))
 
     def signatures_by(self, key: VerifierKey) -> list[bytes]:
+        """The signatures that claim to be by this key, unchecked."""
         return [
             blob[4:] for name, blob in self.signatures if (name, blob[:4]) == (key.name, key.id)
         ]
 
     def check(self, key: VerifierKey) -> None:
+        """Raises ValueError unless this key is its origin's, and signed it."""
         signatures = self.signatures_by(key)
         if self.origin != key.name or key.algorithm != ED25519 or not signatures:
             raise ValueError("the checkpoint is not signed by the log's key")
@@ -96,6 +104,7 @@ class Checkpoint:
 
 
 def signature_lines(text: str) -> tuple[tuple[str, bytes], ...]:
+    """Each line's key name, with its key ID and signature as bytes."""
     signatures = []
     for line in text.removesuffix("\n").split("\n"):
         match = _SIGNATURE_LINE.fullmatch(line)

@@ -27,6 +27,8 @@ Read = Callable[[str], Iterable[bytes]]
 
 
 class Member(Exact):
+    """The length and hash of one file in a pack."""
+
     size: Count
     sha256: Hash
 
@@ -41,6 +43,8 @@ class Manifest(Exact):
 
 
 class PackProof(Evidence):
+    """`path` shows that the pack's log is a prefix of the one that issued it."""
+
     type: Literal["kgguard/pack/v1"]
     path: Path
 
@@ -102,6 +106,7 @@ def _lines(chunks: Iterable[bytes], longest: int) -> Iterator[bytes]:
 
 
 def check_pack(read: Read, archive_bytes: int, trust: TrustRoot) -> dict[str, Any]:
+    """The verdict on an evidence pack. Raises Tampered or Unverifiable."""
     # 1 and 2. The log issued it.
     proof = _proof(read, archive_bytes)
     opened = Opened(proof, trust)

@@ -3,7 +3,6 @@
 Faults raise ValueError, with a message that quotes nothing from the assertion.
 """
 
-import json
 import re
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from pydantic import ValidationError
 from kgguard.audit import _ed25519, _merkle
 from kgguard.audit._base import Count, Exact, Hash
 from kgguard.audit._changes import HOST_PATTERN, Passkey, PasskeyId
+from kgguard.audit._documents import strict_json
 from kgguard.audit._encoding import canonical, unb64
 
 _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -42,6 +42,7 @@ class Assertion(Exact):
 
     @classmethod
     def parse(cls, text: str) -> "Assertion":
+        """Read an entry's `signature`, which must be canonical JSON."""
         try:
             assertion = cls.model_validate_json(text)
         except ValidationError:
@@ -52,6 +53,7 @@ class Assertion(Exact):
 
 
 def is_assertion(signature: str | None) -> bool:
+    """Whether a passkey, and not an SSH key, made this signature."""
     return signature is not None and signature.startswith("{")
 
 
@@ -61,6 +63,7 @@ def named_by(signature: str | None) -> str | None:
 
 
 def b64url(data: bytes) -> str:
+    """Base64 as WebAuthn writes it: safe in URLs, with no padding."""
     return urlsafe_b64encode(data).decode().rstrip("=")
 
 
@@ -93,6 +96,7 @@ def challenge(statements: Sequence[bytes]) -> tuple[bytes, list[Place | None]]:
 
 
 def load(key: Passkey) -> Any:
+    """The public key, if it is strong and fits its algorithm."""
     # These take long to import, and most logs have no passkey.
     from cryptography.hazmat.primitives import serialization as der
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -143,20 +147,15 @@ def check(statement: bytes, key: Passkey, assertion: Assertion) -> None:
     if place := assertion.batch:
         if place.size < 2:
             raise ValueError("a batch holds at least two statements")
+        if place.index >= place.size:
+            raise ValueError("the statement is outside its batch")
         path = [bytes.fromhex(each) for each in place.path]
-        digest = _root(_merkle.leaf_hash(digest), place.index, place.size, path)
+        digest = _merkle.root_from_path(_merkle.leaf_hash(digest), place.index, place.size, path)
     check_response(digest, key, assertion)
 
 
-def _root(leaf: bytes, index: int, size: int, path: Sequence[bytes]) -> bytes:
-    if index >= size:
-        raise ValueError("the statement is outside its batch")
-    for is_left, sibling in zip(_merkle._sides(index, size - 1, path), path, strict=True):
-        leaf = _merkle.node_hash(sibling, leaf) if is_left else _merkle.node_hash(leaf, sibling)
-    return leaf
-
-
 def check_response(expected: bytes, key: Passkey, assertion: Assertion) -> None:
+    """The passkey signed the challenge `expected` at its own site, for a verified user."""
     client_data, data = unb64(assertion.client_data), unb64(assertion.authenticator_data)
     client = parse_client_data(client_data)
     # 1. The browser was asked to sign this challenge.
@@ -178,20 +177,11 @@ def check_response(expected: bytes, key: Passkey, assertion: Assertion) -> None:
 
 
 def parse_client_data(client_data: bytes) -> dict[str, Any]:
-    def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) != len(pairs):
-            raise ValueError
-        return dict(pairs)
-
+    """The browser's account of what was signed, read strictly."""
     try:
-        client = json.loads(client_data.decode(), object_pairs_hook=once)
-        # This raises on NaN, an infinity or a lone surrogate.
-        json.dumps(client, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError):
-        client = None
-    if not isinstance(client, dict):
-        raise ValueError("the client data is not one JSON object with each key once")
-    return client
+        return strict_json(client_data)
+    except ValueError:
+        raise ValueError("the client data is not one JSON object with each key once") from None
 
 
 def _verify(key: Passkey, signature: bytes, message: bytes) -> None:

@@ -8,14 +8,7 @@ from kgguard.audit._base import Count, Exact, GroupName, Id, Time
 from kgguard.audit._content import Item
 from kgguard.audit._documents import parse, strict_json
 from kgguard.audit._encoding import canonical
-from kgguard.audit._evidence import (
-    Evidence,
-    Opened,
-    Path,
-    Salt,
-    contradiction,
-    hashes,
-)
+from kgguard.audit._evidence import Evidence, Opened, Path, Salt, contradiction, hashes
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered
 
@@ -24,6 +17,8 @@ RECEIPT_BYTES = 32 << 20
 
 
 class ProvedRecord(Exact):
+    """A fact as it was approved, and its path in the change set that `applied` applied."""
+
     applied: Count
     index: Count
     salt: Salt
@@ -32,6 +27,8 @@ class ProvedRecord(Exact):
 
 
 class AsOf(Exact):
+    """The log's size and time when the receipt was issued."""
+
     size: Count
     time: Time
 
@@ -48,10 +45,13 @@ class _Claim(Exact):
 
 # The bases are in this order so that the claim comes first in the file, and its proof last.
 class Receipt(Evidence, Signatures, _Claim):
+    """One fact, and the proof that named people approved it."""
+
     record: ProvedRecord
 
 
 def check_receipt(text: str, trust: TrustRoot) -> dict[str, Any]:
+    """The verdict on a receipt, with its claims. Raises Tampered or Unverifiable."""
     receipt = parse(Receipt, RECEIPT_TYPE, text, "the receipt")
     opened, record = Opened(receipt, trust), receipt.record
     application = opened.application(record.applied)

@@ -20,6 +20,8 @@ class RuleBroken(ValueError):
 
 @dataclass(frozen=True)
 class Principal:
+    """A person or an agent in the roster. `name` is the one that is printed."""
+
     id: str
     kind: Literal["human", "agent", "local"]
     name: str
@@ -30,6 +32,7 @@ class Principal:
     revoked: bool = False
 
     def roles(self, group: str) -> frozenset[Role]:
+        """Those granted in this group, and those granted in every group."""
         none: frozenset[Role] = frozenset()
         return self.grants.get(group, none) | self.grants.get(EVERY_GROUP, none)
 
@@ -47,6 +50,8 @@ class Token:
 
 @dataclass(frozen=True)
 class EnrolledPasskey:
+    """A passkey that has not been revoked. Entry `seq` enrolled it."""
+
     principal: str
     key: Passkey
     seq: int
@@ -54,6 +59,8 @@ class EnrolledPasskey:
 
 @dataclass(frozen=True)
 class LegalHold:
+    """A hold that entry `seq` placed on a fact, or with none on the whole group."""
+
     group: str
     fact: str | None
     seq: int
@@ -69,6 +76,7 @@ class Rolled:
     abandoned_size: int | None
 
     def plain(self) -> dict[str, object]:
+        """As verdicts list it."""
         return {"seq": self.seq, "principal": self.by, "abandoned_size": self.abandoned_size}
 
 
@@ -94,21 +102,26 @@ class Roster:
 
     @cached_property
     def policy_digest(self) -> str:
+        """What each entry under this roster must give as its `policy`."""
         return self.policy.digest()
 
     @property
     def settings(self) -> Settings:
+        """The signed settings of the policy in force."""
         return self.policy.settings
 
     @property
     def groups(self) -> tuple[str, ...]:
+        """The active groups, sorted."""
         return tuple(sorted(self.settings.quorum))
 
     def active(self, name: str) -> Principal | None:
+        """The principal, or None if it is unknown or revoked."""
         principal = self.principals.get(name)
         return principal if principal and not principal.revoked else None
 
     def passkeys_of(self, name: str, rp_id: str | None = None) -> list[EnrolledPasskey]:
+        """A principal's passkeys: all of them, or those for one site."""
         own = (each for each in self.passkeys.values() if each.principal == name)
         return [each for each in own if rp_id in (None, each.key.rp_id)]
 

@@ -21,10 +21,13 @@ _END_TIMES = ("invalid_at", "expired_at")
 
 
 def proof_limit(snapshot_bytes: int) -> int:
+    """The most bytes that the proof of a snapshot of this size may have."""
     return (32 << 20) + 16 * snapshot_bytes
 
 
 class Revealed(Exact):
+    """An item's salt. It has a `body` only if that is not a line of the snapshot."""
+
     kind: Literal["entity_node", "episodic_node", "entity_edge", "episodic_edge", "ending"]
     id: Id
     salt: Salt
@@ -32,17 +35,23 @@ class Revealed(Exact):
 
 
 class ProvedChangeSet(Exact):
+    """Each item of an applied change set: revealed, or as its leaf hash."""
+
     applied: Count
     items: Annotated[tuple[Hash | Revealed, ...], FailFast()]
 
 
 class SnapshotProof(Evidence):
+    """The proof that a snapshot was exported, and that each record in it was approved."""
+
     type: Literal["kgguard/snapshot-proof/v1"]
     change_sets: Annotated[tuple[ProvedChangeSet, ...], FailFast()]
 
 
 @dataclass(frozen=True)
 class CheckedSnapshot:
+    """The verdict on a valid snapshot, and who signed for its facts."""
+
     report: dict[str, Any]
     log: str
     # For each fact's UUID and text, who signed for it.
@@ -58,10 +67,12 @@ class _Line:
 
 
 def parse_proof(text: str) -> SnapshotProof:
+    """Read a proof's form alone. Raises Tampered or Unverifiable."""
     return parse(SnapshotProof, PROOF_TYPE, text, "the snapshot's proof")
 
 
 def check_snapshot(data: bytes, proof: SnapshotProof, trust: TrustRoot | None) -> CheckedSnapshot:
+    """Raises Tampered. With no `trust`, it shows only that the two files agree."""
     opened = Opened(proof, trust)
     # 1. These are the very bytes that were exported.
     exported = ("export", sha256_hex(data))

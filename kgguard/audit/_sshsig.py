@@ -25,10 +25,12 @@ _CONTEXT = wire(b"kgguard", b"", b"sha512")
 
 
 def key_text(public: bytes) -> str:
+    """A raw public key in the form `ssh-ed25519 AAAA…`."""
     return f"{KEY_TYPE} {b64(wire(KEY_TYPE.encode(), public))}"
 
 
 def key_bytes(text: str) -> bytes:
+    """The raw key of that form, which must have no comment."""
     public = unb64(text.removeprefix(f"{KEY_TYPE} "))[-32:]
     if key_text(public) != text:
         raise ValueError("the key is not an ssh-ed25519 public key")
@@ -48,10 +50,12 @@ def _armor(public: bytes, signature: bytes) -> str:
 
 
 def sign(message: bytes, key: str, raw_sign: Callable[[bytes], bytes]) -> str:
+    """The armoured signature. `raw_sign` makes a plain Ed25519 one."""
     return _armor(key_bytes(key), raw_sign(_signed_data(message)))
 
 
 def check(message: bytes, key: str, armored: str) -> None:
+    """Raises ValueError unless this key signed the message for kgguard."""
     # One spelling is accepted, so the armour is rebuilt and compared instead of parsed.
     public = key_bytes(key)
     signature = unb64(armored.removeprefix(_BEGIN).removesuffix(_END).replace("\n", ""))[-64:]

@@ -18,6 +18,8 @@ class LogKey(Exact):
 
 
 class TrustRoot(Exact):
+    """Names a log, its keys and its witnesses. Get it by a channel that you trust."""
+
     type: Literal["kgguard/trust/v1"]
     log: LogId
     vkey: str
@@ -26,6 +28,7 @@ class TrustRoot(Exact):
 
     @classmethod
     def parse(cls, text: str) -> "TrustRoot":
+        """Raises Unverifiable if the text is not a trust root."""
         try:
             check_density(text)
             root = cls.model_validate_json(text)

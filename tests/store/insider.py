@@ -18,7 +18,7 @@ from kgguard._keys import key_files
 from kgguard._keys.keyring import Signer
 from kgguard._store import entry_index, schema
 from kgguard._store.derived import derive
-from kgguard._store.marks import NO_MARKS, Marks
+from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.trees import StoredTree
 from kgguard.audit import _merkle
 from kgguard.audit._content import Item
@@ -161,7 +161,7 @@ class Insider:
         with closing(sqlite3.connect(self._ledger)) as db:
             for table in (*_TABLES, *schema.DERIVED_TABLES):
                 db.execute(f"DELETE FROM {table}")
-            marks, leaves = Marks(db, NO_MARKS), []
+            marks, leaves = Invalidations(db, NO_INVALIDATIONS), []
             for seq, entry in enumerate(self.entries):
                 entry.update(seq=seq, prev=leaves[-1].hex() if leaves else NO_HASH)
                 self._derive(db, marks, entry)

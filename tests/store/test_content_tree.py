@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgguard._store.content_tree import ProvedTree
+from kgguard._store.trees import ProvedTree
 from kgguard.audit import _merkle
 
 

@@ -15,7 +15,13 @@ from world import program
 from kgguard._keys import key_files
 from kgguard._keys.keyring import Signer
 from kgguard._store import schema
-from kgguard._store.marks import _CHECKED, NO_MARKS, Mark, Marks, key
+from kgguard._store.invalidations import (
+    _CHECKED,
+    NO_INVALIDATIONS,
+    Invalidation,
+    Invalidations,
+    key,
+)
 from kgguard._store.trees import StoredTree
 from kgguard.audit import _ed25519, _merkle, _sshsig
 from kgguard.audit._content import Item
@@ -230,16 +236,16 @@ def test_a_commitment_cannot_be_opened_with_its_fields_cut_elsewhere(kind, name,
 def test_marks_give_the_newest_and_cannot_lose_one_unnoticed(subjects, data):
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(schema.DERIVED)
-        digest, newest = NO_MARKS, {}
+        digest, newest = NO_INVALIDATIONS, {}
         for seq, subject in enumerate(subjects):
-            marks = Marks(db, digest)
-            newest[subject] = Mark(key("ended", subject), seq)
+            marks = Invalidations(db, digest)
+            newest[subject] = Invalidation(key("ended", subject), seq)
             marks.add([newest[subject]])
             digest = marks.digest
         for subject in [*subjects, "absent"]:
-            assert Marks(db, digest).get("ended", subject) == newest.get(subject)
+            assert Invalidations(db, digest).get("ended", subject) == newest.get(subject)
         lost = data.draw(st.integers(0, len(subjects) - 1))
         db.execute("DELETE FROM marks WHERE seq = ?", (lost,))
         _CHECKED.clear()
         with pytest.raises(Tampered):
-            Marks(db, digest).get("ended", subjects[lost])
+            Invalidations(db, digest).get("ended", subjects[lost])

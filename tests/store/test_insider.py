@@ -7,7 +7,7 @@ import pytest
 from store.insider import Insider, own_key, stranger
 from store.story import CURRENT, REJECTED, RETIRED, WAITING, answers, verdict
 
-from kgguard._store.marks import Marks
+from kgguard._store.invalidations import Invalidations
 from kgguard.audit._encoding import canonical
 from kgguard.errors import Denied, Tampered
 
@@ -256,7 +256,7 @@ def test_log_key_cannot_bring_back_an_older_version_by_replaying_its_import(stor
     story.restate("Run by the Tapir team.")
     insider = Insider(story)
     entry = insider.replay(older)
-    with mock.patch.object(Marks, "get", return_value=None):
+    with mock.patch.object(Invalidations, "get", return_value=None):
         insider.commit()
     assert verdict(story).seq == entry["seq"]
     assert "Ibex" not in story.shown()

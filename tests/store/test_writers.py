@@ -118,7 +118,7 @@ def test_waiting_threads_share_a_commit_and_one_refusal_harms_no_other(world, on
         with site.ledger._writing:
             waiting = [pool.submit(record, "") for _ in range(8)]
             large = [pool.submit(record, "x" * 70_000)] if one_is_refused else []
-            while len(site.ledger._turns.waiting) < 8 + len(large):
+            while len(site.ledger._group_commit.waiting) < 8 + len(large):
                 time.sleep(0.001)
         assert sorted(each.result()[0].seq for each in waiting) == list(range(size, size + 8))
     assert all(isinstance(each.exception(), InvalidInput) for each in large)

@@ -1,8 +1,12 @@
 """One connection to PostgreSQL, used as the ledger's code uses one to SQLite."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count, islice
@@ -15,9 +19,9 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8BinaryDumper
 
 from kgguard._settings.ledger import Ledger
-from kgguard._store.postgres import dialect, faults, tables
-from kgguard._store.postgres.watchdog import WATCHDOG
-from kgguard.errors import LogUnwritable
+from kgguard._store import schema
+from kgguard._store.postgres import dialect, faults
+from kgguard.errors import LogUnwritable, Unverifiable
 
 _ROWS_AT_ONCE = 2000
 _FIRST_ROWS = 300
@@ -61,11 +65,12 @@ def _adapters() -> adapt.AdaptersMap:
 
 
 def milliseconds(seconds: float) -> int:
+    """A timeout as PostgreSQL takes it. Never 0, which would mean no limit."""
     return min(max(int(seconds * 1000), 1), _MOST_MILLISECONDS)
 
 
 @dataclass(frozen=True)
-class Rows:
+class _Rows:
     rows: list[Any]
     rowcount: int
 
@@ -112,32 +117,33 @@ class Connection:
     @contextmanager
     def _waiting(self) -> Iterator[None]:
         if self.patience is not None:
-            WATCHDOG.watch(self._socket, self.patience + _GRACE_SECONDS)
+            _WATCHDOG.watch(self._socket, self.patience + _GRACE_SECONDS)
         try:
             yield
         except psycopg.Error as error:
             raise faults.explain(error) from None
         finally:
-            WATCHDOG.release(self._socket)
+            _WATCHDOG.release(self._socket)
 
     def script(self, statements: str) -> None:
         """In PostgreSQL's own SQL, with no values and no result."""
         with self._waiting():
             self._cursor.execute(statements.encode(), prepare=False)
 
-    def execute(self, query: str, values: Sequence[Any] = (), *, once: bool = False) -> Rows:
+    def execute(self, query: str, values: Sequence[Any] = (), *, once: bool = False) -> _Rows:
         """A query that is not run `once` is prepared, and kept."""
         translate = dialect.translate if once else dialect.translate_often
         return self._run(translate(query), values, prepare=not once)
 
-    def _run(self, query: str, values: Sequence[Any], prepare: bool) -> Rows:
+    def _run(self, query: str, values: Sequence[Any], prepare: bool) -> _Rows:
         cursor = self._cursor
         with self._waiting():
             cursor.execute(query.encode(), values, prepare=prepare, binary=True)
             has_rows = cursor.pgresult and cursor.pgresult.nfields
-            return Rows(cursor.fetchall() if has_rows else [], cursor.rowcount)
+            return _Rows(cursor.fetchall() if has_rows else [], cursor.rowcount)
 
-    def executemany(self, query: str, rows: Iterable[Sequence[Any]]) -> Rows:
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]]) -> _Rows:
+        """Run a query for each row. Plain inserts go many to a statement."""
         changed, left = 0, iter(rows)
         while some := list(islice(left, _ROWS_AT_ONCE)):
             if len(some) == 1:
@@ -148,7 +154,7 @@ class Connection:
                 with self._waiting():
                     self._cursor.executemany(dialect.translate_often(query).encode(), some)
                     changed += self._cursor.rowcount
-        return Rows([], changed)
+        return _Rows([], changed)
 
     def stream(self, query: str, values: Sequence[Any]) -> Iterator[Any]:
         """Through a cursor on the server. One that is left unfinished ends with the transaction."""
@@ -162,8 +168,41 @@ class Connection:
             wanted = _ROWS_AT_ONCE
         self.script(f"CLOSE {name}")
 
+    def tables(self) -> set[str]:
+        """The name of everything in the ledger's schema that is not an index."""
+        return {name for (name,) in self.execute(dialect.RELATIONS, (self.schema,), once=True)}
+
+    def create_tables(self) -> None:
+        """Make the ledger's tables, and the schema too if there is none."""
+        # Asked first, since IF NOT EXISTS needs a privilege that a schema's owner may lack.
+        query = "SELECT to_regnamespace(quote_ident(?)) IS NOT NULL"
+        if not self.execute(query, (self.schema,)).fetchone()[0]:
+            self.script(f'CREATE SCHEMA "{self.schema}"')
+        self.script(dialect.definition())
+
+    def check_version(self) -> None:
+        """Raises Unverifiable if the tables are of a later format."""
+        if (self.execute("SELECT max(version) FROM format").fetchone()[0] or 0) > schema.VERSION:
+            raise Unverifiable(
+                "the ledger in PostgreSQL was written by a newer kgguard; upgrade kgguard",
+                code="unknown_version",
+            )
+
+    def require_durable(self) -> None:
+        """Raises LogUnwritable if a commit could succeed and then be lost."""
+        syncs, trapped = self.execute(dialect.TRAPS).fetchone()
+        if trapped:
+            raise faults.refusing(
+                "a table is unlogged, or has a trigger, rule, child or row policy that kgguard did "
+                "not make; undo that"
+            )
+        if not syncs:
+            raise faults.refusing("the server runs with fsync off, so a crash would lose entries")
+
     def is_ours(self) -> bool:
-        return tables.are_ours(self)
+        """Whether the tables are kgguard's, unaltered. Indexes are left to the administrator."""
+        same = self.tables() == {*schema.TABLES, "format"}
+        return same and not self.execute(dialect.TRAPS).fetchone()[1]
 
     def end(self) -> bool:
         """Undo any open transaction, and say whether the connection can be used again."""
@@ -177,12 +216,124 @@ class Connection:
         return not self._pg.closed
 
     def begin(self, reads_only: bool, then: str = "") -> None:
+        """Start a transaction, and run `then` in the same round trip."""
         self._reads_only = reads_only
         mode = "REPEATABLE READ READ ONLY" if reads_only else "READ COMMITTED"
         self.script(f"BEGIN ISOLATION LEVEL {mode}; {then}")
 
     def close(self) -> None:
+        """End the session. It is safe to call twice."""
         self._pg.close()
         if self._socket >= 0:
             os.close(self._socket)
             self._socket = -1
+
+
+_TICK = 0.25
+
+
+class _Watchdog:
+    """Cuts off a connection whose server has stopped answering, which libpq would wait on."""
+
+    def __init__(self) -> None:
+        # By socket. A caller's entry stands only while it waits, so the socket is still its own.
+        self._due: dict[int, float] = {}
+        self._changing = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def watch(self, descriptor: int, seconds: float) -> None:
+        with self._changing:
+            self._due[descriptor] = time.monotonic() + seconds
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._run, name="kgguard-pg", daemon=True)
+                self._thread.start()
+
+    def release(self, descriptor: int) -> None:
+        with self._changing:
+            self._due.pop(descriptor, None)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_TICK)
+            with self._changing:
+                now = time.monotonic()
+                for descriptor in [each for each, due in self._due.items() if due < now]:
+                    del self._due[descriptor]
+                    with suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as stuck:
+                        stuck.shutdown(socket.SHUT_RDWR)
+
+
+_WATCHDOG = _Watchdog()
+
+
+class Pool:
+    """A process's connections: few, reused, and replaced when they break."""
+
+    def __init__(self, connect: Callable[[], Connection], readers: int, timeout: float) -> None:
+        self._connect = connect
+        self._timeout = timeout
+        self._idle: deque[Connection] = deque()
+        self._slots = threading.Semaphore(readers)
+        self._holders: set[int] = set()
+
+    @contextmanager
+    def reader_slot(self, wait: bool = True) -> Iterator[None]:
+        """Bounds the threads that read at once.
+
+        A thread that already reads, or holds a lock that readers wait for, is never made to wait.
+        """
+        thread = threading.get_ident()
+        if thread in self._holders:
+            yield
+            return
+        if wait and not self._slots.acquire(timeout=self._timeout):
+            raise faults.refusing(
+                "every connection is busy; try again, or raise ledger.connections"
+            )
+        self._holders.add(thread)
+        try:
+            yield
+        finally:
+            self._holders.discard(thread)
+            if wait:
+                self._slots.release()
+
+    @contextmanager
+    def lend(self, start: Callable[[Connection], None]) -> Iterator[Connection]:
+        """A connection on which `start` has run. It may run twice, so it must keep nothing."""
+        db = self._started(start)
+        try:
+            yield db
+        finally:
+            self._take_back(db)
+
+    def _started(self, start: Callable[[Connection], None]) -> Connection:
+        with suppress(IndexError):
+            idle = self._idle.pop()
+            try:
+                return self._start(idle, start)
+            except faults.Unreachable:
+                # The server may have restarted, and then none of the others is alive either.
+                self.close()
+        return self._start(self._connect(), start)
+
+    def _start(self, db: Connection, start: Callable[[Connection], None]) -> Connection:
+        try:
+            start(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _take_back(self, db: Connection) -> None:
+        db.patience = self._timeout
+        if db.end():
+            self._idle.append(db)
+        else:
+            db.close()
+
+    def close(self) -> None:
+        """Close the idle connections. Those that are lent out stay open."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()

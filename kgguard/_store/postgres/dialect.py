@@ -1,10 +1,12 @@
-"""The spellings of SQLite's own that the ledger's queries use, and PostgreSQL's for them."""
+"""The ledger's queries, tables and text, translated from SQLite's forms to PostgreSQL's."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
+
+from kgguard._store import schema
 
 _SPELLINGS = (
     (r"\bAS BLOB\b", "AS bytea"),
@@ -30,6 +32,7 @@ _MEANINGS = {escaped: plain for plain, escaped in _ESCAPES.items()}
 
 
 def translate(query: str) -> str:
+    """A query of the shared SQL, in PostgreSQL's words and with numbered parameters."""
     for ours, theirs in _SPELLINGS:
         query = re.sub(ours, theirs, query)
     numbers = count(1)
@@ -52,9 +55,54 @@ def as_one_insert(query: str, rows: Sequence[Sequence[Any]]) -> tuple[str, list[
 
 
 def stored_text(text: str) -> bytes:
+    """Text as it is stored, with NUL escaped."""
     return (text.translate(_ESCAPING) if "\x00" in text or "\x01" in text else text).encode()
 
 
 def text_of(stored: bytes) -> str:
+    """The text that `stored_text` was given."""
     text = stored.decode(errors="replace")
     return re.sub("\x01[\x01\x02]", lambda e: _MEANINGS[e[0]], text) if "\x01" in text else text
+
+
+_TABLE_SPELLINGS = (
+    # A name may be too long for a b-tree, and its place is key enough.
+    (r"PRIMARY KEY \(grp, name, id, place\)", "PRIMARY KEY (place)"),
+    (r" COLLATE NOCASE| WITHOUT ROWID", ""),
+    (r"\bINTEGER\b", "bigint"),
+    (r"\bBLOB\b", "bytea"),
+    (r"\bTEXT\b", 'text COLLATE "C"'),
+    (r"seq >> 12", "(seq >> 12)"),
+)
+_OWN = f"""
+CREATE TABLE format (version bigint NOT NULL);
+INSERT INTO format VALUES ({schema.VERSION});
+CREATE INDEX entities_by_name ON entity_names USING hash (lower(name));
+-- The planner's statistics keep samples of a column, which an erasure would not reach.
+ALTER TABLE content ALTER body SET STATISTICS 0, ALTER salt SET STATISTICS 0;
+ALTER TABLE entity_names ALTER name SET STATISTICS 0;
+ALTER INDEX entities_by_name ALTER 1 SET STATISTICS 0;
+"""
+WITH_TEXT = ("content", "entity_names")
+
+_IN_SCHEMA = "c.relnamespace = to_regnamespace(quote_ident(?))"
+_OIDS = ", ".join(f"'{table}'::regclass" for table in schema.TABLES)
+# Each of these could make a write succeed and keep nothing, or hide a row from a reader.
+TRAPS = f"""
+SELECT current_setting('fsync') = 'on', EXISTS (
+    SELECT FROM pg_class c WHERE c.oid = ANY (ARRAY[{_OIDS}])
+    AND (c.relkind != 'r' OR c.relpersistence != 'p' OR c.relrowsecurity
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid)
+        OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid)
+        OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)))
+"""
+RELATIONS = f"SELECT relname::text FROM pg_class c WHERE {_IN_SCHEMA} AND relkind != 'i'"
+
+
+def definition() -> str:
+    """The statements that make SQLite's tables here, so that a row means the same in both."""
+    text = schema.EVERYTHING
+    for ours, theirs in _TABLE_SPELLINGS:
+        text = re.sub(ours, theirs, text)
+    # SQLite's indexes end in the row's ID, which is what orders a filter's entries.
+    return re.sub(r"(ON entry_index \([a-z, ]+)\)", r"\1, seq)", text) + _OWN

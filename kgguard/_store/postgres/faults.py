@@ -37,10 +37,12 @@ class Busy(LogUnwritable):
 
 
 def refusing(why: str, kind: type[LogUnwritable] = LogUnwritable) -> LogUnwritable:
+    """The error for a call that did nothing, because of `why`."""
     return kind(f"nothing was done, since the log in PostgreSQL cannot be used: {why}")
 
 
 def not_connected(error: Exception) -> LogUnwritable:
+    """Why a connection could not be made, without quoting the URL."""
     if not isinstance(error, psycopg.OperationalError):
         return refusing("ledger.url is malformed; percent-encode any password in it")
     down = "the server does not answer; check ledger.url, or wait: work resumes when it is back"
@@ -48,6 +50,7 @@ def not_connected(error: Exception) -> LogUnwritable:
 
 
 def explain(error: psycopg.Error) -> KgguardError:
+    """The error for a failed query, by its SQLSTATE."""
     state = error.sqlstate or ""
     if state in _DAMAGE:
         return Tampered(

@@ -1,4 +1,4 @@
-"""A ledger in one schema of a PostgreSQL database. Writers take turns under an advisory lock."""
+"""A ledger in one schema of a PostgreSQL database. An advisory lock admits one writer."""
 
 import sqlite3
 import time
@@ -11,9 +11,8 @@ from kgguard._files import private_dir, shown, write_private
 from kgguard._settings.ledger import Ledger
 from kgguard._store import copies, database, schema
 from kgguard._store.locks import file_lock
-from kgguard._store.postgres import faults, tables
-from kgguard._store.postgres.connection import Connection, milliseconds
-from kgguard._store.postgres.pool import Pool
+from kgguard._store.postgres import dialect, faults
+from kgguard._store.postgres.connection import Connection, Pool, milliseconds
 from kgguard._store.sql import Db
 from kgguard._store.storage import T
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
@@ -35,7 +34,7 @@ class PostgresStorage:
         self._file = file
         self._timeout = timeout
         self._pool = Pool(self._connect, settings.connections, timeout)
-        self._take_turn = f"SELECT pg_advisory_xact_lock({self._key('log')})"
+        self._lock_log = f"SELECT pg_advisory_xact_lock({self._key('log')})"
         self._found = False
 
     def _connect(self) -> Connection:
@@ -49,8 +48,8 @@ class PostgresStorage:
     def _require_ledger(self, db: Connection) -> None:
         if self._found:
             return
-        if tables.present(db):
-            tables.check_version(db)
+        if db.tables():
+            db.check_version()
             self._found = True
             return
         if self._file.exists() or self._file.with_name(database.MOVING).exists():
@@ -66,27 +65,30 @@ class PostgresStorage:
         )
 
     def exists(self) -> bool:
+        """Whether the schema holds any table."""
         with closing(self._connect()) as db:
-            return bool(tables.present(db))
+            return bool(db.tables())
 
     @contextmanager
     def mending(self) -> Iterator[Connection]:
+        """A transaction on its own connection, which may take any time."""
         with closing(self._connect()) as db:
-            db.begin(False, self._take_turn)
+            db.begin(False, self._lock_log)
             db.patience = None
             yield db
 
     def create(self, fill: Callable[[Db], T], before_it_appears: Callable[[T], None]) -> T:
+        """Make and fill the tables in one transaction. The schema must be empty."""
         with self.mending() as db:
-            if tables.present(db):
+            if db.tables():
                 raise InvalidInput(
                     f"the schema {db.schema} in PostgreSQL is not empty; name another "
                     "ledger.schema_name",
                     code="already_initialised",
                 )
-            tables.create(db)
+            db.create_tables()
             made = fill(db)
-            self._require_durable(db)
+            db.require_durable()
             before_it_appears(made)
             self.commit(db)
         self._mark_workspace()
@@ -98,33 +100,39 @@ class PostgresStorage:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """A repeatable-read transaction on a pooled connection."""
+
         def start(db: Connection) -> None:
             self._require_ledger(db)
             db.begin(True)
 
-        with self._pool.place(), self._pool.lend(start) as db:
+        with self._pool.reader_slot(), self._pool.lend(start) as db:
             yield db
 
     @contextmanager
     def read_only(self) -> Iterator[Db]:
+        """The same, with no limit on how long a query takes."""
         with self.reading() as db:
             db.patience = None
             yield db
 
     def writing(self) -> AbstractContextManager[Db]:
+        """A transaction that holds the log's advisory lock."""
+
         def start(db: Connection) -> None:
             self._require_ledger(db)
             stall = (
                 f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds(_STALL_SECONDS)}"
             )
-            db.begin(False, f"{stall}; {self._take_turn}")
+            db.begin(False, f"{stall}; {self._lock_log}")
 
         return self._pool.lend(start)
 
     def commit(self, db: Db) -> None:
+        """Raises LogUnwritable, as `commit_in_doubt` if the answer was lost."""
         assert isinstance(db, Connection)
         # Last, since by now the tables that were written are locked against any change of shape.
-        self._require_durable(db)
+        db.require_durable()
         try:
             db.script("COMMIT")
         except faults.Unreachable:
@@ -134,11 +142,8 @@ class PostgresStorage:
                 code="commit_in_doubt",
             ) from None
 
-    def _require_durable(self, db: Connection) -> None:
-        if why := tables.why_not_durable(db):
-            raise faults.refusing(why)
-
     def exclusively(self) -> AbstractContextManager[object]:
+        """Hold the log's advisory lock, and commit nothing."""
         return self.writing()
 
     @contextmanager
@@ -155,7 +160,7 @@ class PostgresStorage:
         private_dir(self._file.parent)
         with (
             file_lock(self._file.with_name(f"{name}.lock"), timeout),
-            self._pool.place(wait=False),
+            self._pool.reader_slot(wait=False),
             self._pool.lend(start) as db,
         ):
             try:
@@ -179,7 +184,7 @@ class PostgresStorage:
             # Readers queue behind a waiting rewrite, so it never waits long.
             db.script("SET lock_timeout = 500")
             db.patience = None
-            left = list(tables.WITH_TEXT)
+            left = list(dialect.WITH_TEXT)
             while left and time.monotonic() < deadline + self._timeout:
                 try:
                     db.script(f"VACUUM FULL {left[-1]}")
@@ -191,9 +196,9 @@ class PostgresStorage:
     def replace(self, source: sqlite3.Connection, aside: Path, then: Callable[[], None]) -> None:
         """In one transaction, so that running gateways follow the change."""
         with self.mending() as db:
-            if not tables.present(db):
-                tables.create(db)
-            elif tables.are_ours(db):
+            if not db.tables():
+                db.create_tables()
+            elif db.is_ours():
                 copies.save_copy(db, aside)
             else:
                 raise Tampered(
@@ -208,4 +213,5 @@ class PostgresStorage:
         then()
 
     def close(self) -> None:
+        """Close the idle connections."""
         self._pool.close()

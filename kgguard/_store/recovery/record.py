@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from kgguard._files import private_dir, sync_folder
+from kgguard._files import create_file, private_dir, sync_folder
 from kgguard._store.positions import every_group
 from kgguard._store.recovery.digests import WordDigests
 from kgguard._store.recovery.record_files import LATEST, span_files
@@ -101,14 +101,8 @@ def _is_whole(path: Path) -> bool:
 
 
 def _create(folder: Path, stem: str, data: bytes) -> None:
-    """Nothing is renamed or rewritten, so the folder may be one that allows neither."""
     for copy in count(1):
-        path = folder / (f"{stem}.json" if copy == 1 else f"{stem}-{copy}.json")
         with suppress(FileExistsError):
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            create_file(folder / (f"{stem}.json" if copy == 1 else f"{stem}-{copy}.json"), data)
             break
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
     sync_folder(folder)

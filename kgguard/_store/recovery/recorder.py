@@ -11,7 +11,7 @@ from kgguard._store.recovery.record_files import LATEST, record_folders
 from kgguard._store.view import Head, View
 from kgguard.errors import KgguardError
 
-# The origin, the last control entry and the marks. Whatever the record holds changes one of them.
+# The origin, the last control entry and the invalidations. What the record holds changes one.
 _State = tuple[str, int, str]
 
 
@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, ledger: Ledger, home: Path, checkpoint_dir: Path | None) -> None:
         self._ledger, self._home, self._checkpoint_dir = ledger, home, checkpoint_dir
         self._state: _State | None = None
-        self._turn = threading.Lock()
+        self._writing = threading.Lock()
 
     def folders(self, log: str) -> list[Path]:
         """Where the record of this log is kept."""
@@ -36,7 +36,7 @@ class Recorder:
         state = (head.checkpoint.origin, head.authority.now.seq, head.marks)
         if state == self._state:
             return
-        with self._turn:
+        with self._writing:
             if state not in (self._state, self._recorded(head.authority.now.log)):
                 with suppress(KgguardError), self._ledger.view() as view:
                     self.extend(view)

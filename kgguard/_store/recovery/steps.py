@@ -58,13 +58,7 @@ def proved_entry(view: View, seq: int) -> ProvedEntry:
 
 def included(proved: ProvedEntry, checkpoint: Checkpoint) -> Entry:
     """Raises ValueError unless the checkpoint covers the entry."""
-    body, path = proved.body.encode(), hashes(proved.path)
-    leaf = _merkle.leaf_hash(body)
-    _merkle.check_inclusion(leaf, proved.seq, checkpoint.size, path, checkpoint.root)
-    entry = Entry.parse(body)
-    if entry.seq != proved.seq:
-        raise ValueError("it is out of place")
-    return entry
+    return proved.checked(checkpoint)
 
 
 def places_that_end(view: View, seq: int) -> list[int]:
@@ -150,12 +144,13 @@ class CheckedStep:
 
     @property
     def group(self) -> str:
+        """The group in which it took effect."""
         return self.entry.group or ""
 
 
 def check_step(kept: KeptStep, checkpoint: Checkpoint, authority: Authority) -> CheckedStep:
     """Raises ValueError unless people with the authority signed it in this history."""
-    *basis, step = (included(each, checkpoint) for each in kept.entries)
+    *basis, step = (each.checked(checkpoint) for each in kept.entries)
     if step.meaning == "rejected" and not kept.items:
         _rules.check_step(step, basis, authority.before)
     else:

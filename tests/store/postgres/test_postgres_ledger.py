@@ -15,7 +15,7 @@ from servers.base import free_port
 from snapshot_files import entity, restore, uid
 
 from kgguard import Guard
-from kgguard._store.postgres import connection, dialect, tables
+from kgguard._store.postgres import connection, dialect
 from kgguard._store.records import Records
 from kgguard.errors import Denied, InvalidInput, LogUnwritable, Tampered, Unverifiable
 
@@ -171,15 +171,15 @@ def test_a_frozen_server_is_given_up_on(shared_world, postgres, monkeypatch):
 
 
 def test_a_commit_that_is_cut_off_is_not_said_to_have_failed(shared_world, dba, monkeypatch):
-    checked = tables.why_not_durable
+    checked = connection.Connection.require_durable
 
     def then_cut_off(db):
-        why, (pid,) = checked(db), db.execute("SELECT pg_backend_pid()").fetchone()
+        checked(db)
+        (pid,) = db.execute("SELECT pg_backend_pid()").fetchone()
         dba(f"SELECT pg_terminate_backend({pid}, 5000)")
-        return why
 
     with monkeypatch.context() as patch, pytest.raises(LogUnwritable, match="may or may not"):
-        patch.setattr(tables, "why_not_durable", then_cut_off)
+        patch.setattr(connection.Connection, "require_durable", then_cut_off)
         shared_world.local.propose("example", FACT)
     assert shared_world.local.pending()["pending"] == []
 

@@ -1,4 +1,4 @@
-"""Callers that arrive during one commit share the next, and so share its fsync."""
+"""Group commit: callers that arrive during one commit share the next, and so share its fsync."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 J = TypeVar("J")
 
 
-class Turns(Generic[J]):
+class GroupCommit(Generic[J]):
     """One caller at a time does the work of all who wait.
 
     Each waits on a lock of its own. On a shared one, a caller whose work was done would queue
@@ -19,7 +19,7 @@ class Turns(Generic[J]):
         self.waiting: dict[threading.Lock, J] = {}
         self._leader: threading.Lock | None = None
 
-    def take(self, job: J, lead: Callable[[Callable[[], list[J]]], None]) -> None:
+    def submit(self, job: J, lead: Callable[[Callable[[], list[J]]], None]) -> None:
         """Return once some caller's `lead` has ended, having gathered this job or failed.
 
         `lead` is given a function that gathers the waiting jobs, to call as late as it can.

@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kgguard._store.turns import Turns
+from kgguard._store.group_commit import GroupCommit
 
 
-def until_waiting(turns, count):
-    while len(turns.waiting) < count:
+def until_waiting(commits, count):
+    while len(commits.waiting) < count:
         time.sleep(0.001)
 
 
 def test_every_job_is_done_once_before_its_caller_returns_and_one_leads_at_a_time():
-    turns, done, leading = Turns(), [], threading.Lock()
+    commits, done, leading = GroupCommit(), [], threading.Lock()
 
     def lead(gather):
         assert leading.acquire(blocking=False)
@@ -24,7 +24,7 @@ def test_every_job_is_done_once_before_its_caller_returns_and_one_leads_at_a_tim
         leading.release()
 
     def call(job):
-        turns.take(job, lead)
+        commits.submit(job, lead)
         return job in done
 
     with ThreadPoolExecutor(16) as pool:
@@ -33,36 +33,36 @@ def test_every_job_is_done_once_before_its_caller_returns_and_one_leads_at_a_tim
 
 
 def test_a_leader_that_fails_hands_on_to_those_who_wait():
-    turns, batches = Turns(), []
+    commits, batches = GroupCommit(), []
 
     def fail(gather):
-        until_waiting(turns, 4)
+        until_waiting(commits, 4)
         raise OSError
 
     with ThreadPoolExecutor(4) as pool:
-        first = pool.submit(turns.take, "first", fail)
-        until_waiting(turns, 1)
+        first = pool.submit(commits.submit, "first", fail)
+        until_waiting(commits, 1)
         for job in "abc":
-            pool.submit(turns.take, job, lambda gather: batches.append(sorted(gather())))
+            pool.submit(commits.submit, job, lambda gather: batches.append(sorted(gather())))
     assert isinstance(first.exception(), OSError)
     assert batches == [["a", "b", "c"]]
 
 
 def test_a_caller_interrupted_while_waiting_holds_nobody_up():
-    turns, done, interrupted = Turns(), [], threading.Event()
+    commits, done, interrupted = GroupCommit(), [], threading.Event()
 
     def lead(gather):
-        until_waiting(turns, 2)
+        until_waiting(commits, 2)
         time.sleep(0.05)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         interrupted.wait()
         done.extend(gather())
 
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(turns.take, "leader", lead)
-        until_waiting(turns, 1)
+        pool.submit(commits.submit, "leader", lead)
+        until_waiting(commits, 1)
         with pytest.raises(KeyboardInterrupt):
-            turns.take("interrupted", lead)
+            commits.submit("interrupted", lead)
         interrupted.set()
-    turns.take("later", lambda gather: done.extend(gather()))
+    commits.submit("later", lambda gather: done.extend(gather()))
     assert done == ["leader", "later"]

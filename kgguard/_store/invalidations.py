@@ -1,8 +1,8 @@
-"""Marks: notes that something earlier in the log no longer holds (SPEC section 8).
+"""Invalidations: notes that something earlier in the log no longer holds (SPEC section 8).
 
 An inclusion proof shows that a fact was applied, but not that it was never retired. So each
-entry carries a digest of all marks, and deleting a mark's row breaks it. Marks are spread
-over buckets so that a look-up reads few of them.
+entry carries a digest of all invalidations, and deleting a row breaks it. They are spread over
+buckets so that a look-up reads few of them. Stored formats call them `marks`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,36 +15,45 @@ from kgguard.errors import Tampered
 
 _EMPTY_BUCKET = bytes(32)
 _NO_DIGESTS = _EMPTY_BUCKET * 256
-NO_MARKS = sha256_hex(_NO_DIGESTS)
+NO_INVALIDATIONS = sha256_hex(_NO_DIGESTS)
 
-MarkKind = Literal["closed", "replaced", "ended", "stale", "erased"]
+InvalidationKind = Literal["closed", "replaced", "ended", "stale", "erased"]
 
 
-class Mark(NamedTuple):
+class Invalidation(NamedTuple):
     """Entry `seq` closed a proposal, or by that `item` of its change set changed a record."""
 
     key: str
     seq: int
     item: int = 0
 
+    @classmethod
+    def of(cls, kind: InvalidationKind, subject: str, seq: int, item: int = 0) -> "Invalidation":
+        """`subject` is the ID of the proposal or record."""
+        return cls(key(kind, subject), seq, item)
 
-def key(kind: MarkKind, subject: str) -> str:
+
+def key(kind: InvalidationKind, subject: str) -> str:
+    """The name under which an invalidation is stored and hashed."""
     return f"{kind}:{subject}"
 
 
-def bucket_of(mark_key: str) -> int:
-    return sha256(mark_key.encode()).digest()[0]
+def bucket_of(name: str) -> int:
+    """Which of the 256 hash chains holds this key."""
+    return sha256(name.encode()).digest()[0]
 
 
-def _chain(digest: bytes, mark: Mark) -> bytes:
-    return sha256(digest + f"{mark.key}\n{mark.seq}\n{mark.item}".encode()).digest()
+def _chain(digest: bytes, each: Invalidation) -> bytes:
+    return sha256(digest + f"{each.key}\n{each.seq}\n{each.item}".encode()).digest()
 
 
 # Keyed by digest, so an entry is right for any ledger that has that digest.
-_CHECKED: dict[int, tuple[bytes, dict[str, Mark]]] = {}
+_CHECKED: dict[int, tuple[bytes, dict[str, Invalidation]]] = {}
 
 
-class Marks:
+class Invalidations:
+    """Those under one digest. A row that does not match it raises Tampered."""
+
     def __init__(self, connection: Db, digest: str) -> None:
         self._connection = connection
         self.digest = digest
@@ -61,39 +70,39 @@ class Marks:
             self._digests = digests
         return self._digests
 
-    def get(self, kind: MarkKind, subject: str) -> Mark | None:
-        """The newest such mark. None is a proof that there is none."""
-        if self.digest == NO_MARKS:
+    def get(self, kind: InvalidationKind, subject: str) -> Invalidation | None:
+        """The newest of this kind. None is a proof that there is none."""
+        if self.digest == NO_INVALIDATIONS:
             return None
-        mark_key = key(kind, subject)
-        bucket = bucket_of(mark_key)
+        name = key(kind, subject)
+        bucket = bucket_of(name)
         expected = self._all_digests()[bucket * 32 : bucket * 32 + 32]
-        digest, marks = _CHECKED.get(bucket, (_EMPTY_BUCKET, {}))
+        digest, newest = _CHECKED.get(bucket, (_EMPTY_BUCKET, {}))
         if digest != expected:
-            digest, marks = _EMPTY_BUCKET, {}
-            for mark in self._stored(bucket):
+            digest, newest = _EMPTY_BUCKET, {}
+            for each in self._stored(bucket):
                 # A proposal closes once, so a replayed entry cannot apply it again.
-                if mark.key in marks and mark.key.startswith("closed:"):
+                if each.key in newest and each.key.startswith("closed:"):
                     raise _altered()
-                marks[mark.key] = mark
-                digest = _chain(digest, mark)
+                newest[each.key] = each
+                digest = _chain(digest, each)
             if digest != expected:
                 raise _altered()
-            _CHECKED[bucket] = (digest, marks)
-        return marks.get(mark_key)
+            _CHECKED[bucket] = (digest, newest)
+        return newest.get(name)
 
-    def _stored(self, bucket: int) -> Iterator[Mark]:
+    def _stored(self, bucket: int) -> Iterator[Invalidation]:
         rows = self._connection.execute(
             "SELECT coalesce(CAST(key AS TEXT), ''), coalesce(CAST(seq AS INTEGER), 0), "
             "CAST(item AS INTEGER) FROM marks WHERE bucket = ? ORDER BY n",
             (bucket,),
         )
-        return map(Mark._make, rows)
+        return map(Invalidation._make, rows)
 
     def check_grew_from(self, old_digest: str, old_size: int) -> None:
-        """The marks of the first `old_size` entries are all still here, and came first.
+        """The invalidations of the first `old_size` entries are all still here, and came first.
 
-        Otherwise the log's key alone could bring a fact back, by signing for older marks.
+        Otherwise the log's key alone could bring a fact back, by signing for an older digest.
         """
         if old_digest == self.digest:
             return
@@ -102,22 +111,23 @@ class Marks:
         for (bucket,) in self._connection.execute(query, (old_size,)).fetchall():
             span = slice(int(bucket) * 32, int(bucket) * 32 + 32)
             then = now = _EMPTY_BUCKET
-            for mark in self._stored(bucket):
-                now = _chain(now, mark)
-                then = now if mark.seq < old_size else then
+            for each in self._stored(bucket):
+                now = _chain(now, each)
+                then = now if each.seq < old_size else then
             if now != digests[span]:
                 raise _altered()
             digests[span] = then
         if sha256_hex(bytes(digests)) != old_digest:
             raise _altered()
 
-    def add(self, marks: Iterable[Mark]) -> None:
+    def add(self, added: Iterable[Invalidation]) -> None:
+        """Store them, and move `digest` on."""
         digests, rows = bytearray(self._all_digests()), []
-        for mark in marks:
-            bucket = bucket_of(mark.key)
+        for each in added:
+            bucket = bucket_of(each.key)
             span = slice(bucket * 32, bucket * 32 + 32)
-            digests[span] = _chain(bytes(digests[span]), mark)
-            rows.append((bucket, *mark))
+            digests[span] = _chain(bytes(digests[span]), each)
+            rows.append((bucket, *each))
         self._connection.executemany(
             "INSERT INTO marks SELECT ?1, coalesce(max(n), 0) + 1, ?2, ?3, ?4 "
             "FROM marks WHERE bucket = ?1",
