@@ -212,6 +212,7 @@ def entry_model() -> type[Exact]:
     return create_model("Entry", __base__=Exact, __doc__=Entry.__doc__, **fields)
 
 
+# Calls that come close together mostly repeat these fields.
 @lru_cache(maxsize=128)
 def _check_object(text: bytes) -> None:
     """Canonical, with ASCII keys, no fraction, no integer past 2^53, and limited nesting."""

@@ -10,18 +10,22 @@ from hashlib import sha256
 
 HASH_BYTES = 32
 EMPTY_ROOT = sha256(b"").digest()
+# Copying a hash that has begun is quicker than starting a new one.
+_new_leaf, _new_node = sha256(b"\x00").copy, sha256(b"\x01").copy
 
 ReadHash = Callable[[int], bytes]
 
 
 def leaf_hash(data: bytes) -> bytes:
     """The hash of a leaf, which no inner node can share."""
-    return sha256(b"\x00" + data).digest()
+    (hashed := _new_leaf()).update(data)
+    return hashed.digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
     """The hash of an inner node, from those of its children."""
-    return sha256(b"\x01" + left + right).digest()
+    (hashed := _new_node()).update(left + right)
+    return hashed.digest()
 
 
 def stored_count(size: int) -> int:
@@ -59,7 +63,7 @@ class Frontier:
         added = top = leaf
         size = self.size
         while size & 1:
-            top = sha256(b"\x01" + self.peaks.pop() + top).digest()
+            top = node_hash(self.peaks.pop(), top)
             added += top
             size >>= 1
         self.peaks.append(top)
