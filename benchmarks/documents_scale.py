@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 def builders(name: str) -> ModuleType:
     with patch.object(sys, "path", [str(ROOT / "tests"), *sys.path]):
-        return import_module(f"documents.{name}")
+        return import_module(f"features.documents.{name}")
 
 
 def pdf(pages: int, edited: bool) -> bytes:

@@ -7,17 +7,9 @@ from typing import Any
 from kgguard._policy import shipped
 from kgguard._policy.builtins import SUPPLIED, sprintf
 from kgguard._policy.compiler import Compiler, DoesNotCompile
-from kgguard._policy.evaluation import EvaluationError
-from kgguard._policy.modules import code_of, package_roots
-from kgguard._policy.rego import (
-    BROKEN,
-    ENTRYPOINT,
-    TOO_SLOW,
-    CompiledPolicy,
-    Engine,
-    Modules,
-    load,
-)
+from kgguard._policy.faults import EvaluationError
+from kgguard._policy.modules import STRING, code_of, package_roots
+from kgguard._policy.rego import BROKEN, ENTRYPOINT, TOO_SLOW, CompiledPolicy, Engine, Modules, load
 from kgguard.errors import InvalidInput
 
 _DATA = re.compile(r"(?<![\w.])data\.(\w+)")
@@ -27,9 +19,8 @@ _IMPURE = re.compile(
     r"(?<![\w.])(http\.send|net\.lookup_ip_addr|opa\.runtime|rand\.intn|time\.now_ns"
     r"|uuid\.rfc4122|io\.jwt\.decode_verify|print(?=\s*\())\b"
 )
-_STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 # Each string, with the function whose first operand it is. Comments are matched to be skipped.
-_LITERALS = re.compile(rf"(?:(?<![\w.])([\w.]++)\(\s*)?({_STRING})|#[^\n]*")
+_LITERALS = re.compile(rf"(?:(?<![\w.])([\w.]++)\(\s*)?({STRING})|#[^\n]*")
 
 
 def entrypoints(modules: Modules) -> list[str]:

@@ -1,10 +1,13 @@
-"""Denials that are a failure of the policy engine, and not the policy's answer."""
+"""How a policy can fail to give an answer, and the denials that follow."""
 
 from collections.abc import Iterable
+from typing import Final
 
-from kgguard.errors import (
-    Denied,
-)
+from kgguard.errors import Denied
+
+UNDEFINED: Final = object()
+# Of a result, and of each operand of a host built-in: these are held outside the module's memory.
+VALUE_BYTES: Final = 2**20
 
 _REPLACE = "an admin can replace it with `kg policy activate DIR`"
 _PUBLISH = "have an admin run `kg policy activate`, or load the server with the activated files"
@@ -38,6 +41,14 @@ FAULTS = {
         f"remove what was added there, and {_PUBLISH}",
     ),
 }
+
+
+class EvaluationError(Exception):
+    """The whole evaluation failed, as when two rules conflict."""
+
+
+class LimitExceeded(EvaluationError):
+    """It was stopped for the time or the memory that it took."""
 
 
 def fault_in(reasons: Iterable[str]) -> Denied | None:

@@ -12,9 +12,9 @@ from kgguard.errors import InvalidInput
 
 _MOST_MODULES = 64
 _WRITTEN = "activated+"
-_STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
+STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _TOKENS = re.compile(
-    rf'(?<=\w)\[\s*["`](?P<key>\w+)["`]\s*\]|(?P<template>\$(?:{_STRING}))|{_STRING}|#[^\n]*'
+    rf'(?<=\w)\[\s*["`](?P<key>\w+)["`]\s*\]|(?P<template>\$(?:{STRING}))|{STRING}|#[^\n]*'
 )
 _PACKAGE = re.compile(r"^\s*package\s+(\w+)", re.M)
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kgguard._policy.evaluation import EvaluationError, LimitExceeded
+from kgguard._policy.faults import EvaluationError, LimitExceeded
 
 if TYPE_CHECKING:
     from kgguard._policy.wasm import Program
@@ -64,9 +64,9 @@ class Engine:
     """`cache` is a folder for machine code, which saves the next process a compilation."""
 
     def __init__(self, timeout: float, cache: Path | None = None) -> None:
-        self._timeout = timeout
-        self._cache = cache
-        self._decided: dict[tuple[bytes, str], Decision] = {}
+        self._timeout, self._cache = timeout, cache
+        # A failure raises, so it is not cached.
+        self._decided = lru_cache(_MOST_DECISIONS)(self._evaluate)
 
     def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
         return self.decide_here(policy, policy_input)
@@ -75,21 +75,12 @@ class Engine:
         """A policy may use nothing but its input, so an answer holds for the same input again."""
         if policy.wasm is None:
             return NOT_COMPILED
-        key = (policy.wasm, json.dumps(policy_input, ensure_ascii=False))
-        decision = self._decided.get(key)
-        if decision is None:
-            decision = self._evaluate(*key)
-            if len(self._decided) > _MOST_DECISIONS:
-                self._decided.clear()
-            if decision not in (TOO_SLOW, BROKEN):
-                self._decided[key] = decision
-        return decision
-
-    def _evaluate(self, wasm: bytes, input_json: str) -> Decision:
         try:
-            value = load(wasm).evaluate(ENTRYPOINT, input_json, self._timeout, self._cache)
+            return self._decided(policy.wasm, json.dumps(policy_input, ensure_ascii=False))
         except LimitExceeded:
             return TOO_SLOW
         except EvaluationError:
             return BROKEN
-        return read_decision(value)
+
+    def _evaluate(self, wasm: bytes, given: str) -> Decision:
+        return read_decision(load(wasm).evaluate(ENTRYPOINT, given, self._timeout, self._cache))

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from kgguard._policy.evaluation import EvaluationError
+from kgguard._policy.faults import EvaluationError
 from kgguard._policy.modules import package_roots
 from kgguard._policy.rego import CompiledPolicy, load
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kgguard._policy import shipped
 from kgguard._policy.compiler import Compiler, DoesNotCompile
-from kgguard._policy.evaluation import EvaluationError
+from kgguard._policy.faults import EvaluationError
 from kgguard._policy.modules import default_modules
 from kgguard._policy.rego import Modules, load
 from kgguard._policy.rule_values import Definition, definitions

@@ -16,7 +16,7 @@ from typing import Any
 import wasmtime
 
 from kgguard._policy import code_cache, conformance
-from kgguard._policy.evaluation import UNDEFINED, VALUE_BYTES, EvaluationError, LimitExceeded
+from kgguard._policy.faults import UNDEFINED, VALUE_BYTES, EvaluationError, LimitExceeded
 
 MEMORY_BYTES = 128 * 2**20
 # An instance never gives memory back, so one that has grown past this is not used again.

@@ -8,7 +8,7 @@ import pytest
 from policy.opa_program import compiled, opa_eval
 from shared_data import ROOT
 
-from kgguard._policy.builtins import SUPPLIED, call, layouts
+from kgguard._policy.builtins import SUPPLIED, call, times
 from kgguard._policy.conformance import SORTED_MEMBERS
 from kgguard._policy.rego import load
 
@@ -20,7 +20,7 @@ ZONES = (
 # Changes of the clocks in New York and Berlin, a leap day, and the ends of a month and a year.
 EDGES = (1772953200, 1793512800, 1774746000, 1792890000, 1709164800, 1769817600, 1798761600)
 LAYOUTS = (
-    *layouts._NAMED,
+    *times._NAMED,
     *("2006-01-02", "15:04", "2006-01-02 15:04:05.000", "Monday, January 2, 2006 3:04PM"),
     *("06/1/2 03:4:5 pm", "2006 002", "2006 __2 Jan", "20060102T150405Z0700", "_2006 Janet Month"),
     *("2006-01-02 -07", "2006 Z07:00:00", "2006 05,999 -070000", "2006.01.02", "2006 Z07"),

@@ -21,7 +21,7 @@ from kgguard._policy import shipped, wasm
 from kgguard._policy.building import build
 from kgguard._policy.builtins import SUPPLIED
 from kgguard._policy.compiler import Compiler, DoesNotCompile
-from kgguard._policy.evaluation import UNDEFINED, EvaluationError, LimitExceeded
+from kgguard._policy.faults import UNDEFINED, EvaluationError, LimitExceeded
 from kgguard._policy.modules import default_modules, read_modules
 from kgguard._policy.rego import BROKEN, ENTRYPOINT, CompiledPolicy, Decision, Engine, load
 from kgguard.audit._changes import ROLES

@@ -12,7 +12,7 @@ from shared_data import shared
 from stdnum import iban, luhn, numdb
 
 from kgguard._policy.secrets import Scan, scan, scan_value
-from kgguard._policy.secrets._numbers import IBAN_LENGTHS
+from kgguard._policy.secrets.personal import IBAN_LENGTHS
 
 GATE = load(str(Path(__file__).parent.parent / "cases" / "gate.jsonl"))
 FREE_WORDING = SENTENCES.with_name("secrets-development.txt")

@@ -13,7 +13,8 @@ from detect_secrets.plugins.base import RegexBasedDetector
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from kgguard._policy.secrets import _label_words, _plugins, scan, scan_value
+from kgguard._policy.secrets import _plugins, scan, scan_value
+from kgguard._policy.secrets.labels import LABEL, may_hold_label
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
 FRAGMENTS = st.sampled_from(
@@ -97,14 +98,12 @@ def test_prefilter_never_hides_a_plugin_hit(plugin, data):
 
 
 def test_prefilter_never_hides_a_label():
-    pattern = _label_words.LABEL.re
+    pattern = LABEL.re
     parts = set(re.findall(r"[^\W_]+(?: de passe)?", pattern.pattern))
     spellings = parts | {a + joint + b for a in parts for b in parts for joint in ("", "_", " ")}
     labels = [spelling for spelling in spellings if pattern.fullmatch(spelling)]
     assert len(labels) > 100
-    assert [
-        label for label in labels if not _label_words.may_hold_label(f"a {label} b".lower())
-    ] == []
+    assert [label for label in labels if not may_hold_label(f"a {label} b".lower())] == []
 
 
 @pytest.mark.parametrize(

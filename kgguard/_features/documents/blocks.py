@@ -1,14 +1,18 @@
 """What every reader gives: a document's visible text, in reading order, with its structure."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 # Told how many units of work, such as pages, are done, and of how many.
 Progress = Callable[[int, int], None]
 
+COLONS = (":", "：")
 _SUBSCRIPTS = str.maketrans("0123456789+-", "₀₁₂₃₄₅₆₇₈₉₊₋")
 _RAISED_BY_CUSTOM = re.compile(r"st|nd|rd|th|e|er|re|ème|[ºª°®™©℠*†‡]+|TM|SM")
+
+# Out of 255, in the channel that differs most. Word's palest usable grey, D9D9D9, differs by 38.
+_LEAST_CONTRAST = 32
 
 
 class Unreadable(Exception):
@@ -115,6 +119,30 @@ class Unread:
 Block = Heading | Paragraph | Item | Box | Table | Unread
 
 
+def descendants(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Each block, at any depth, in reading order."""
+    for block in blocks:
+        yield block
+        if isinstance(block, Item | Box):
+            yield from descendants(block.blocks)
+        elif isinstance(block, Table):
+            yield from descendants(b for row in block.rows for c in row.cells for b in c.blocks)
+
+
+def tables_in(blocks: Iterable[Block]) -> Iterator[Table]:
+    """A spreadsheet's tables. Unlike `descendants`, it does not go through their cells."""
+    for block in blocks:
+        if isinstance(block, Table):
+            yield block
+        elif isinstance(block, Box):
+            yield from tables_in(block.blocks)
+
+
+def with_newlines(text: str) -> str:
+    """With CR LF and a lone CR turned into LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def raised(text: str) -> str:
     """A superscript in plain text, so that ten to the sixth does not become 106."""
     if not (bare := text.strip()) or _RAISED_BY_CUSTOM.fullmatch(bare):
@@ -129,29 +157,27 @@ def lowered(text: str) -> str:
     return text.replace(bare, f"_{bare}" if bare.isalnum() else f"_({bare})")
 
 
-@dataclass
-class _Open:
-    depth: float
-    item: Item
-    blocks: list[Block] = field(default_factory=list)
-
-
 def nested(flat: Iterable[tuple[float, Block]]) -> list[Block]:
     """For formats that mark a list by indents: each block goes into the last shallower item."""
     top: list[Block] = []
-    stack: list[_Open] = []
+    # Each open item, with its depth and the blocks that it has so far.
+    stack: list[tuple[float, Item, list[Block]]] = []
 
     def close(depth: float) -> None:
-        while stack and stack[-1].depth >= depth:
-            done = stack.pop()
-            item = Item((*done.item.blocks, *done.blocks), done.item.number, done.item.ticked)
-            (stack[-1].blocks if stack else top).append(item)
+        while stack and stack[-1][0] >= depth:
+            _, item, inside = stack.pop()
+            (stack[-1][2] if stack else top).append(Item(tuple(inside), item.number, item.ticked))
 
     for depth, block in flat:
         close(float("-inf") if isinstance(block, Heading) else depth)
         if isinstance(block, Item):
-            stack.append(_Open(depth, block))
+            stack.append((depth, block, list(block.blocks)))
         else:
-            (stack[-1].blocks if stack else top).append(block)
+            (stack[-1][2] if stack else top).append(block)
     close(float("-inf"))
     return top
+
+
+def is_invisible(ink: Iterable[float], paper: Iterable[float]) -> bool:
+    """Each colour is its red, green and blue, from 0 to 255."""
+    return all(abs(one - other) < _LEAST_CONTRAST for one, other in zip(ink, paper, strict=True))

@@ -4,27 +4,53 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
-from kgguard._features.documents import meaning
-from kgguard._features.documents.blocks import Block, Box, Progress, Table, Unread, Unreadable
-from kgguard._features.documents.formats import ENDINGS, InputFormat
+from kgguard._features.documents.blocks import (
+    Block,
+    Progress,
+    Unread,
+    Unreadable,
+    tables_in,
+    with_newlines,
+)
+from kgguard._features.documents.facts import meaning
+from kgguard._features.documents.facts.meaning import Reading
+from kgguard._features.documents.facts.passages import Passage
+from kgguard._features.documents.facts.tables import Line, lines_of
 from kgguard._features.documents.limits import FILE_BYTES
-from kgguard._features.documents.meaning import Reading
-from kgguard._features.documents.passages import Passage
-from kgguard._features.documents.readers import record_files
-from kgguard._features.documents.records import (
+from kgguard._features.documents.readers import records
+from kgguard._features.documents.readers.records import (
     GROUP_FIELDS,
     Invalid,
     Source,
     field_name,
     sources,
-    with_newlines,
 )
-from kgguard._features.documents.tables import Line, lines_of
 from kgguard._files import decode_text, read_bytes, shown
 from kgguard._store.documents import FILE_PROVENANCE
 from kgguard.errors import InvalidInput
+
+InputFormat = Literal[
+    "auto", "jsonl", "json", "csv", "text", "markdown", "html", "docx", "xlsx", "pdf"
+]
+
+ENDINGS: dict[str, InputFormat] = {
+    ".docx": "docx",
+    ".pdf": "pdf",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".txt": "text",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
 
 # Told what is being done, in words that are safe to print.
 Status = Callable[[str], None]
@@ -156,7 +182,7 @@ def _read_file(found: Input, path: Path, name: str, given: InputFormat, status: 
         raise _named(error, file, "invalid_input" if of_call else "unreadable") from None
     try:
         if chosen not in ("docx", "xlsx", "pdf", "html"):
-            record_files.refuse_snapshot(text, file)
+            records.refuse_snapshot(text, file)
             if chosen is None:
                 raise Unreadable(
                     f"is not of a type that is read ({', '.join(ENDINGS)}); convert it, or name "
@@ -164,7 +190,7 @@ def _read_file(found: Input, path: Path, name: str, given: InputFormat, status: 
                 )
             if not text.strip():
                 return False
-            if (rows := record_files.rows(chosen, text, file)) is not None:
+            if (rows := records.record_rows(chosen, text, file)) is not None:
                 return _add_records(found, name, list(sources(rows, name)))
             if not os.path.isfile(path):  # noqa: PTH113 (it raises on no path)
                 # What comes down a pipe has no name by which a later version could be known.
@@ -230,13 +256,10 @@ def _add_document(found: Input, document: Document, chosen: str, blocks: list[Bl
 
 
 def _groups_named(blocks: Sequence[Block]) -> Iterator[str]:
-    for block in blocks:
-        if isinstance(block, Box):
-            yield from _groups_named(block.blocks)
-        for line in lines_of(block) if isinstance(block, Table) else ():
-            for header, text, _ in line.values if isinstance(line, Line) else ():
-                if field_name(header.rpartition(" / ")[2]) in ("domain", *GROUP_FIELDS):
-                    yield text
+    for line in (line for table in tables_in(blocks) for line in lines_of(table)):
+        for header, text, _ in line.values if isinstance(line, Line) else ():
+            if field_name(header.rpartition(" / ")[2]) in ("domain", *GROUP_FIELDS):
+                yield text
 
 
 def _add_records(found: Input, name: str, rows: Sequence[Source | Invalid]) -> bool:

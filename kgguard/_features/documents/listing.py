@@ -1,17 +1,31 @@
 """`kg documents`: a group's documents, or one of them with its versions and facts."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from kgguard._document_part import part_of
-from kgguard._features.documents.operations import ListDocuments
-from kgguard._features.read.budget import of_lists
+from kgguard._features.read.budget import MOST_CHARS, of_lists
 from kgguard._features.read.serving import Held, Serving, approval
 from kgguard._features.shared.describing import iso
-from kgguard._kernel import Call, Json, Outcome
+from kgguard._features.shared.requests import InGroups, Name, Text
+from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._store.documents import Documents, Version
 from kgguard._store.records import applied_at
 from kgguard.errors import InvalidInput, NotFound
 
 
-def listing(call: Call, request: ListDocuments) -> Outcome:
+class ListDocuments(InGroups):
+    """Which documents to list. Name one to get its versions and its facts too."""
+
+    document: Text = ""
+    collection: Name = ""
+    max_chars: Annotated[int, Field(ge=1, le=MOST_CHARS)] = MOST_CHARS
+
+
+@operation("documents", "read", "reader", ListDocuments)
+def documents(call: Call, request: ListDocuments) -> Outcome:
+    """List the ingested documents, or show one with its versions and current facts."""
     serving = Serving(call)
     found = [
         (ledger, version)

@@ -1,4 +1,4 @@
-"""An ingest that writes: a series of calls through the gate, with models asked between them."""
+"""`kg ingest`. To write, it makes several calls through the gate, and asks models between them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,22 +10,23 @@ from threading import Event
 from typing import Any
 
 from kgguard._change_set import ChangeSet
-from kgguard._features.documents.batch import DETAILS, Work
-from kgguard._features.documents.claims import ByModel, Claim, Stopped, by_rule
-from kgguard._features.documents.difference import Revision
-from kgguard._features.documents.filing import file_batch
+from kgguard._features.documents.ingest.batch import DETAILS, Work
+from kgguard._features.documents.ingest.filing import check_staging, file_batch, stage
+from kgguard._features.documents.ingest.plan import Ingest, Plan
+from kgguard._features.documents.ingest.report import failure
 from kgguard._features.documents.inputs import Status
-from kgguard._features.documents.jobs import Job
-from kgguard._features.documents.operations import Ingest, dry_run
-from kgguard._features.documents.report import failure
-from kgguard._features.documents.staging import check_staging, stage
-from kgguard._features.documents.survey import Survey
+from kgguard._features.documents.versions.comparison import Revision
+from kgguard._features.documents.versions.episodes import Job
+from kgguard._features.documents.versions.triples import ModelExtractor, Stopped, Triple, by_rule
 from kgguard._features.review.draining import project
 from kgguard._features.shared import describing
+from kgguard._features.shared.embedder import require_embedder
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.extraction import Extractor, TransientModelError
-from kgguard._kernel import Call, Json, Outcome, Request
+from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.gate import Gate
+from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._remote import FileArgument, Remote
 from kgguard.errors import (
     CarriesSecret,
     Denied,
@@ -38,12 +39,14 @@ from kgguard.errors import (
 )
 
 # Enough to share the cost of a commit, and few enough that the change lock is soon free again.
-_CLAIMS_PER_BATCH = 2_000
+_FACTS_PER_BATCH = 2_000
 # Any other, such as an unwritable log, ends the run.
 _ISOLATED = (Denied, Failed, InvalidInput, TimedOut, NotAtomic, ResemblesRejection, CarriesSecret)
 
 
-class _Writing(Ingest):
+class _Writing(Ingest, title="Ingest"):
+    """A file or folder to read. Only `Guard.ingest` takes `apply` and `review_output`."""
+
     apply: bool = False
     review_output: Path | None = None
 
@@ -61,6 +64,37 @@ class Watch:
     status: Status = lambda text: None
 
 
+def _require_dry_run(call: Call, request: _Writing) -> None:
+    """Writing takes several calls, which only `ingest` below can make."""
+    if given := sorted(request.model_fields_set - Ingest.model_fields.keys()):
+        raise InvalidInput("; ".join(f"{name}: is not a known field; remove it" for name in given))
+    require_embedder(call, request)
+
+
+@operation(
+    "ingest",
+    "ingest",
+    "operator",
+    _Writing,
+    group_argument="domain",
+    precondition=_require_dry_run,
+    remote=Remote(
+        {
+            "file": FileArgument("the input", ("",), (), SNAPSHOT_BYTES, "documents"),
+            "review_output": FileArgument(writes=("", ".review.jsonl")),
+        },
+        proposes=("import",),
+    ),
+)
+def dry_run(call: Call, request: Ingest) -> Outcome:
+    """Read documents or records into cited facts. By default, only show what would change."""
+    return Plan(call, request).dry_run()
+
+
+# `ingest` makes each of its calls as this operation, with a handler of its own.
+_STEP = replace(dry_run, precondition=require_embedder)
+
+
 def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
     runs: list[_Run] = []
 
@@ -68,17 +102,17 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
         output = request.review_output
         if output and request.apply:
             raise InvalidInput("--review-output writes no graph, so it does not go with --apply")
-        survey = Survey(call, request, output is not None, watch.status)
+        plan = Plan(call, request, output is not None, watch.status)
         if output:
             check_staging(call, request.file, output)
         elif request.apply:
-            survey.report.folder = call.workspace.folder
+            plan.report.folder = call.workspace.folder
         else:
-            return survey.dry_run()
-        runs[:] = [_Run(gate, request, survey, watch)]
-        return survey.outcome({"staging": True} if output else {})
+            return plan.dry_run()
+        runs[:] = [_Run(gate, request, plan, watch)]
+        return plan.outcome({"staging": True} if output else {})
 
-    first = gate.run(replace(dry_run, request=_Writing, handler=begin), arguments)
+    first = gate.run(replace(_STEP, handler=begin), arguments)
     if not runs:
         return first
     # The run is let go first, since updating the graph takes more memory than anything before it.
@@ -90,20 +124,20 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
 
 
 class _Run:
-    def __init__(self, gate: Gate, request: _Writing, survey: Survey, watch: Watch) -> None:
+    def __init__(self, gate: Gate, request: _Writing, plan: Plan, watch: Watch) -> None:
         self._gate = gate
         self._workspace = gate.workspace
         self._request = request
-        self._survey = survey
-        self._report = survey.report
+        self._plan = plan
+        self._report = plan.report
         self._watch = watch
         self._has_model = bool(gate.workspace.config.llm.api_url)
-        self._admission = survey.admission
+        self._checks = plan.checks
         self._models = ExitStack()
-        self._model: ByModel | None = None
+        self._model: ModelExtractor | None = None
         self._done = self._total = 0
         self._waiting: dict[str, Work] = defaultdict(Work)
-        self._landed: dict[str, str] = {}
+        self._filed: dict[str, str] = {}
 
     def finish(self) -> Json:
         request, report = self._request, self._report
@@ -112,13 +146,13 @@ class _Run:
             sizes[group] += size
             # What a model drafted was costly, so it lands at once. What needs another person's
             # signature is gathered, so that they have one proposal to read.
-            due = self._has_model or sizes[group] >= _CLAIMS_PER_BATCH
-            if due and request.apply and self._admission.signs_alone[group]:
+            due = self._has_model or sizes[group] >= _FACTS_PER_BATCH
+            if due and request.apply and self._checks.signs_alone[group]:
                 sizes[group] = 0
                 self._file(group)
         if output := request.review_output:
-            (group,) = self._survey.groups
-            work, scan, to = self._waiting[group], self._admission.scan, output.absolute()
+            (group,) = self._plan.groups
+            work, scan, to = self._waiting[group], self._checks.scan, output.absolute()
             return self._step(group, lambda c: stage(c, work, request.fail_fast, scan, report, to))
         for group in list(self._waiting):
             self._file(group)
@@ -126,9 +160,9 @@ class _Run:
 
     def _read(self) -> Iterator[tuple[str, int]]:
         """Adds each record and document to those waiting, and yields its group and its size."""
-        survey, report = self._survey, self._report
-        units: list[Job | Revision] = [*survey.jobs, *survey.revisions]
-        self._total = len(survey.jobs) + sum(len(each.jobs) for each in survey.revisions)
+        plan, report = self._plan, self._report
+        units: list[Job | Revision] = [*plan.jobs, *plan.revisions]
+        self._total = len(plan.all_jobs)
         failed_before = len(report.failed)
         with self._models:
             for unit in units:
@@ -145,11 +179,11 @@ class _Run:
 
     def _record(self, job: Job) -> int:
         self._begin(job)
-        claims = self._drafts(job) if self._has_model else list(map(by_rule, job.passages))
-        if claims is None:
+        triples = self._drafts(job) if self._has_model else list(map(by_rule, job.passages))
+        if triples is None:
             return 0
-        self._waiting[job.group].records.append((job, claims))
-        return len(claims) + 1
+        self._waiting[job.group].records.append((job, triples))
+        return len(triples) + 1
 
     def _document(self, revision: Revision) -> int:
         """If a model fails on any part, the whole version waits for the next run."""
@@ -158,11 +192,11 @@ class _Run:
             self._begin(job)
             if revision.drafted is None or revision.approved.issuperset(job.passages):
                 continue
-            if (claims := self._drafts(job)) is None:
+            if (triples := self._drafts(job)) is None:
                 return 0
-            for claim in claims:
-                if claim.passage:
-                    revision.drafted.setdefault(claim.passage, []).append(claim)
+            for triple in triples:
+                if triple.passage:
+                    revision.drafted.setdefault(triple.passage, []).append(triple)
         self._waiting[revision.group].revisions.append(revision)
         return len(revision.passages) + 1
 
@@ -173,15 +207,15 @@ class _Run:
         self._done += 1
         job.attempts = int(not self._has_model)
 
-    def _drafts(self, job: Job) -> list[Claim] | None:
+    def _drafts(self, job: Job) -> list[Triple] | None:
         """None if that failed, which is then on the record."""
         try:
             self._step(job.group, partial(self._sending, job))
             if self._model is None:
                 config = self._workspace.config
                 extractor = self._models.enter_context(Extractor(config, builtin_embedder()))
-                self._model = ByModel(config, extractor, self._watch.stop)
-            return self._model.claims(job, self._workspace.sources.now())
+                self._model = ModelExtractor(config, extractor, self._watch.stop)
+            return self._model.triples(job, self._workspace.sources.now())
         except _ISOLATED as error:
             self._fail([job], error)
             return None
@@ -189,18 +223,18 @@ class _Run:
     def _sending(self, job: Job, call: Call) -> Outcome:
         """Asked afresh for each record, so a revocation stops a run that is under way."""
         about = describing.for_policy("import", ChangeSet(DETAILS, ()), call.caller.name)
-        call.require(job.group, self._admission.found[job.uuid], about, quote=False)
+        call.require(job.group, self._checks.found[job.uuid], about, quote=False)
         return Outcome({}, [call.draft(job.group, ids=[job.uuid], data={"to_model": True})])
 
     def _file(self, group: str) -> None:
         work, fail_fast = self._waiting.pop(group), self._request.fail_fast
-        scan, size = self._admission.scan, sum(len(job.passages) for job in work.jobs)
-        if size >= _CLAIMS_PER_BATCH:
+        scan, size = self._checks.scan, sum(len(job.passages) for job in work.jobs)
+        if size >= _FACTS_PER_BATCH:
             self._watch.status(f"Signing {size:,} facts")
         try:
             self._step(
                 group,
-                lambda call: file_batch(call, work, fail_fast, scan, self._report, self._landed),
+                lambda call: file_batch(call, work, fail_fast, scan, self._report, self._filed),
                 exclusive=True,
             )
         except _ISOLATED as error:
@@ -221,10 +255,5 @@ class _Run:
         self._report.add(failed=[failure(job, error, now, retryable) for job in jobs])
 
     def _step(self, group: str, act: Callable[[Call], Outcome], exclusive: bool = False) -> Json:
-        step = replace(
-            dry_run,
-            request=_Step,
-            handler=lambda call, _: act(call),
-            exclusive=exclusive,
-        )
+        step = replace(_STEP, request=_Step, handler=lambda call, _: act(call), exclusive=exclusive)
         return self._gate.run(step, {"domain": group})

@@ -19,7 +19,7 @@ from kgguard._policy.builtins.values import (
     render,
     string,
 )
-from kgguard._policy.evaluation import EvaluationError
+from kgguard._policy.faults import EvaluationError
 
 _DIRECTIVE = re.compile(
     r"[^%]+|%(?P<flags>[-+# 0]*)(?P<width>[0-9]{0,6})(?:\.(?P<precision>[0-9]{0,6})(?=.))?"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from kgguard._policy.evaluation import VALUE_BYTES, LimitExceeded
+from kgguard._policy.faults import VALUE_BYTES, LimitExceeded
 
 INT64 = range(-(2**63), 2**63)
 

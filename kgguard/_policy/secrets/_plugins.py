@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kgguard._policy.secrets._base import Findings, Lazy, Needles, holds_any
 from kgguard._policy.secrets._syntax import is_filled_in
-from kgguard._policy.secrets._values import is_generated, is_opaque
+from kgguard._policy.secrets.base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets.values import is_generated, is_opaque
 
 _BEFORE = 128
 _STEP = 256

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kgguard._policy.secrets._base import Findings, Lazy, Needles, holds_any
-from kgguard._policy.secrets._values import Look, is_generated, is_year, look_of
+from kgguard._policy.secrets.base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets.values import Look, is_generated, is_year, look_of
 
 
 class _Rule(NamedTuple):

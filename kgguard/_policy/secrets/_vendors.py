@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from kgguard._policy.secrets._base import UUID, Findings, Lazy
-from kgguard._policy.secrets._values import is_readable
+from kgguard._policy.secrets.base import UUID, Findings, Lazy
+from kgguard._policy.secrets.values import is_readable
 
 _A = "[A-Za-z0-9]"
 _U = "[A-Za-z0-9_-]"

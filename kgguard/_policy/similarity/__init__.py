@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from kgguard._policy.similarity.context import comparable, shared_context
-from kgguard._policy.similarity.judge import Verdict, judge
+from kgguard._citation import SEPARATOR, innermost
+from kgguard._policy.similarity.judge import Verdict, change_between, judge
 from kgguard._policy.similarity.overlap import OverlapIndex, row_of
 from kgguard._policy.similarity.pairing import Embed
 from kgguard._policy.similarity.reading import read, stored_terms
-from kgguard._policy.similarity.relation import change_between
 
 __all__ = [
     "FINGERPRINT_VERSION",
@@ -33,6 +32,8 @@ FINGERPRINT_VERSION: int = 1
 _MOST = 5
 _SHORTLIST_OVERLAP = 0.2
 _NEAR = 0.5
+
+_BOUNDARY = re.compile(rf"{SEPARATOR}|[.:?!] |[。：？！] ?")
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,7 @@ class Rejections:
     """The rejections of one group. `text_of` is called for at most ten of them a comparison."""
 
     def __init__(
-        self,
-        fingerprints: Iterable[tuple[int, str]],
-        text_of: Callable[[int], str],
-        embed: Embed,
+        self, fingerprints: Iterable[tuple[int, str]], text_of: Callable[[int], str], embed: Embed
     ) -> None:
         self._keys: list[int] = []
         words, terms = [], []
@@ -120,3 +118,24 @@ def _best(matches: list[Match]) -> tuple[Match, ...]:
     # A caller may let corrections through, so they must not crowd out a restatement.
     kept = sorted(matches, key=lambda match: (match.correction, -match.score))[:_MOST]
     return tuple(sorted(kept, key=lambda match: (-match.score, match.correction)))
+
+
+def shared_context(one: str, other: str, context: int = 0) -> int:
+    """How many characters of context both begin with. Each keeps some words of its own.
+
+    The first `context` characters of `one` are known to be context, and so are its headings.
+    """
+    most = max(context, len(one) - len(innermost(one)))
+    if not most:
+        return 0
+    ends = (found.end() for found in _BOUNDARY.finditer(one, 0, most))
+    shared = (end for end in ends if other.startswith(one[:end]))
+    return max((end for end in shared if end < min(len(one), len(other))), default=0)
+
+
+def comparable(one: str, other: str, context: int = 0) -> tuple[str, str]:
+    """The two without the context that they share, or the headings that only one has."""
+    if (SEPARATOR in one) != (SEPARATOR in other):
+        return innermost(one), innermost(other)
+    cut = shared_context(one, other, context)
+    return one[cut:], other[cut:]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from kgguard import _english as english
 from kgguard._policy.similarity import vocabulary
-from kgguard._policy.similarity.amounts import restated
-from kgguard._policy.similarity.idioms import plainer
+from kgguard._policy.similarity.idioms import plainer, restated
 from kgguard._policy.similarity.normalise import standardise, unmask
 
 _HAN = "\u3400-\u9fff"

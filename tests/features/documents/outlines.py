@@ -2,8 +2,16 @@
 
 import re
 
-from kgguard._features.documents import meaning
-from kgguard._features.documents.blocks import Box, Heading, Item, Paragraph, Table, Unread
+from kgguard._features.documents.blocks import (
+    Box,
+    Heading,
+    Item,
+    Paragraph,
+    Table,
+    Unread,
+    descendants,
+)
+from kgguard._features.documents.facts import meaning
 
 _WORD = re.compile(r"Word\d+")
 
@@ -37,19 +45,9 @@ def facts(blocks):
     return [each.fact for each in meaning.read(blocks).passages if each.states]
 
 
-def every(blocks):
-    """Each block, at any depth, in reading order."""
-    for block in blocks:
-        yield block
-        if isinstance(block, Item | Box):
-            yield from every(block.blocks)
-        elif isinstance(block, Table):
-            yield from every(b for row in block.rows for cell in row.cells for b in cell.blocks)
-
-
 def unread(blocks):
     """The cause, line and text of each block that was left out."""
-    return [(b.why, b.place.line, b.text) for b in every(blocks) if isinstance(b, Unread)]
+    return [(b.why, b.place.line, b.text) for b in descendants(blocks) if isinstance(b, Unread)]
 
 
 def words_by_line(document):
@@ -58,7 +56,7 @@ def words_by_line(document):
         lines = enumerate(document.split("\n"), 1)
         return [(word, number) for number, line in lines for word in _WORD.findall(line)]
     found = []
-    for block in every(document):
+    for block in descendants(document):
         if isinstance(block, Heading | Paragraph | Box):
             places = [(0, block.place), *getattr(block, "later", ())]
             for word in _WORD.finditer(block.title if isinstance(block, Box) else block.text):

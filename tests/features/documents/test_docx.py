@@ -41,7 +41,6 @@ from kgguard._features.documents.blocks import (
     Unreadable,
 )
 from kgguard._features.documents.readers import docx, ooxml
-from kgguard._features.documents.readers.docx import budget
 from kgguard._features.documents.readers.docx import parts as streaming
 
 WHITE = setting(color="FFFFFF")
@@ -610,7 +609,7 @@ def test_masses_of_empty_elements_are_refused(monkeypatch):
     monkeypatch.setattr(streaming, "ELEMENT_NODES", 1_000)
     with pytest.raises(Unreadable, match="1,000 XML nodes"):
         blocks(paragraph("<w:r/>" * 20_000))
-    monkeypatch.setitem(budget.LIMITS, "paragraphs and table cells", 1_000)
+    monkeypatch.setitem(streaming.LIMITS, "paragraphs and table cells", 1_000)
     with pytest.raises(Unreadable, match="1,000 paragraphs"):
         blocks("<w:p/>" * 2_000)
     monkeypatch.setitem(ooxml.TAGS, "docx", 1_000)

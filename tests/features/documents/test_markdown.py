@@ -2,13 +2,13 @@ import re
 from contextlib import suppress
 
 import pytest
-from features.documents.outlines import every, facts, outline, unread, words_by_line
+from features.documents.outlines import facts, outline, unread, words_by_line
 from hypothesis import given
 from hypothesis import strategies as st
 from shared_data import shared
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import Table, Unreadable
+from kgguard._features.documents.blocks import Table, Unreadable, descendants
 from kgguard._features.documents.readers.markdown import read
 
 
@@ -218,7 +218,7 @@ def test_nesting_past_the_limit_is_refused(opener):
 def test_every_line_of_a_real_document_that_opens_with_a_word_is_cited(folder):
     for path in shared(f"data/documents/{folder}").glob("*.md"):
         text = path.read_text()
-        blocks = list(every(read(text)))
+        blocks = list(descendants(read(text)))
         cited = {each.place.line for each in blocks if hasattr(each, "place")}
         cited |= {place.line for each in blocks for _, place in getattr(each, "later", ())}
         captions = {each.caption for each in blocks if isinstance(each, Table)}

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shared_data import ROOT, shared
 
-from kgguard._features.documents import meaning
 from kgguard._features.documents.blocks import (
     Box,
     Cell,
@@ -22,8 +21,9 @@ from kgguard._features.documents.blocks import (
     Table,
     Unread,
 )
-from kgguard._features.documents.episodes import document_pieces, written
+from kgguard._features.documents.facts import meaning
 from kgguard._features.documents.inputs import read_input
+from kgguard._features.documents.versions.episodes import document_pieces, written
 from kgguard._policy.atomicity import sentences
 
 CASES = [json.loads(e) for e in (ROOT / "tests/cases/documents.jsonl").read_text().splitlines()]

@@ -39,7 +39,7 @@ from kgguard._features.documents.blocks import (
     Unreadable,
 )
 from kgguard._features.documents.readers import pdf
-from kgguard._features.documents.readers.pdf import extraction
+from kgguard._features.documents.readers.pdf import worker
 
 BOLD = "Helvetica-Bold"
 GRID = [("GRID", (0, 0), (-1, -1), 0.5, "black")]
@@ -54,7 +54,7 @@ def read_in_child(data):
 
 def read(data):
     """Skips the child process, whose start takes longer than most of these tests."""
-    return pdf.to_blocks([page for page, _ in extraction.pages(data)])
+    return pdf.to_blocks([page for page, _ in worker.read_pages(data)])
 
 
 def office(name):

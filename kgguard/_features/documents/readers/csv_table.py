@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import Block, Box, Place, Row, Table, Unreadable
+from kgguard._features.documents.blocks import Block, Place, Row, Table, Unreadable, tables_in
 from kgguard._features.documents.readers import sheet
 
 # In a tie the earlier wins, since it is the less likely to be part of a cell's text.
@@ -42,7 +42,7 @@ def read(text: str) -> list[Block]:
         lines.append(sheet.Line(row, Place(line=line), entries))
         counts[line] = len(cells)
     found = sheet.blocks(lines, sheet.Hints(tabular=True), budget)
-    _check(list(_tables(found)), lines, counts, ended=text.rstrip(" ").endswith("\n"))
+    _check(list(tables_in(found)), lines, counts, ended=text.rstrip(" ").endswith("\n"))
     return found
 
 
@@ -125,14 +125,6 @@ def _is_prose(cells: list[str], separator: str) -> bool:
         after.startswith(" ") or (separator == "," and (before[-1:] + after[:1]).isdecimal())
         for before, after in pairwise(cells)
     )
-
-
-def _tables(found: list[Block] | tuple[Block, ...]) -> Iterator[Table]:
-    for block in found:
-        if isinstance(block, Table):
-            yield block
-        elif isinstance(block, Box):
-            yield from _tables(block.blocks)
 
 
 def _is_header(row: Row) -> bool:

@@ -5,9 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import Unreadable
-
 _ONES = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _ROMAN = {"x" * (n // 10) + _ONES[n % 10]: n for n in range(1, 40)}
 _MARKER = re.compile(
@@ -136,10 +133,3 @@ def task_box(text: str) -> tuple[bool | None, int]:
     if not found or _TASK_BOX.search(text, found.end()):
         return None, 0
     return (found[1] or found[2]) not in " ☐", found.end()
-
-
-def too_deep() -> Unreadable:
-    """The error for nesting past the limit."""
-    return Unreadable(
-        f"is nested more than {limits.DEPTH} levels deep; flatten its lists, quotes and tables"
-    )

@@ -3,10 +3,12 @@
 import codecs
 import copy
 import io
+import posixpath
 import zipfile
 import zlib
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import unquote
 from xml.parsers import expat
 
 from kgguard._features.documents import limits
@@ -39,14 +41,7 @@ _PACKAGES = {
     "odf": "an OpenDocument file; open it and save it as .docx or .xlsx",
     "zip": "a zip archive; unpack it and ingest the files in it",
 }
-_ZIP_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OverflowError,
-    RuntimeError,
-    ValueError,
-)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError)
 
 
 def damaged(kind: Kind) -> Unreadable:
@@ -67,7 +62,7 @@ def open_package(data: bytes, kind: Kind) -> zipfile.ZipFile:
         raise _not_a_zip(data, kind)
     # ZipFile builds its whole directory on opening, so the entries are counted first.
     if data.count(b"PK\x01\x02") > PARTS:
-        raise Unreadable(f"has more than {PARTS:,} parts; split it into smaller files")
+        raise limits.too_many(PARTS, "parts")
     try:
         package = zipfile.ZipFile(io.BytesIO(data))
         if any(info.flag_bits & 1 for info in package.infolist()):
@@ -78,6 +73,24 @@ def open_package(data: bytes, kind: Kind) -> zipfile.ZipFile:
     except _ZIP_ERRORS:
         raise damaged(kind) from None
     return package
+
+
+def xml_parts(package: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """The parts that `open_package` has checked, by their names in lower case."""
+    named = {info.filename.lower().replace("\\", "/"): info for info in package.infolist()}
+    return {name: info for name, info in named.items() if name.endswith(XML_SUFFIXES)}
+
+
+def relationships_part(part: str) -> str:
+    """The name of the part that lists what this one refers to."""
+    folder, name = posixpath.split(part)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
+
+
+def relationship(source: str, kind: str | None, target: str | None) -> tuple[str, str]:
+    """A relationship's short kind, such as "styles", and the name of the part that it leads to."""
+    path = posixpath.join("/", posixpath.dirname(source), unquote(target or "").replace("\\", "/"))
+    return (kind or "").rpartition("/")[2], posixpath.normpath(path).lstrip("/").lower()
 
 
 def _encrypted(kind: Kind) -> Unreadable:
@@ -165,9 +178,7 @@ def _check_parts(package: zipfile.ZipFile, kind: Kind) -> None:
                 if length > _TOKEN_BYTES or equals > _TOKEN_ATTRIBUTES:
                     raise damaged(kind)
                 if tags > TAGS[kind]:
-                    raise Unreadable(
-                        f"has more than {TAGS[kind]:,} XML tags; split it into smaller files"
-                    )
+                    raise limits.too_many(TAGS[kind], "XML tags")
             if stream.tell() != info.file_size:
                 raise damaged(kind)
 

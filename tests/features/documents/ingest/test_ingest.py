@@ -119,7 +119,7 @@ def test_a_malformed_line_stops_everything_unless_it_may_be_skipped(world):
 
 
 def test_an_operator_who_cannot_sign_queues_one_proposal_once(world, monkeypatch):
-    monkeypatch.setattr("kgguard._features.documents.run._CLAIMS_PER_BATCH", 1)
+    monkeypatch.setattr("kgguard._features.documents.run._FACTS_PER_BATCH", 1)
     world.enrol("cron", "operator", kind="agent")
     file = notes(world, BILLING, SEARCH)
     ran = ingest(world, file, "--apply", by="cron")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgguard._features.documents.episodes import record_pieces
 from kgguard._features.documents.inputs import read_input, read_record
-from kgguard._features.documents.records import Invalid, Source
+from kgguard._features.documents.readers.records import Invalid, Source
+from kgguard._features.documents.versions.episodes import record_pieces
 from kgguard.errors import InvalidInput
 
 BODY = 'Billing, in Zürich, is "up".\nIt has two nodes; both work.'

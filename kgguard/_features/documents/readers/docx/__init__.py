@@ -1,24 +1,81 @@
-"""Reads a Word file as its reader would see it, with tracked changes accepted."""
+"""Reads a Word file as its reader would see it, with tracked changes accepted.
 
-from collections.abc import Iterable, Iterator
+A story is Word's name for one flow of paragraphs and tables: the body, a text box or a note.
+"""
 
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import (
     Block,
     Box,
     Item,
+    Paragraph,
     Place,
     Progress,
     Table,
     Unread,
     Unreadable,
 )
-from kgguard._features.documents.readers.docx.budget import Budget
-from kgguard._features.documents.readers.docx.numbering import Numbering
-from kgguard._features.documents.readers.docx.parts import Package, attributes, is_on, name
-from kgguard._features.documents.readers.docx.runs import Note
-from kgguard._features.documents.readers.docx.story import Definitions, Story
-from kgguard._features.documents.readers.docx.styles import WHITE, Styles, colour
+from kgguard._features.documents.readers.docx.numbering import Counters, Numbering
+from kgguard._features.documents.readers.docx.outline import Layout, Outline
+from kgguard._features.documents.readers.docx.parts import (
+    ELEMENT_NODES,
+    Budget,
+    Element,
+    Package,
+    Part,
+    Unit,
+    attributes,
+    chosen,
+    first,
+    integer,
+    is_on,
+    name,
+    too_large,
+    value,
+)
+from kgguard._features.documents.readers.docx.runs import (
+    CONTENTS,
+    PLACEHOLDER,
+    Content,
+    Context,
+    Note,
+    Runs,
+)
+from kgguard._features.documents.readers.docx.styles import (
+    DELETED,
+    GAP,
+    HIDDEN,
+    WHITE,
+    Properties,
+    Styles,
+    colour,
+    properties,
+)
+from kgguard._features.documents.readers.docx.tables import Grid
 from kgguard._features.documents.readers.ooxml import damaged, open_package
+
+_WRAPPERS = ("sdtContent", "customXml", "ins", "moveTo", "smartTag")
+_NOT_READ = {
+    "del": DELETED,
+    "moveFrom": DELETED,
+    "altChunk": "an embedded document",
+    "m:oMath": "an equation",
+    "m:oMathPara": "an equation",
+}
+_BLOCKS: Unit = "paragraphs and table cells"
+
+
+@dataclass(frozen=True, slots=True)
+class Definitions:
+    """What all the stories of one file share."""
+
+    styles: Styles
+    numbering: Numbering
+    notes: Mapping[tuple[str, str], Note]
+    budget: Budget
 
 
 def read(data: bytes, progress: Progress) -> list[Block]:
@@ -95,3 +152,231 @@ def _margins(package: Package) -> Iterator[Unread]:
             if any(name(each) != "t" or (each.text or "").strip() for each in shown):
                 yield Unread(f"a running {kind}", Place())
                 break
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A paragraph, which may yet be joined to the next."""
+
+    content: Content
+    boxes: list[Box]
+    place: Place
+    direct: Properties
+
+
+class Story:
+    """Reads the block content of one part."""
+
+    def __init__(self, part: Part, definitions: Definitions) -> None:
+        self._part = part
+        self._definitions = definitions
+        self._styles = definitions.styles
+        self._budget = definitions.budget
+        self._runs = Runs(definitions.styles, definitions.notes)
+        self._counters = Counters()
+        self._count = 0
+        self._depth = 0
+        self._in_contents = False
+
+    def read(self, container: Element, background: str, place: Place | None = None) -> list[Block]:
+        """The blocks of a story. They are counted, unless all are to be given one `place`."""
+        outer, self._runs = self._runs, Runs(self._styles, self._definitions.notes)
+        blocks = self._blocks(self._content(container), Context(background), place)
+        self._runs.finish()
+        self._runs = outer
+        return blocks
+
+    def _content(self, parent: Element, why: str = "") -> Iterator[tuple[Element, str]]:
+        """The children, out of their wrappers, each with any reason not to read its text."""
+        reason = why
+        for child in self._part.children(parent):
+            self._budget.spend("elements between paragraphs")
+            tag = name(child)
+            if tag == "sdtPr":
+                settings = self._part.whole(child)
+                gallery = value(first(settings, "docPartObj"), "docPartGallery")
+                if gallery == "Table of Contents":
+                    reason = why or CONTENTS
+                elif is_on(value(settings, "showingPlcHdr")):
+                    reason = why or PLACEHOLDER
+            elif tag == "sdt" or tag in _WRAPPERS:
+                yield from self._content(child, reason)
+            elif tag == "mc:AlternateContent":
+                if (branch := chosen(self._part.whole(child))) is not None:
+                    yield from self._content(branch, reason)
+            else:
+                yield child, reason
+
+    def _holds_text(self, element: Element) -> bool:
+        whole = self._part.whole(element)
+        return len(whole) > 0 and next(whole.iter("{*}t", "{*}delText"), None) is not None
+
+    def _blocks(
+        self, content: Iterator[tuple[Element, str]], context: Context, fixed: Place | None
+    ) -> list[Block]:
+        self._depth += 1
+        if self._depth > limits.DEPTH:
+            raise limits.too_deep()
+        outline = Outline()
+        draft: _Draft | None = None
+        for element, why in content:
+            tag = name(element)
+            if tag in ("p", "tbl") and fixed is None:
+                self._count += 1
+            place = fixed or Place(paragraph=max(self._count, 1))
+            if tag == "p":
+                self._budget.spend(_BLOCKS)
+                draft, joins = self._paragraph(
+                    self._part.whole(element), why, context, place, draft
+                )
+                if not joins or not draft.content.pieces:
+                    self._add(draft, outline, counted=not joins)
+                    draft = None
+            elif tag == "tbl":
+                if draft:
+                    self._add(draft, outline, counted=False)
+                    draft = None
+                self._table(element, why, context, place, outline)
+            elif tag in _NOT_READ:
+                self._budget.spend(_BLOCKS)
+                outline.add_unread(Unread(_NOT_READ[tag], place))
+            elif tag != "sectPr" and self._holds_text(element):
+                self._budget.spend(_BLOCKS)
+                outline.add_unread(Unread("text in unknown markup", place))
+        if draft:
+            self._add(draft, outline, counted=False)
+        self._depth -= 1
+        return outline.blocks()
+
+    def _paragraph(
+        self, element: Element, why: str, context: Context, place: Place, earlier: _Draft | None
+    ) -> tuple[_Draft, bool]:
+        """The paragraph, after any that runs on into it, and whether it runs on into the next."""
+        direct = properties(first(element, "pPr"))
+        style = self._styles.get(direct.get("pStyle"), "paragraph")
+        fill = direct.get("fill", style.paragraph.get("fill")) or context.background
+        draft = earlier or _Draft(Content(), [], place, direct)
+        content, start = draft.content, len(draft.content.pieces)
+        self._runs.read(element, Context(fill, context.table, style), content)
+        # Authors type real text after the list in a contents control, so there it takes a link.
+        is_entry = why == CONTENTS and element.find(".//{*}hyperlink") is not None
+        if why == PLACEHOLDER or is_entry or style.paragraph.get("role") == "toc":
+            if content.pieces[start:] or content.text_boxes:
+                content.omit(why or CONTENTS)
+            del content.pieces[start:]
+            content.text_boxes.clear()
+        self._budget.spend("characters", sum(len(text) for _, text in content.pieces[start:]))
+        if len(content.pieces) > ELEMENT_NODES:
+            raise too_large()
+        for box, background in content.text_boxes:
+            if blocks := self.read(box, background, place):
+                draft.boxes.append(Box("", tuple(blocks), place))
+        content.text_boxes.clear()
+
+        mark = self._styles.run(properties(first(element, "pPr", "rPr")), style, context.table)
+        is_deleted = "del" in mark or "moveFrom" in mark
+        if is_deleted or direct.get("dropCap") in ("drop", "margin"):
+            # 17.13.5.15: the joined paragraph has the properties of the mark that remains.
+            draft.direct = {}
+            return draft, True
+        draft.direct = draft.direct or direct
+        # A style separator is a hidden mark too, but it ends a run-in heading.
+        return draft, is_on(mark.get("vanish")) and not is_on(mark.get("specVanish"))
+
+    def _add(self, draft: _Draft, outline: Outline, *, counted: bool) -> None:
+        content = draft.content
+        text, notes = content.text()
+        if not text.replace(GAP, "").strip() and content.omitted:
+            text, notes = "", [(0, note) for _, note in notes]
+        layout = self._layout(draft.direct) if counted or text else Layout()
+        if layout.label:
+            self._budget.spend("characters", len(layout.label.text))
+            if not layout.label.is_exact:
+                content.omit("the format of a clause's number, which is given in digits")
+        reasons = list(content.omitted)
+        if CONTENTS in reasons and not text:
+            reasons, layout = [] if self._in_contents else [CONTENTS], Layout()
+            self._in_contents = True
+        elif text:
+            self._in_contents = False
+        self._budget.spend(_BLOCKS, max(len(reasons) + len(notes) - 1, 0))
+        emphasised = content.emphasised and any(map(str.isalnum, text))
+        paragraph = Paragraph(text, draft.place, notes=tuple(notes), emphasised=emphasised)
+        unread = [Unread(why, draft.place) for why in reasons]
+        outline.add_paragraph(paragraph, layout, unread, draft.boxes)
+
+    def _layout(self, direct: Properties) -> Layout:
+        styled = self._styles.get(direct.get("pStyle"), "paragraph").paragraph
+        label = self._definitions.numbering.count(direct, styled, self._counters)
+        listed = label.indents if label else {}
+        indents = (styled | listed if "numId" in direct else listed | styled) | direct
+        level = integer(direct.get("outlineLvl", styled.get("outlineLvl")), 9)
+        role = styled.get("role")
+        return Layout(
+            label,
+            0 if role == "title" else level + 1 if 0 <= level < 9 else None,
+            integer(indents.get("left")),
+            integer(indents.get("hanging")),
+            role == "caption",
+            is_on(direct.get("keepNext", styled.get("keepNext"))),
+            direct.get("pStyle", ""),
+        )
+
+    def _table(
+        self, element: Element, why: str, context: Context, place: Place, outline: Outline
+    ) -> None:
+        grid = Grid(self._styles)
+        omitted: dict[str, None] = {}
+        self._budget.spend(_BLOCKS)
+        for child, reason in self._content(element, why):
+            tag = name(child)
+            if tag == "tblPr":
+                grid.configure(self._part.whole(child))
+            elif tag == "tr":
+                omitted |= dict.fromkeys(self._row(child, reason, grid, context, place))
+            elif self._holds_text(child):
+                omitted[_NOT_READ.get(tag, "text in unknown markup")] = None
+        if table := grid.table(place):
+            outline.add_table(table, grid.left)
+        for reason in omitted:
+            outline.add_unread(Unread(reason, place))
+
+    def _row(
+        self, element: Element, why: str, grid: Grid, context: Context, place: Place
+    ) -> Iterator[str]:
+        """Adds a row to the grid, and gives the reasons for any of it that is left out."""
+        settings: Properties = {}
+        row: Place | None = None
+        self._part.look_ahead(element)
+        for child, reason in self._content(element, why):
+            tag = name(child)
+            if tag == "trPr":
+                settings = properties(self._part.whole(child))
+            elif tag != "tc":
+                if self._holds_text(child):
+                    yield _NOT_READ.get(tag, "text in unknown markup")
+            elif "del" in settings or is_on(settings.get("hidden")):
+                yield DELETED if "del" in settings else HIDDEN
+            else:
+                self._budget.spend(_BLOCKS)
+                row = row or grid.start_row(settings, place)
+                yield from self._cell(child, reason, grid, context, row, element)
+
+    def _cell(
+        self, element: Element, why: str, grid: Grid, context: Context, place: Place, row: Element
+    ) -> Iterator[str]:
+        self._part.look_ahead(element)
+        if (own := first(element, "tcPr")) is not None:
+            self._part.whole(own)
+        settings = properties(own)
+        if "cellDel" in settings:
+            yield DELETED
+            return
+        style = grid.cell_style(last_row=_is_last(row), last_column=_is_last(element))
+        fill = settings.get("fill", style.cell.get("fill", ""))
+        inside = replace(context, background=fill or context.background, table=style)
+        grid.add_cell(settings, fill, self._blocks(self._content(element, why), inside, place))
+
+
+def _is_last(element: Element) -> bool:
+    return next(element.itersiblings(str(element.tag)), None) is None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kgguard._features.documents.readers.docx.budget import Budget
 from kgguard._features.documents.readers.docx.parts import (
+    Budget,
     Element,
     attributes,
     integer,
@@ -13,8 +13,7 @@ from kgguard._features.documents.readers.docx.parts import (
     name,
     value,
 )
-from kgguard._features.documents.readers.docx.styles import Properties, Styles, properties
-from kgguard._features.documents.readers.docx.symbols import shown
+from kgguard._features.documents.readers.docx.styles import Properties, Styles, properties, shown
 
 _LEVELS = 9
 _LATIN = "abcdefghijklmnopqrstuvwxyz"
@@ -33,33 +32,11 @@ _HAN_TO_99 = [
     (f"{_HAN[n // 10 - 1]}十".removeprefix("一") if n > 9 else "") + ("", *_HAN)[n % 10]
     for n in range(1, 100)
 ]
+_CARDINALS = "One Two Three Four Five Six Seven Eight Nine Ten Eleven Twelve"
+_ORDINALS = "First Second Third Fourth Fifth Sixth Seventh Eighth Ninth Tenth"
 _SERIES = {
-    "cardinalText": [
-        "One",
-        "Two",
-        "Three",
-        "Four",
-        "Five",
-        "Six",
-        "Seven",
-        "Eight",
-        "Nine",
-        "Ten",
-        "Eleven",
-        "Twelve",
-    ],
-    "ordinalText": [
-        "First",
-        "Second",
-        "Third",
-        "Fourth",
-        "Fifth",
-        "Sixth",
-        "Seventh",
-        "Eighth",
-        "Ninth",
-        "Tenth",
-    ],
+    "cardinalText": _CARDINALS.split(),
+    "ordinalText": _ORDINALS.split(),
     "decimalEnclosedCircle": [chr(0x2460 + n) for n in range(20)],
     "decimalEnclosedCircleChinese": [chr(0x2460 + n) for n in range(20)],
     "ideographTraditional": list("甲乙丙丁戊己庚辛壬癸"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import (
+    COLONS,
     Block,
     Box,
     Heading,
@@ -13,7 +14,6 @@ from kgguard._features.documents.blocks import (
     Paragraph,
     Table,
     Unread,
-    Unreadable,
     nested,
 )
 from kgguard._features.documents.readers.docx.numbering import Label
@@ -24,7 +24,6 @@ from kgguard._features.documents.readers.markers import Marker, Markers, parse_m
 _ALIGNED = 100
 _LONGEST_HEADING = 200
 _SHORTEST_SENTENCE = 5
-_COLONS = (":", "：")
 _BOXES = {"☐": False, "☑": True, "☒": True}
 _CROSSES = ("✗", "✘", "✕", "✖", "❌", "×", "🚫")
 # Several marks on one line, as in "● Yes ○ No", show a choice.
@@ -94,7 +93,7 @@ class Outline:
             label = Label("", True, "", 0)
         paragraph = replace(paragraph, text=paragraph.text.replace("\t", " "))
         own: list[Block] = [paragraph] if paragraph.text else _notes_alone(paragraph)
-        leads_in = paragraph.text.endswith(_COLONS)
+        leads_in = paragraph.text.endswith(COLONS)
 
         if label:
             self._close_for(label, layout, paragraph.emphasised)
@@ -105,7 +104,7 @@ class Outline:
             self._flat.append((len(self._open), Item((*own, *unread, *boxes), number, ticked)))
             self._open.append(_Open(label, layout, leads_in, is_title))
             if len(self._open) > limits.DEPTH:
-                raise too_deep()
+                raise limits.too_deep()
         elif own or boxes:
             self._close_to(
                 layout.left, paragraph.emphasised and not (leads_in or layout.is_caption)
@@ -167,7 +166,7 @@ class Outline:
         above = [each.layout.heading for each in self._open if each.layout.heading is not None]
         if above and above[0] < level:
             return True
-        if text.endswith(_COLONS):
+        if text.endswith(COLONS):
             return False
         is_sentence = len(text.split()) >= _SHORTEST_SENTENCE or text[:1].islower() or bool(above)
         return (
@@ -264,11 +263,6 @@ class Outline:
         assert isinstance(table, Table) and isinstance(caption, Paragraph)
         self._flat[target] = depth, replace(table, caption=" ".join(caption.text.split()))
         return True
-
-
-def too_deep() -> Unreadable:
-    """The error for nesting past the limit."""
-    return Unreadable(f"nests lists or tables more than {limits.DEPTH} deep; flatten them")
 
 
 def _is_parent(other: _Open, label: Label, layout: Layout, emphasised: bool) -> bool:

@@ -1,16 +1,36 @@
 """Streams the XML parts of a Word file, so that only the element in hand is in memory."""
 
-import posixpath
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from urllib.parse import unquote
+from typing import Literal
 
 from lxml import etree
 
+from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Progress, Unreadable
-from kgguard._features.documents.readers.ooxml import XML_SUFFIXES, damaged
+from kgguard._features.documents.readers.ooxml import (
+    damaged,
+    relationship,
+    relationships_part,
+    xml_parts,
+)
+
+Unit = Literal[
+    "paragraphs and table cells",
+    "elements between paragraphs",
+    "characters",
+    "style and list definitions",
+]
+
+LIMITS: dict[Unit, int] = {
+    "paragraphs and table cells": 500_000,
+    "elements between paragraphs": 1_500_000,
+    "characters": 50_000_000,
+    "style and list definitions": 100_000,
+}
 
 Element = etree._Element
 
@@ -36,6 +56,19 @@ _UNDERSTOOD = {"w14", "w15", "wp14", "wpc", "wpg", "wps", "v"}
 _BLOCK_TAG = re.compile(rb"<(?:\w{1,9}:)?(?:p|tc)[ />]")
 _MEASURE = re.compile(r"([-+]?\d{1,10}(?:\.\d{1,20})?)(pt|in|cm|mm|pc|pi|%)?")
 _POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "pc": 12, "pi": 12}
+
+
+class Budget:
+    """Counts what has been read from one file."""
+
+    def __init__(self) -> None:
+        self._spent: Counter[Unit] = Counter()
+
+    def spend(self, unit: Unit, amount: int = 1) -> None:
+        """Raises `Unreadable` past the limit."""
+        self._spent[unit] += amount
+        if self._spent[unit] > LIMITS[unit]:
+            raise limits.too_many(LIMITS[unit], unit)
 
 
 @lru_cache(maxsize=1024)
@@ -185,11 +218,7 @@ class Package:
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
-        self._entries = {
-            info.filename.lower().replace("\\", "/"): info
-            for info in archive.infolist()
-            if info.filename.lower().endswith(XML_SUFFIXES)
-        }
+        self._entries = xml_parts(archive)
         self._main = next(iter(self._targets("").get("officeDocument", ())), "word/document.xml")
         self._related = self._targets(self._main)
 
@@ -205,13 +234,13 @@ class Package:
             chunks = iter(lambda: stream.read(_CHUNK), b"")
             return sum(len(_BLOCK_TAG.findall(chunk)) for chunk in chunks)
 
-    def related(self, relationship: str) -> Iterator[Part]:
+    def related(self, kind: str) -> Iterator[Part]:
         """The parts that the main part refers to in this way, such as "styles"."""
-        return map(self._open, self._related.get(relationship, ()))
+        return map(self._open, self._related.get(kind, ()))
 
-    def elements(self, relationship: str) -> Iterator[Element]:
+    def elements(self, kind: str) -> Iterator[Element]:
         """The top-level elements of those parts, each whole and valid until the next."""
-        for part in self.related(relationship):
+        for part in self.related(kind):
             yield from map(part.whole, part.children(part.root))
 
     def _open(self, path: str, progress: Progress | None = None) -> Part:
@@ -221,15 +250,11 @@ class Package:
         return Part(self._archive, self._entries[path], progress)
 
     def _targets(self, source: str) -> dict[str, dict[str, None]]:
-        folder, file = posixpath.split(source)
         found: dict[str, dict[str, None]] = {}
-        if (path := posixpath.join(folder, "_rels", f"{file}.rels")) in self._entries:
+        if (path := relationships_part(source)) in self._entries:
             part = self._open(path)
             for each in part.whole(part.root):
                 if each.get("TargetMode") != "External":
-                    target = unquote(each.get("Target", "")).replace("\\", "/")
-                    path = posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
-                    found.setdefault(each.get("Type", "").rpartition("/")[2], {})[path.lower()] = (
-                        None
-                    )
+                    kind, target = relationship(source, each.get("Type"), each.get("Target"))
+                    found.setdefault(kind, {})[target] = None
         return found

@@ -1,4 +1,4 @@
-"""Resolves the formatting of paragraphs, runs and cells through styles (ECMA-376 part 1, 17.7)."""
+"""How a Word file shows its text: styles (ECMA-376 part 1, 17.7), visibility and symbol fonts."""
 
 import re
 from collections.abc import Iterable
@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.readers.docx.budget import Budget
+from kgguard._features.documents.blocks import is_invisible
 from kgguard._features.documents.readers.docx.parts import (
+    Budget,
     Element,
     attributes,
     integer,
@@ -42,6 +43,55 @@ WHITE = "FFFFFF"
 BLACK = "000000"
 # A fill that is there, but whose colour is not worked out, such as a gradient.
 UNKNOWN_FILL = "unknown"
+
+
+_REGIONS = ("wholeTable", "band1Horz", "band2Horz", "firstCol", "lastCol", "firstRow", "lastRow")
+
+HIDDEN = "hidden text"
+DELETED = "text deleted by a tracked change"
+
+_SMALLEST_HALF_POINTS = 8
+_NARROWEST_PERCENT = 20
+_HIGHLIGHTS = {
+    "black": BLACK,
+    "blue": "0000FF",
+    "cyan": "00FFFF",
+    "darkBlue": "000080",
+    "darkCyan": "008080",
+    "darkGray": "808080",
+    "darkGreen": "008000",
+    "darkMagenta": "800080",
+    "darkRed": "800000",
+    "darkYellow": "808000",
+    "green": "00FF00",
+    "lightGray": "C0C0C0",
+    "magenta": "FF00FF",
+    "red": "FF0000",
+    "white": WHITE,
+    "yellow": "FFFF00",
+}
+
+# Stands for something visible that cannot be given, so that its sentence does not read as whole.
+GAP = "[…]"
+
+_SYMBOL_FONT = {
+    **dict(enumerate(" !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_", 0x20)),
+    **dict(enumerate("‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼", 0x60)),
+    **dict(enumerate("€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…", 0xA0)),
+    **dict(enumerate("ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑", 0xC0)),
+}
+_WINGDINGS = {
+    **dict(zip(b" JKLlnopqrux", " ☺😐☹●■☐☐❑☐◆☒", strict=True)),
+    **dict(zip(b"\x9f\xa7\xa8\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xf0", "•▪☐➢←→↑↓←→⇨", strict=True)),
+    **dict(enumerate("✗✓☒☑", 0xFB)),
+}
+_FONTS: dict[str, dict[int, str]] = {
+    "symbol": _SYMBOL_FONT,
+    "wingdings": _WINGDINGS,
+    "wingdings 2": dict(zip(b" OPQRST\xa3", " ✗✓☒☑☒☒☐", strict=True)),
+    "wingdings 3": {0x20: " "},
+    "webdings": dict(zip(b" acr", " ✓☐✗", strict=True)),
+}
 
 
 def colour(text: str | None) -> str:
@@ -108,9 +158,6 @@ class Style:
             key: style.over(base.regions.get(key, Style())) for key, style in self.regions.items()
         }
         return Style(paragraph, base.run | self.run, base.cell | self.cell, regions)
-
-
-_REGIONS = ("wholeTable", "band1Horz", "band2Horz", "firstCol", "lastCol", "firstRow", "lastRow")
 
 
 def _style(element: Element) -> Style:
@@ -186,3 +233,70 @@ class Styles:
             if key in merged and (set_by := [is_on(each[key]) for each in layers if key in each]):
                 merged[key] = str(sum(set_by) % 2)
         return merged | direct
+
+
+def concealed(run: Properties, background: str) -> str:
+    """Why the run must not be given, or nothing if it is in plain view."""
+    if is_on(run.get("vanish")):
+        return HIDDEN
+    if is_on(run.get("strike")) or is_on(run.get("dstrike")):
+        return "struck-out text"
+    size = integer(run.get("sz"), 20, per_point=2)
+    if size < _SMALLEST_HALF_POINTS or 0 < integer(run.get("w"), 100) < _NARROWEST_PERCENT:
+        return "text too small to read"
+    highlight = _HIGHLIGHTS.get(run.get("highlight", ""))
+    # Automatic text turns white on dark shading, but stays black under a highlight.
+    ink = run.get("color") or (BLACK if highlight else "")
+    paper = highlight or run.get("fill") or background
+    if ink and paper != UNKNOWN_FILL and is_invisible(bytes.fromhex(ink), bytes.fromhex(paper)):
+        return "text in the colour of its background"
+    return ""
+
+
+def is_hidden_shape(element: Element) -> bool:
+    """Whether a DrawingML or VML shape is switched off."""
+    if "visibility:hidden" in element.get("style", "").replace(" ", ""):
+        return True
+    return any(is_on(each.get("hidden")) for each in element.iterchildren("{*}docPr", "{*}cNvPr"))
+
+
+def shape_fill(text_box: Element, behind: str) -> str:
+    """The background of a `txbxContent`, which its shape gives."""
+    holder = text_box.getparent()
+    if holder is None or (shape := holder.getparent()) is None:
+        return behind
+    if (look := shape.find("{*}spPr")) is None:
+        if shape.get("filled") in ("f", "false"):
+            return behind
+        fill = shape.get("fillcolor", "white").partition(" ")[0].removeprefix("#")
+        return WHITE if fill in ("white", "fff") else colour(fill) or UNKNOWN_FILL
+    if look.find("{*}noFill") is not None:
+        return behind
+    if (solid := look.find("{*}solidFill/*")) is None:
+        is_filled = shape.find("{*}style") is not None or any(
+            True
+            for _ in look.iterchildren("{*}gradFill", "{*}blipFill", "{*}pattFill", "{*}grpFill")
+        )
+        return UNKNOWN_FILL if is_filled else behind
+    if len(solid):
+        return UNKNOWN_FILL
+    fill = solid.get("val", "")
+    return WHITE if fill in ("bg1", "lt1", "white", "window") else colour(fill) or UNKNOWN_FILL
+
+
+def symbol(code: int, font: str) -> str:
+    """The character that a font shows for a code, or `GAP`."""
+    table = _FONTS.get(font.lower())
+    # Word stores a symbol font's codes either as they are, or moved into the private use area.
+    if table is not None and (code < 0x100 or 0xF000 <= code < 0xF100):
+        return table.get(code & 0xFF, GAP)
+    return chr(code) if 0x20 <= code <= 0x10FFFF and chr(code).isprintable() else GAP
+
+
+def shown(text: str, font: str) -> str:
+    """A run's text as its font shows it."""
+    if font.lower() in _FONTS:
+        return "".join(each if each.isspace() else symbol(ord(each), font) for each in text)
+    if text.isascii():
+        return text
+    return "".join(GAP if "\uf000" <= each <= "\uf0ff" else each for each in text)

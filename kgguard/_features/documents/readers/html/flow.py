@@ -13,6 +13,7 @@ from kgguard._features.documents.blocks import (
     Place,
     Table,
     Unread,
+    descendants,
 )
 from kgguard._features.documents.readers.markers import task_box
 
@@ -203,16 +204,12 @@ def _as_items(group: list[Block]) -> list[Block]:
 
 def flattened(blocks: Iterable[Block]) -> Iterator[str | Unread]:
     """The words of some blocks and what they left out, for where only a string will fit."""
-    for block in blocks:
+    for block in descendants(blocks):
         if isinstance(block, Unread):
             yield block
-        elif isinstance(block, Table):
-            yield block.caption
-            yield from flattened(b for row in block.rows for c in row.cells for b in c.blocks)
-        elif isinstance(block, Box | Item):
-            yield block.title if isinstance(block, Box) else ""
-            yield from flattened(block.blocks)
-        else:
+        elif isinstance(block, Table | Box):
+            yield block.caption if isinstance(block, Table) else block.title
+        elif not isinstance(block, Item):
             yield block.text
             if isinstance(block, Paragraph):
                 yield from (f"({note})" for _, note in block.notes)

@@ -1,4 +1,4 @@
-"""What the page's own CSS does to an element on a desktop screen. No style sheet is fetched."""
+"""Which elements a desktop browser shows as the document's own text. No style sheet is fetched."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,7 @@ from tinycss2.color3 import parse_color
 from turbohtml import Document, Element
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import Unreadable
-from kgguard._features.documents.readers.contrast import is_invisible
-from kgguard._features.documents.readers.markers import too_deep
+from kgguard._features.documents.blocks import Unreadable, is_invisible
 
 Style = dict[str, str]
 # Importance, whether it is inline, and specificity. Among equals the last declaration wins.
@@ -36,6 +34,35 @@ _HIDDEN_CLASSES = frozenset(
     ("hidden", "d-none", "is-hidden", "invisible", "sr-only", "visually-hidden", "visuallyhidden")
 )
 _SHOWN_WHEN_WIDE = re.compile(r"(?:sm|md|lg|xl):(?:block|flex|inline|grid|table)|d-\w\w-(?!none)")
+
+HIDDEN = "hidden text"
+# It holds none of the author's words, so it is not listed.
+MARKUP = "markup"
+SITE_HEADER = "the site's header"
+
+_TAGS = {
+    **dict.fromkeys(("script", "noscript"), "a script"),
+    **dict.fromkeys(("del", "s", "strike"), "struck-out text"),
+    **dict.fromkeys(("nav", "search"), "navigation"),
+    **dict.fromkeys(("select", "textarea", "datalist", "progress", "meter"), "a form control"),
+    **dict.fromkeys(("iframe", "frame", "object", "embed", "video", "audio"), "embedded content"),
+    **dict.fromkeys(("noframes", "noembed", "title"), HIDDEN),
+    "frameset": "embedded content",
+    "canvas": "an image",
+    "rt": "a phonetic guide",
+    **dict.fromkeys(("style", "rp"), MARKUP),
+    "template": "a template",
+}
+_ROLES = {
+    **dict.fromkeys(("navigation", "search", "menu", "menubar", "doc-toc"), "navigation"),
+    "banner": SITE_HEADER,
+    "contentinfo": "the site's footer",
+}
+_NAVIGATION = re.compile(
+    r"(?:^|\s)(?:nav|navbar|navigation|breadcrumbs?|(?:\w+-)?skip-?(?:link|nav|to[\w-]*))(?:\s|$)"
+)
+_SKIP_LINK = re.compile(r"\s*(?:skip|jump|back) (?:to (?:the )?(?:main|content|top|nav)|nav)", re.I)
+_SECTIONS = "article, main, section, aside, blockquote, figure, details, td, li, [role=main]"
 
 
 def attribute(element: Element, name: str) -> str:
@@ -125,7 +152,7 @@ def _rules(
 ) -> Iterator[tuple[str, tuple[_Declaration, ...]]]:
     """Each selector with its declarations, through at-rules and nested rules."""
     if depth > limits.DEPTH or len(parent) > 10_000:
-        raise too_deep()
+        raise limits.too_deep()
     if parent and (declarations := _declarations(nodes)):
         yield parent, declarations
     for node in nodes:
@@ -218,3 +245,25 @@ def _invisible(style: Style) -> bool:
         or re.match(r"inset\((?:50|100)%|circle\(0(?:px|%)?\)", get("clip-path", ""))
         or re.search(r"scale[xy]?\(0[,)]|translate[xy]?\((?:0, ?)?-\d{4}", transform)
     )
+
+
+def why_omitted(element: Element, style: Style, styles: Styles) -> str:
+    """What the element is, if it is to be left out with all that it holds. Otherwise ""."""
+    tag = element.tag
+    if tag in _TAGS:
+        return _TAGS[tag]
+    if styles.hides(element, style) or (tag == "dialog" and "open" not in element.attrs):
+        return HIDDEN
+    if "line-through" in style.get("text-decoration", ""):
+        return "struck-out text"
+    if tag in ("header", "footer") and element.closest(_SECTIONS) is None:
+        return SITE_HEADER if tag == "header" else "the site's footer"
+    if not element.attrs:
+        return ""
+    if why := _ROLES.get(attribute(element, "role").lower()):
+        return why
+    if tag == "a" and attribute(element, "href")[:1] == "#" and _SKIP_LINK.match(element.text):
+        return "navigation"
+    # A class on a wrapper of the whole page describes its layout, not its content.
+    named = tag in ("div", "ul", "ol", "a") and _NAVIGATION.search(attribute(element, "class"))
+    return "navigation" if named and element.select_one("main, h1, article") is None else ""

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby, pairwise
 from statistics import median
 
-from kgguard._features.documents.readers.pdf import alignment, grids, markers, tagged_tables
+from kgguard._features.documents.readers.pdf import grids, model
 from kgguard._features.documents.readers.pdf.model import (
     Element,
     Frame,
@@ -23,8 +23,8 @@ _MOST_SPLITS = 24
 
 def in_reading_order(page: Page) -> list[Element]:
     """The page's lines and tables."""
-    tables, segments = grids.find(page)
-    tagged, segments = tagged_tables.find(segments, page.number)
+    tables, segments = grids.ruled_tables(page)
+    tagged, segments = grids.tagged_tables(segments, page.number)
     placed: list[_Placed] = [*tables, *tagged, *segments]
     if not placed:
         return []
@@ -59,7 +59,7 @@ def _ordered(placed: list[_Placed], page: Page, frame: Frame, splits: int) -> li
     by_height = sorted(placed, key=lambda each: each.top)
     for is_text, group in groupby(by_height, lambda each: isinstance(each, Segment)):
         if is_text:
-            elements += alignment.read(
+            elements += grids.lines_and_tables(
                 [e for e in group if isinstance(e, Segment)], frame, page.rules
             )
             continue
@@ -121,11 +121,11 @@ def _are_columns(run: list[_Placed], gutter: float) -> bool:
     text = [each for each in run if isinstance(each, Segment)]
     left = rows(each for each in text if each.left < gutter)
     right = rows(each for each in text if each.left >= gutter)
-    if len(left) < 2 or not right or all(markers.is_marker(row[-1].text) for row in left):
+    if len(left) < 2 or not right or all(model.is_marker(row[-1].text) for row in left):
         return False
     if right[0][0].top > left[-1][0].bottom or left[0][0].top > right[-1][0].bottom + 30:
         return False
-    if alignment.has_labels([each for row in left for each in row]):
+    if grids.has_labels([each for row in left for each in row]):
         return False
     size = median(each.size for each in text)
     space = min(row[0].left for row in right) - max(row[-1].right for row in left)

@@ -1,18 +1,25 @@
-"""Finds tables whose cells are ruled, with their merged cells."""
+"""Finds a page's tables: by their rules, by their tags, or by the white space between columns."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
-from kgguard._features.documents.readers.pdf import alignment
+from kgguard._features.documents.readers.pdf import model
 from kgguard._features.documents.readers.pdf.model import (
+    Element,
     Frame,
     Grid,
     GridCell,
     Page,
     Rect,
     Segment,
+    Tag,
+    bands,
+    drawn_together,
     lines,
+    rows,
 )
 
 # Rules this close are one rule, as in a double border.
@@ -20,8 +27,11 @@ _SNAP = 3.5
 # More than this is a drawing. Any table in it is still found by its alignment.
 _MOST_RULES = 600
 
+_Band = list[Segment]
+_Columns = list[tuple[float, float]]
 
-def find(page: Page) -> tuple[list[Grid], list[Segment]]:
+
+def ruled_tables(page: Page) -> tuple[list[Grid], list[Segment]]:
     """The page's ruled tables, and the text outside them."""
     across = _joined(r for r in page.rules if r.right - r.left > r.bottom - r.top)
     down = _joined(_flipped(r) for r in page.rules if r.right - r.left <= r.bottom - r.top)
@@ -29,7 +39,7 @@ def find(page: Page) -> tuple[list[Grid], list[Segment]]:
     tables, rest = [], page.segments
     if len(across) + len(down) <= _MOST_RULES:
         for level, upright in _lattices(across, down):
-            if found := _table(level, upright, rest, page):
+            if found := _ruled_table(level, upright, rest, page):
                 tables.append(found[0])
                 rest = found[1]
     return tables, rest
@@ -80,7 +90,7 @@ def _lattices(across: list[Rect], down: list[Rect]) -> list[tuple[list[Rect], li
     return sorted(found, key=lambda group: -max(r.right - r.left for r in group[0]))
 
 
-def _table(
+def _ruled_table(
     across: list[Rect], down: list[Rect], segments: list[Segment], page: Page
 ) -> tuple[Grid, list[Segment]] | None:
     xs = _snapped(
@@ -122,7 +132,7 @@ def _table(
         frame = Frame(page.number, xs[column], xs[column + wide] - 6)
         table[row].append(GridCell(lines(held.get((row, column), ()), frame), tall, wide))
     if height <= 3 and len(spans) == height * width:
-        table = [part for cells in table for part in alignment.unruled_rows(cells)]
+        table = [part for cells in table for part in unruled_rows(cells)]
     order = min(each.order for each in inside)
     return Grid(table, page.number, xs[0], ys[0], xs[-1], ys[-1], order), rest
 
@@ -135,3 +145,329 @@ def _edges(rules: list[Rect], levels: list[float], stops: list[float]) -> set[tu
         for rule in rules
         for at in range(bisect_left(middles, rule.left), bisect_right(middles, rule.right))
     }
+
+
+def tagged_tables(segments: list[Segment], page: int) -> tuple[list[Grid], list[Segment]]:
+    """The tagged tables, and the text outside them."""
+    tables: defaultdict[int, defaultdict[Tag, list[Segment]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    rest: list[Segment] = []
+    for each in segments:
+        (tables[each.tag.table][each.tag] if each.tag and each.tag.table else rest).append(each)
+    found = []
+    for cells in tables.values():
+        inside = [each for cell in cells.values() for each in cell]
+        top, bottom = min(each.top for each in inside), max(each.bottom for each in inside)
+        left, right = min(each.left for each in inside), max(each.right for each in inside)
+        # A table of one column, or one with other text in it, only lays out the page.
+        mixed = any(top < e.baseline < bottom and left < e.left < right for e in rest if e.tag)
+        if mixed or not any(tag.column for tag in cells) or not _in_order(cells):
+            rest += inside
+            continue
+        order = min(each.order for each in inside)
+        found.append(Grid(_tagged_rows(cells, page), page, left, top, right, bottom, order))
+    return found, rest
+
+
+def _in_order(cells: dict[Tag, list[Segment]]) -> bool:
+    """Whether the tags' columns are the page's. Some writers leave out the tag of an empty cell."""
+    lefts: dict[int, float] = {}
+    rights: dict[int, float] = {}
+    for tag, held in cells.items():
+        last = tag.column + tag.columns - 1
+        lefts[tag.column] = min(lefts.get(tag.column, math.inf), *(each.left for each in held))
+        rights[last] = max(rights.get(last, -math.inf), *(each.right for each in held))
+    return all(rights[a] < lefts[b] + 1 for a in rights for b in lefts if a < b)
+
+
+def _tagged_rows(cells: dict[Tag, list[Segment]], page: int) -> list[list[GridCell]]:
+    placed = {(tag.row, tag.column): tag for tag in cells}
+    numbers = sorted({tag.row for tag in cells})
+    width = max(tag.column + tag.columns for tag in cells)
+    rights: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for tag, held in cells.items():
+        key = tag.column, tag.columns
+        rights[key] = max(rights[key], *(each.right for each in held))
+    covered: set[tuple[int, int]] = set()
+    rows: list[list[GridCell]] = []
+    for at, row in enumerate(numbers):
+        rows.append([])
+        for column in range(width):
+            if found := placed.get((row, column)):
+                spanned = [n for n in numbers[at : at + found.rows] if n < row + found.rows]
+                covered.update((n, column + x) for n in spanned for x in range(found.columns))
+                frame = Frame(
+                    page, min(e.left for e in cells[found]), rights[column, found.columns]
+                )
+                rows[-1].append(GridCell(lines(cells[found], frame), len(spanned), found.columns))
+            elif (row, column) not in covered:
+                rows[-1].append(GridCell([]))
+    return rows
+
+
+def lines_and_tables(segments: list[Segment], frame: Frame, rules: list[Rect]) -> list[Element]:
+    """The lines and tables of one column of a page."""
+    found = _tall_rows(bands(segments))
+    elements: list[Element] = []
+    at = 0
+    while at < len(found):
+        end = _extent(found, at) if _has_cells(found[at]) else at
+        if end > at and (table := _aligned_table(found[at:end], frame, rules)):
+            elements.append(table)
+            at = end
+        else:
+            elements += lines(_with_marker_first(found[at]), frame)
+            at += 1
+    return elements
+
+
+def unruled_rows(cells: list[GridCell]) -> list[list[GridCell]]:
+    """The rows of a ruled row, in a table that rules its columns but not each of its rows."""
+    baselines = {tuple(round(line.content.baseline) for line in cell.lines) for cell in cells}
+    if (
+        len(baselines) > 1
+        or len(cells[0].lines) < 2
+        or any(
+            all(line.content.text[0].islower() for line in cell.lines[1:])
+            != cell.lines[0].content.text[0].islower()
+            for cell in cells
+        )
+        or all(cell.lines[0].content.bold for cell in cells)
+    ):
+        return [cells]
+    return [[GridCell([cell.lines[at]]) for cell in cells] for at in range(len(cells[0].lines))]
+
+
+def has_labels(segments: list[Segment]) -> bool:
+    """Whether a narrow column of words stands before the rest, as the labels of rows do."""
+    words = [each for each in segments if not model.is_marker(each.text)]
+    columns = _columns(words)
+    if len(columns) < 2 or columns[0][1] - columns[0][0] > 8 * segments[0].size:
+        return False
+    labels = [each for each in words if each.left <= columns[0][1]]
+    rest = [each for each in words if each.left > columns[0][1]]
+    # A short heading over an indented list is above its text, where a label is beside it.
+    beside = any(band[0].left <= columns[0][1] < band[-1].left for band in bands(words))
+    return beside or (
+        min(each.top for each in labels) > min(each.bottom for each in rest)
+        and not any(each.bold for each in labels)
+    )
+
+
+def _tall_rows(found: list[_Band]) -> list[_Band]:
+    """Joins the bands of a row that has a short label and cells of several paragraphs.
+
+    White space does not show where such a row ends, but it is drawn whole before the next.
+    """
+    joined: list[_Band] = []
+    label_edge = math.inf
+    for group in (found[start:end] for start, end in drawn_together(found)):
+        row = sorted((each for band in group for each in band), key=lambda each: each.left)
+        columns = _columns(_words(row))
+        labels = [each for each in _words(row) if each.left < columns[0][1]]
+        tall = len(columns) > 1 and len(group) > len(labels) and len(labels) <= 2
+        if row[0].left > label_edge and _gap(joined[-1], row) < 1.5 * row[0].size:
+            joined[-1] = sorted(joined[-1] + row, key=lambda each: each.left)
+        else:
+            joined += [row] if tall else group
+            label_edge = columns[0][1] if tall else math.inf
+    return joined
+
+
+def _with_marker_first(band: _Band) -> _Band:
+    """A clause's number in a cell of its own may be centred beside the clause's lines."""
+    if len(band) > 2 and model.is_marker(band[0].text) and band[0].right < band[1].left:
+        band[0].baseline = min(each.baseline for each in band)
+    return band
+
+
+def _under_headers(columns: _Columns, found: list[_Band]) -> _Columns:
+    """A centred header may be clear of the short cells under it, and is still of their column."""
+
+    def holds(column: tuple[float, float], bands: list[_Band]) -> bool:
+        return any(column[0] <= each.left <= column[1] for band in bands for each in band)
+
+    columns = list(columns)
+    for header in [each for each in columns if not holds(each, found[1:])]:
+        at = bisect_right(columns, (header[0], math.inf)) - 1
+        near = [
+            n
+            for n in (at - 1, at + 1)
+            if 0 <= n < len(columns) and not holds(columns[n], found[:1])
+        ]
+        if near:
+            other = min(
+                near, key=lambda n: max(columns[n][0] - header[1], header[0] - columns[n][1])
+            )
+            first, second = sorted((at, other))
+            columns[first : second + 1] = [(columns[first][0], columns[second][1])]
+    return columns
+
+
+def _columns(segments: Iterable[Segment], known: Iterable[tuple[float, float]] = ()) -> _Columns:
+    columns: _Columns = []
+    for left, right in sorted([*known, *((each.left, each.right) for each in segments)]):
+        if columns and left < columns[-1][1] + 1.5:
+            columns[-1] = columns[-1][0], max(right, columns[-1][1])
+        else:
+            columns.append((left, right))
+    return columns
+
+
+def _words(band: _Band) -> _Band:
+    return [each for each in band if each.text not in model.BULLETS]
+
+
+def _has_cells(band: _Band) -> bool:
+    """Whether it has two cells. An item's marker and its text are not two."""
+    cells = _words(band)
+    count = len(_columns(cells))
+    if count == 2 and model.is_marker(cells[0].text) and cells[1].text[0] not in "☐☑☒":
+        return False
+    return count > 1
+
+
+def _gap(above: _Band, below: _Band) -> float:
+    return min(each.top for each in below) - max(each.bottom for each in above)
+
+
+def _extent(found: list[_Band], start: int) -> int:
+    """The end of the bands that keep to the columns of the first."""
+    columns = _columns(_words(found[start]))
+    size, end, widest = found[start][0].size, start + 1, 0.0
+    for at in range(start + 1, len(found)):
+        band, gap = _words(found[at]), _gap(found[at - 1], found[at])
+        wider = _columns(band, columns)
+        lefts = [left for left, _ in wider]
+        kept = len({bisect_right(lefts, left) for left, _ in columns}) == len(columns)
+        if (
+            not band
+            or not kept
+            or gap > (max(1.5 * widest, 1.5 * size) if at > start + 2 else 3 * size)
+        ):
+            break
+        if band[0].size > 1.15 * size or at - end > 12:
+            break
+        alone = len(_columns(band)) == 1 and band[0].left < columns[0][1]
+        if not alone:
+            if at > end and gap > 0.6 * size and found[at - 1][0].text.endswith((":", ".")):
+                break
+            end, widest = at + 1, max(widest, gap)
+        elif at == end and gap < 0.5 * size and (band[0].text[0].islower() or gap < widest - 1.5):
+            end = at + 1
+        columns = wider
+    return end
+
+
+def _aligned_table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid | None:
+    segments = [each for band in found for each in band]
+    columns = _under_headers(_columns(_words(segments)), found)
+    rights = [right for _, right in columns[:-1]]
+
+    def column(segment: Segment) -> int:
+        return bisect_right(rights, segment.left)
+
+    full = [band for band in found if len({column(each) for each in _words(band)}) > 1]
+    size = segments[0].size
+    widest = max((b[0] - a[1] for a, b in pairwise(columns)), default=0)
+    if len(columns) < 2 or (
+        len(full) < 2
+        and (len(rows(segments)) < 2 or widest < 1.5 * size)
+        and len(rows(segments)) < 4
+    ):
+        return None
+    # The wide spaces of justified lines may fall under each other by chance.
+    if widest < 1.5 * size:
+        cells = [
+            [e for band in found for e in _words(band) if column(e) == at]
+            for at in range(1, len(columns))
+        ]
+        if not all(map(_aligned, cells)) or (
+            len(full) == 2 and len(rows(segments)) == 2 and len(full[0]) != len(full[1])
+        ):
+            return None
+    table, ruled = [], _ruled(found, columns, rules)
+    for group in _aligned_rows(found, columns, ruled):
+        table.append(
+            [
+                GridCell(lines((e for e in group if column(e) == at), Frame(frame.page, *edges)))
+                for at, edges in enumerate(columns)
+            ]
+        )
+    top, bottom = found[0][0].top, found[-1][0].bottom
+    left, right = columns[0][0], columns[-1][1]
+    ruled_header = len(ruled) > 1 and ruled[0] and not any(ruled[1:])
+    return Grid(table, frame.page, left, top, right, bottom, 0, frame.shift, ruled_header)
+
+
+def _aligned(cells: list[Segment]) -> bool:
+    """Whether two cells of a column share a left edge or a centre, or are all short."""
+    firsts = [row[0] for row in rows(cells)]
+    return all(len(each.text) < 12 for each in cells) or any(
+        abs(a.left - b.left) < 0.5 or abs(a.left + a.right - b.left - b.right) < 1
+        for a, b in pairwise(firsts)
+    )
+
+
+def _ruled(found: list[_Band], columns: _Columns, rules: list[Rect]) -> list[bool]:
+    """Whether a rule runs between each band and the next."""
+    left, right = columns[0]
+    levels = sorted(rule.top for rule in rules if rule.left < left + 2 and rule.right > right - 2)
+    return [
+        bisect_right(levels, max(each.bottom for each in above) + 0.5)
+        < bisect_right(levels, min(each.top for each in below))
+        for above, below in pairwise(found)
+    ]
+
+
+def _runs_on(above: _Band, band: _Band, columns: _Columns) -> bool:
+    """Whether a cell of prose fills its column and goes on in this band."""
+    return any(
+        abs(a.left - b.left) < 1
+        and b.text[0].islower()
+        and a.text[-1].isalpha()
+        and a.text.count(" ") > 4
+        and a.text.split()[0] != b.text.split()[0]
+        and any(0 <= right - a.right < 0.15 * (right - left) for left, right in columns)
+        for a in above[-len(columns) :]
+        for b in band
+    )
+
+
+def _aligned_rows(found: list[_Band], columns: _Columns, ruled: list[bool]) -> list[_Band]:
+    """Joins the bands of a row whose cells wrap."""
+    edge = columns[0][1]
+    gaps = [_gap(above, below) for above, below in pairwise(found)]
+    tight = min([*gaps, 0.6 * found[0][0].size])
+    parted = (
+        ruled
+        if sum(ruled) > 1
+        else [r or gap > tight + 1.5 for r, gap in zip(ruled, gaps, strict=True)]
+    )
+    # One wide gap or rule sets off the header, and says nothing of the other rows.
+    trusted = any(parted[1:]) and not all(parted)
+    groups = [list(found[0])]
+    for band, apart, rule in zip(found[1:], parted, ruled, strict=True):
+        opens = band[0].left < edge and any(each.left < edge for each in groups[-1])
+        first = min(groups[-1], key=lambda each: (each.left >= edge, each.baseline))
+        wrapped = band[0].text[0].islower() and not first.text[0].islower()
+        complete = len(_columns(band)) == len(columns)
+        if band[0].left > edge and len(_columns(_words(band))) == 1 and len(groups) > 1:
+            # A cell's second paragraph.
+            new = rule
+        elif trusted:
+            new = apart or (opens and complete and not any(e.text[0].islower() for e in band))
+        elif all(parted):
+            new = band[0].left < edge or not band[0].text[0].islower()
+        else:
+            fresh = complete and not any(each.text[0].islower() for each in band[1:])
+            wrapped = wrapped or (any(parted) and _runs_on(groups[-1], band, columns))
+            new = apart or (opens and (not wrapped or fresh or first.bold != band[0].bold))
+        under_header = (
+            len(groups) == 1 and all(each.bold for each in groups[0]) and not band[-1].bold
+        )
+        if new or under_header or (opens and len(rows(band)) > 3):
+            groups.append([])
+        groups[-1] += band
+    return groups

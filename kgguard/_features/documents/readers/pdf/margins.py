@@ -1,14 +1,27 @@
-"""Removes running headers, running footers and page numbers.
+"""Takes out what is not the body: running headers, page numbers, contents and footnotes.
 
-A line is one of them only if it is near the page's edge, stands clear of the body, and either is a
-page number or recurs in the same position. A number in it may vary only as the page's does.
+A line is a running header or footer only if it is near the page's edge, stands clear of the body,
+and is a page number or recurs in the same position. A number in it may vary only as the page does.
 """
 
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 
-from kgguard._features.documents.readers.pdf.model import END, RAISE, Page, Segment, bands
+from kgguard._features.documents.readers.pdf.model import (
+    END,
+    NOTE,
+    RAISE,
+    SUPERSCRIPT,
+    Element,
+    Line,
+    Page,
+    Segment,
+    all_lines,
+    bands,
+    rows,
+)
 
 _PAGE_NUMBER = re.compile(
     r"(?:(?:page|p\.|seite|página|pagina|side|strona) ?)?[-–—\[( ]*"
@@ -20,6 +33,23 @@ _DIVISION = re.compile(r"\w+ \d+[.:]?")
 # As shares of the page's height: where a margin may reach, and where no body text is set.
 _MARGIN, _EDGE = 0.17, 0.075
 _MOST_LINES = 5
+
+_TITLE = re.compile(
+    r"(table of )?contents?|inhalt(sverzeichnis)?|sommaire|table des matières|[íi]ndice"
+    r"|inhoud(sopgave)?|sumário|list of (figures|tables)",
+    re.I,
+)
+_LEADERS = re.compile(r"(?:[.·…_] ?){4}$")
+_PAGE = re.compile(r"(?:\d{1,4}|\b[ivx]{1,5})$")
+
+_Row = list[Segment]
+
+_OPENING = re.compile(
+    rf"{RAISE}([^{END}]{{1,3}}){END} ?|(\d{{1,3}})[.)]? "
+    rf"|(\d{{1,3}})(?=[A-Z][a-z ])|([*∗†‡]{{1,3}}) ?"
+)
+# After a number, a bracket or a unit of length, a raised number may be a power.
+_BASE = re.compile(r"(?:\d|\b(?:[kcm]?m|ft|in|[a-z]))$")
 
 
 @dataclass(slots=True, eq=False)
@@ -54,8 +84,8 @@ class _Band:
         return [(self.footer, round(self.size), *key) for key in keys]
 
 
-def remove(pages: list[Page], body_size: float) -> None:
-    """Takes them out of each page, and notes each kind once."""
+def remove_running(pages: list[Page], body_size: float) -> None:
+    """Takes out running headers, running footers and page numbers, and notes each kind once."""
     stacks = [_stack(page, footer) for page in pages for footer in (False, True)]
     recurring: defaultdict[tuple[object, ...], list[_Band]] = defaultdict(list)
     for band in (band for stack in stacks for band in stack):
@@ -150,3 +180,157 @@ def _is_running(
                 return (at_edge or segment is band.segments[-1]) and not text.endswith(".")
     # One page has nothing to be compared with.
     return pages == 1 and (small or band.size < 9) and band.depth < 0.05 * band.page.height
+
+
+def remove_contents(pages: list[Page]) -> None:
+    """Takes out each run of titles with page numbers. A price list looks the same, so the titles
+    must also be found elsewhere in the document, or stand under a word for "contents".
+    """
+    known: Counter[str] = Counter()
+    for page in pages:
+        known.update(_key(segment.text) for segment in page.segments if not _leads(segment.text))
+    for page in pages:
+        found = rows(page.segments)
+        entries = [(at, title) for at, row in enumerate(found) if (title := _entry(row))]
+        runs: list[list[tuple[int, str]]] = []
+        for at, title in entries:
+            # A long title wraps, which leaves one row without a number.
+            between = found[runs[-1][-1][0] + 1 : at] if runs else None
+            if between is None or len(between) > 1 or (between and between[0][-1].text[-1] in ".:"):
+                runs.append([])
+            runs[-1].append((at, title))
+        gone: set[int] = set()
+        for run in runs:
+            first, last = run[0][0], run[-1][0]
+            titled = first > 0 and bool(_TITLE.fullmatch(found[first - 1][0].text.rstrip(":")))
+            own = Counter(_key(s.text) for at, _ in run for s in found[at] if not _leads(s.text))
+            echoed = sum(known[key] > own[key] for _, title in run if (key := _key(title)))
+            numbers = [
+                int(n[0]) for at, _ in run if (n := re.search(r"\d{1,4}$", found[at][-1].text))
+            ]
+            rising = numbers == sorted(numbers) and max(numbers, default=0) <= len(pages)
+            headed = first > 0 and len(found[first - 1]) > 1
+            if titled or (len(run) > 2 and rising and not headed and echoed > 0.6 * len(run)):
+                gone.update(id(each) for row in found[first - titled : last + 1] for each in row)
+        if gone:
+            page.segments = [each for each in page.segments if id(each) not in gone]
+            page.unread.append("a table of contents")
+
+
+def _key(text: str) -> str:
+    return "".join(filter(str.isalpha, text[:60])).lower()[:25]
+
+
+def _leads(text: str) -> bool:
+    return "...." in text or ". . ." in text
+
+
+def _entry(row: _Row) -> str:
+    text = " ".join(segment.text for segment in row)
+    if not (page := _PAGE.search(text, max(0, len(text) - 6))):
+        return ""
+    title = text[: page.start()].rstrip()
+    apart = len(row) > 1 and row[-1].text == page[0]
+    return title if apart or _LEADERS.search(title[-10:]) else ""
+
+
+class Footnotes:
+    """Keeps each tied note's lines. In the text, its mark becomes its index in `tied`."""
+
+    def __init__(self, body_size: float) -> None:
+        self.tied: list[list[Line]] = []
+        self._body_size = body_size
+        self._unfinished: list[Line] | None = None
+
+    def extract(self, elements: list[Element], page: Page) -> list[Element]:
+        """One page's elements, without the notes that could be tied."""
+        gone: set[int] = set()
+        unfinished, self._unfinished = self._unfinished, None
+        for _, group in groupby(elements, lambda e: e.frame if isinstance(e, Line) else None):
+            column = [each for each in group if isinstance(each, Line)]
+            for mark, note in self._notes(column, page):
+                if not mark:
+                    if unfinished is None or not note[0].content.text[0].islower():
+                        continue
+                    unfinished += note
+                    unfinished = None
+                elif not self._tie(mark, note, elements):
+                    continue
+                gone.update(map(id, note))
+        return [each for each in elements if id(each) not in gone]
+
+    def _notes(self, column: list[Line], page: Page) -> list[tuple[str, list[Line]]]:
+        start = len(column)
+        while start and column[start - 1].content.size < 0.95 * self._body_size:
+            start -= 1
+        start = min(start, _after_separator(column, page))
+        if start == len(column):
+            # Notes in the body's size are told by their raised marks alone.
+            tail = range(max(0, len(column) - 12), len(column))
+            start = next((at for at in tail if column[at].content.text[0] == RAISE), start)
+        notes: list[tuple[str, list[Line]]] = []
+        for line in column[start:]:
+            found = _OPENING.match(line.content.text)
+            last = notes[-1][1][-1].content if notes else None
+            mark = next(filter(None, found.groups())) if found else ""
+            if (
+                last
+                and mark.isdigit()
+                and notes[-1][0].isdecimal()
+                and line.content.text[0] != RAISE
+            ):
+                mark = mark if mark == str(int(notes[-1][0]) + 1) else ""
+            if mark or not last or line.content.top - last.bottom > last.size:
+                notes.append((mark, []))
+            notes[-1][1].append(line)
+        return notes
+
+    def _tie(self, mark: str, note: list[Line], elements: list[Element]) -> bool:
+        pattern = re.escape(f"{RAISE}{mark}{END}")
+        if not mark.isalnum():
+            pattern += rf"|(?<=[\w.,)]){re.escape(mark)}(?![\w*])"
+        marks = [
+            (line, found)
+            for line in all_lines(elements)
+            if line is not note[0]
+            for found in re.finditer(pattern, _split_marks(line))
+            if found.start()
+        ]
+        sure = [(line, at) for line, at in marks if not _BASE.search(at.string[: at.start()])]
+        if not (chosen := sure or (marks if len(marks) == 1 else [])):
+            return False
+        for line, found in reversed(chosen):
+            text = line.content.text
+            reference = f"{NOTE}{len(self.tied)}{END}"
+            line.content.text = text[: found.start()].rstrip() + reference + text[found.end() :]
+        note[0].content.text = _OPENING.sub("", note[0].content.text, count=1) or " "
+        self.tied.append(note)
+        self._unfinished = None if note[-1].content.text[-1] in ".!?)" else note
+        return True
+
+
+def _after_separator(column: list[Line], page: Page) -> int:
+    """The first line under the short rule that sets off the notes."""
+    for at in range(len(column) - 1, max(0, len(column) - 30), -1):
+        above, line, frame = column[at - 1].content, column[at].content, column[at].frame
+        if _OPENING.match(line.text) and line.top > page.height / 2:
+            for rule in page.rules:
+                between = above.bottom + 1 < rule.top < line.top < rule.top + 1.5 * line.size
+                short = 30 < rule.right - rule.left < (frame.right - frame.left) / 2
+                if between and short and abs(rule.left - frame.left) < 5:
+                    return at
+    return len(column)
+
+
+def _split_marks(line: Line) -> str:
+    """Makes "1,2" two marks."""
+
+    def split(found: re.Match[str]) -> str:
+        if not re.fullmatch(r"\d+(, ?\d+)+", found[1]):
+            return found[0]
+        return re.sub(", ?", END + RAISE, found[0])
+
+    text = line.content.text
+    if RAISE in text and not re.search(rf"\d{RAISE}", text):
+        line.content.text = SUPERSCRIPT.sub(split, text)
+    return line.content.text

@@ -1,13 +1,22 @@
-"""Groups lines into paragraphs, over columns and pages."""
+"""Groups lines into paragraphs, over columns and pages, and joins them into text."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from kgguard._features.documents.readers.pdf import markers
-from kgguard._features.documents.readers.pdf.model import END, NOTE, RAISE, Element, Grid, Line
+from kgguard._features.documents.blocks import Paragraph, Place, raised
+from kgguard._features.documents.readers.pdf import model
+from kgguard._features.documents.readers.pdf.model import (
+    END,
+    NOTE,
+    RAISE,
+    SUPERSCRIPT,
+    Element,
+    Grid,
+    Line,
+)
 
 CAPTION = re.compile(r"(Table|Figure|Fig\.|Tabelle|Tableau|Tabla|Abbildung) [A-Z]?[\d.]*\d[:.\s]")
 _STOP = re.compile(rf"[.!?:。！？：][\"'”’)\]]*(?:[{NOTE}{RAISE}][^{END}]*{END})*$")
@@ -15,13 +24,21 @@ _LIST_JOINT = re.compile(r"[;,](?: (?:and|or|and/or))?$")
 _INLINE_COUNTER = re.compile(r" \((?:[a-z]|[ivx]+|\d)\) ")
 _MOST_FLOATS = 12
 
+_WORD = re.compile(r"[^\W\d_]+(?:[-‐][^\W\d_]+)*")
+_BROKEN = re.compile(r"([^\W\d_]+)[-‐]$")
+_REFERENCE = re.compile(rf"{NOTE}(\d+){END}")
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
+_CONJUNCTIONS = frozenset({"and", "or", "und", "oder", "et", "ou"})
+# With no evidence either way, these more often open a compound than break a word.
+_COMPOUNDING = frozenset({"non", "self", "third", "well", "cross", "read", "two", "three"})
+
 
 @dataclass(slots=True)
 class Passage:
     """The lines of one paragraph, heading or item."""
 
     lines: list[Line]
-    marker: markers.Marker | None
+    marker: model.Marker | None
 
     @property
     def indent(self) -> float:
@@ -52,7 +69,7 @@ class Grouper:
         for a, b in pairwise(each for each in elements if isinstance(each, Line)):
             if a.frame is b.frame and b.content.text[0].islower() and not ends_sentence(a):
                 pitch = (b.content.baseline - a.content.baseline) / b.content.size
-                if 0.8 < pitch < 2.8 and not markers.parse(b.content.text, b.tabbed):
+                if 0.8 < pitch < 2.8 and not model.parse_marker(b.content.text, b.tabbed):
                     seen[b.content.size][round(pitch, 2)] += 1
         self._pitch = {size: counts.most_common(1)[0][0] for size, counts in seen.items()}
 
@@ -65,7 +82,7 @@ class Grouper:
                 found.append(each)
                 latest = None
                 continue
-            marker = markers.parse(each.content.text, each.tabbed)
+            marker = model.parse_marker(each.content.text, each.tabbed)
             if not (latest and self._continues(latest, each, marker)):
                 latest = self._interrupted(found, each, marker)
             if latest:
@@ -75,7 +92,7 @@ class Grouper:
         return found
 
     def _interrupted(
-        self, found: list[Passage | Grid], line: Line, marker: markers.Marker | None
+        self, found: list[Passage | Grid], line: Line, marker: model.Marker | None
     ) -> Passage | None:
         for each in reversed(found[-_MOST_FLOATS:]):
             if isinstance(each, Grid):
@@ -92,7 +109,7 @@ class Grouper:
             return each if unfinished and self._continues(each, line, marker) else None
         return None
 
-    def _continues(self, passage: Passage, line: Line, marker: markers.Marker | None) -> bool:
+    def _continues(self, passage: Passage, line: Line, marker: model.Marker | None) -> bool:
         last = passage.lines[-1]
         above, below = last.content, line.content
         size = above.size
@@ -161,3 +178,88 @@ class Grouper:
         if passage.marker and not full:
             return step > 0.3 * size
         return full or (not above.bold and above.text.isupper() == below.text.isupper()) or centred
+
+
+class LineJoiner:
+    """Knows a document's words, by which a real hyphen is told from one that breaks a word."""
+
+    def __init__(self, lines: Iterable[Line], notes: Sequence[Sequence[Line]]) -> None:
+        self._notes = notes
+        self._words: set[str] = set()
+        broken: list[tuple[str, str]] = []
+        head = None
+        for line in lines:
+            words = _WORD.findall(line.content.text.lower())
+            if head and words:
+                broken.append((head[1].lower(), words.pop(0).split("-")[0]))
+            if (head := _BROKEN.search(line.content.text[-40:])) and words:
+                words.pop()
+            self._words.update(words)
+        self._pairs: set[tuple[str, str]] = set()
+        for word in [each for each in self._words if not each.isalpha()]:
+            parts = re.split("[-‐]", word)
+            self._pairs.update(pairwise(parts))
+            self._words.update(parts)
+        # Word and browsers do not break words unless told to, and then every hyphen is real.
+        breaks = sum(a + b in self._words for a, b in broken)
+        self._breaks_words = breaks > 0 or not any(pair in self._pairs for pair in broken)
+
+    def paragraph(self, lines: Sequence[Line], skip: int = 0) -> Paragraph:
+        """These lines as one text, without the first `skip` characters."""
+        parts: list[str] = []
+        later: list[tuple[int, Place]] = []
+        notes: list[tuple[int, str]] = []
+        length = 0
+        for at, line in enumerate(lines):
+            text = SUPERSCRIPT.sub(
+                lambda found: raised(found[1]), line.content.text[0 if at else skip :]
+            )
+            if at + 1 < len(lines):
+                text = self._ended(text, line, lines[at + 1])
+            if at and line.frame.page != lines[at - 1].frame.page:
+                later.append((length, Place(page=line.frame.page)))
+            for index, piece in enumerate(_REFERENCE.split(text.replace("\xad", ""))):
+                if index % 2:
+                    notes.append((length, self._note(int(piece))))
+                else:
+                    parts.append(piece)
+                    length += len(piece)
+        emphasised = all(line.content.bold or line.content.stressed for line in lines)
+        place = Place(page=lines[0].frame.page)
+        return Paragraph("".join(parts), place, tuple(later), tuple(notes), emphasised)
+
+    def _note(self, index: int) -> str:
+        lines = self._notes[index]
+        for line in lines:
+            # A note that cites a note could otherwise never end.
+            line.content.text = _REFERENCE.sub("", line.content.text) or " "
+        return self.paragraph(lines).text.replace("\n", " ").strip()
+
+    def _ended(self, text: str, line: Line, following: Line) -> str:
+        """The line's text, with whatever joins it to the next."""
+        after = following.content.text
+        if text.endswith("\xad") or _UNSPACED.fullmatch(text[-1:] + after[0]):
+            return text
+        if (head := _BROKEN.search(text[-40:])) and (tail := _WORD.match(after)):
+            if tail[0] in _CONJUNCTIONS and (head[1] + tail[0]).lower() not in self._words:
+                return f"{text} "
+            compound = "-" in text.rpartition(" ")[2][:-1] or not tail[0].isalpha()
+            return (
+                text
+                if self._is_real(head[1], re.split("[-‐]", tail[0])[0], compound)
+                else text[:-1]
+            )
+        if re.search(r"\S[-‐–—/]$", text[-2:]):
+            return text
+        width = line.frame.right - line.frame.left
+        wrapped = is_full(line, following) or line.content.right > line.frame.right - 0.25 * width
+        return text + (" " if wrapped or after[0].islower() or ends_sentence(line) else "\n")
+
+    def _is_real(self, head: str, tail: str, compound: bool) -> bool:
+        a, b = head.lower(), tail.lower()
+        if (a, b) in self._pairs or a + b in self._words:
+            return (a, b) in self._pairs
+        if tail[0].isupper() != head.isupper() or min(len(a), len(b)) < 2:
+            return True
+        both_words = min(len(a), len(b)) > 2 and a in self._words and b in self._words
+        return compound or both_words or a in _COMPOUNDING or not self._breaks_words

@@ -8,8 +8,8 @@ from itertools import groupby, pairwise
 from math import dist
 
 from kgguard._features.documents.blocks import lowered
-from kgguard._features.documents.readers.pdf.graphics import Graphics
 from kgguard._features.documents.readers.pdf.model import END, RAISE, Rect, Segment, Tag, rows
+from kgguard._features.documents.readers.pdf.objects import Graphics
 from kgguard._features.documents.readers.pdf.visibility import Word
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")

@@ -1,7 +1,11 @@
-"""Makes blocks of a document's lines and tables."""
+"""Makes blocks of a document's lines and tables, with each heading's level and item's depth."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import (
     Block,
     Cell,
@@ -14,28 +18,35 @@ from kgguard._features.documents.blocks import (
     Unread,
     nested,
 )
-from kgguard._features.documents.readers.pdf import headings, tables
-from kgguard._features.documents.readers.pdf.lists import Depths
-from kgguard._features.documents.readers.pdf.markers import BULLETS
+from kgguard._features.documents.readers.pdf import tables
 from kgguard._features.documents.readers.pdf.model import (
+    BULLETS,
     NOTE,
     UNMAPPED,
     Element,
     Grid,
     GridCell,
     Line,
+    Marker,
     all_lines,
     usual_size,
 )
 from kgguard._features.documents.readers.pdf.paragraphs import (
     CAPTION,
     Grouper,
+    LineJoiner,
     Passage,
     ends_sentence,
 )
-from kgguard._features.documents.readers.pdf.wording import Wording
 
 _NO_MAPPING = "text with no Unicode mapping; it needs OCR"
+
+_NUMBERED = re.compile(r"(\d{1,3}(?:\.\d{1,3})*)\.? ")
+_UNTAGGED = 9
+_LONGEST, _LONGEST_IN_BODY_SIZE = 220, 100
+
+# Indents that differ by less than these many points are the same. Numbers may be set flush right.
+_SAME, _SAME_FOR_NUMBERS = 4.0, 11.0
 
 
 class Structure:
@@ -54,12 +65,12 @@ class Structure:
         # In a typewritten document, a fixed-width font does not mean code.
         self._typewritten = 2 * sum(each.monospace for each in prose or text) > len(prose or text)
         self._grouper = Grouper(elements, self._body_size)
-        self._wording = Wording(all_lines(elements), notes)
+        self._joiner = LineJoiner(all_lines(elements), notes)
 
     def blocks(self) -> list[Block]:
         """The whole document."""
         found = tables.joined(self._grouper.group(self._elements))
-        return nested(self._flat(found, headings.levels(found, self._body_size)))
+        return nested(self._flat(found, heading_levels(found, self._body_size)))
 
     def _flat(
         self, found: Sequence[Passage | Grid], levels: dict[int, int], in_cell: bool = False
@@ -71,7 +82,7 @@ class Structure:
             if isinstance(each, Grid):
                 caption = found[captions[at]] if at in captions else None
                 title = (
-                    self._wording.paragraph(caption.lines).text
+                    self._joiner.paragraph(caption.lines).text
                     if isinstance(caption, Passage)
                     else ""
                 )
@@ -104,11 +115,11 @@ class Structure:
         return not defined and all(line.content.monospace for line in passage.lines)
 
     def _code(self, passage: Passage) -> Unread:
-        code = "\n".join(self._wording.paragraph([line]).text for line in passage.lines)
+        code = "\n".join(self._joiner.paragraph([line]).text for line in passage.lines)
         return Unread("a code block", Place(page=passage.lines[0].frame.page), code)
 
     def _text(self, lines: Sequence[Line], skip: int = 0) -> tuple[Block, ...]:
-        paragraph = self._wording.paragraph(lines, skip)
+        paragraph = self._joiner.paragraph(lines, skip)
         text = paragraph.text + "".join(note for _, note in paragraph.notes)
         if UNMAPPED not in text:
             return (paragraph,) if text.strip(BULLETS + " ") else ()
@@ -119,7 +130,7 @@ class Structure:
         return (unread,)
 
     def _heading(self, passage: Passage, level: int) -> Iterator[Block]:
-        paragraph = self._wording.paragraph(passage.lines)
+        paragraph = self._joiner.paragraph(passage.lines)
         yield Heading(paragraph.text.replace("\n", " "), level, paragraph.place)
         if UNMAPPED in paragraph.text:
             yield Unread(_NO_MAPPING, paragraph.place)
@@ -171,3 +182,184 @@ class Structure:
         else:
             blocks = tuple(nested(self._flat(found, {}, in_cell=True)))
         return Cell(blocks, header, cell.rows, cell.columns)
+
+
+class _Rank(NamedTuple):
+    """Sorts the most prominent first."""
+
+    smallness: int
+    light: bool
+    lower_case: bool
+    tagged: int
+    depth: int
+    slanted: bool
+
+
+def heading_levels(found: Sequence[Passage | Grid], body_size: float) -> dict[int, int]:
+    """The level of each heading, by its index in `found`."""
+    passages = {at: each for at, each in enumerate(found) if isinstance(each, Passage)}
+    lines = [line.content for each in passages.values() for line in each.lines]
+    bold_body = 0.8 * sum(len(e.text) for e in lines) < sum(len(e.text) for e in lines if e.bold)
+    typewritten = 2 * sum(each.monospace for each in lines) > len(lines)
+    ranks = {
+        at: r
+        for at, each in passages.items()
+        if (r := _rank(each, body_size, bold_body, typewritten))
+    }
+    # A clause that is only a title would wrongly govern the next clause, if that has no title.
+    plain = {each.marker.kind for at, each in passages.items() if each.marker and at not in ranks}
+    for at in list(ranks):
+        marker = passages[at].marker
+        if (
+            marker
+            and marker.kind in plain
+            and passages[at].lines[0].content.size < 1.08 * body_size
+        ):
+            numbered_apart = marker.kind == "1" and not _has_plain_sibling(at, passages, ranks)
+            if not numbered_apart:
+                del ranks[at]
+    title = _title(ranks, passages)
+    order = sorted({rank for at, rank in ranks.items() if at != title})
+    return {at: 0 if at == title else order.index(rank) + 1 for at, rank in ranks.items()}
+
+
+def _has_plain_sibling(at: int, passages: dict[int, Passage], ranks: dict[int, _Rank]) -> bool:
+    """Whether the next clause that has its kind of number follows on from it, with no title."""
+    own = passages[at].marker
+    assert own
+    for other in range(at + 1, at + 40):
+        marker = passages[other].marker if other in passages else None
+        if marker and marker.kind == own.kind:
+            return other not in ranks and int(marker.number) == int(own.number) + 1
+    return False
+
+
+def _title(ranks: dict[int, _Rank], passages: dict[int, Passage]) -> int | None:
+    counts = Counter(rank[:3] for rank in ranks.values())
+    first = list(ranks)[:3]
+    if not first:
+        return None
+    at = min(first, key=ranks.__getitem__)
+    unique = ranks[at][:3] == min(counts) and counts[ranks[at][:3]] == 1
+    opening = (
+        at < 6
+        and passages[at].lines[0].frame.page == next(iter(passages.values())).lines[0].frame.page
+    )
+    prose_before = any(ends_sentence(passages[k].lines[-1]) for k in range(at) if k in passages)
+    numbered = _NUMBERED.match(passages[at].lines[0].content.text)
+    return at if unique and opening and not prose_before and not numbered else None
+
+
+def _rank(passage: Passage, body_size: float, bold_body: bool, typewritten: bool) -> _Rank | None:
+    lines = [line.content for line in passage.lines]
+    text = " ".join(line.text for line in lines)
+    marker, size = passage.marker, lines[0].size
+    if len(text) > _LONGEST or CAPTION.match(text) or (marker and not marker.number):
+        return None
+    if not any(map(str.isalpha, text)) or text[-1] in ",;":
+        return None
+    bold = all(line.bold for line in lines)
+    slanted = all(line.stressed for line in lines)
+    capitals = text.isupper() and sum(map(str.isalpha, text)) > 4
+    capitals = capitals and (typewritten or not lines[0].monospace)
+    numbered = _NUMBERED.match(text)
+    sentence = text[-1] in ".。" and not (marker and len(text.split()) < 7 and bold)
+    tagged = lines[0].tag.heading if lines[0].tag else 0
+    if size >= 1.08 * body_size or tagged:
+        if sentence and not (bold and size > 1.25 * body_size and len(lines) == 1):
+            return None
+    elif (
+        sentence
+        or text[-1] == ":"
+        or len(text) > _LONGEST_IN_BODY_SIZE
+        or size < 0.8 * body_size
+        or (marker and marker.kind[0] not in "1IA")
+        or not (
+            (bold and not bold_body)
+            or (capitals and len(lines) == 1 and not re.search(r"\d{3}|:", text))
+            or (slanted and numbered)
+        )
+    ):
+        return None
+    depth = numbered[1].count(".") if numbered else 0
+    # In larger type a heading may be an acronym, and is no more prominent for it.
+    return _Rank(
+        -round(2 * size),
+        not bold,
+        not (capitals and size < 1.08 * body_size),
+        tagged or _UNTAGGED,
+        depth,
+        slanted,
+    )
+
+
+class _Level(NamedTuple):
+    indent: float
+    kind: str
+    number: str
+    # A clause that is only a title holds the paragraphs under it, indented or not.
+    titled: bool
+
+
+class Depths:
+    """The items that are open at one point of a document."""
+
+    def __init__(self) -> None:
+        self._open: list[_Level] = []
+
+    def close(self) -> None:
+        """Ends every list."""
+        self._open.clear()
+
+    def of_block(self, indent: float) -> int:
+        """The depth of a paragraph or a table."""
+        while self._open:
+            last = self._open[-1]
+            if indent > last.indent + (-_SAME if last.titled else _SAME):
+                break
+            self._open.pop()
+        return len(self._open)
+
+    def of_item(self, indent: float, marker: Marker, titled: bool, led_in: bool) -> int:
+        """The depth of an item. `led_in`: the block before it ends with a colon."""
+        kind = self._kind(marker)
+        slack = _SAME_FOR_NUMBERS if marker.number else _SAME
+        alike = [(at, level) for at, level in enumerate(self._open) if level.kind == kind]
+        siblings = [at for at, level in alike if abs(level.indent - indent) < slack] or [
+            at for at, level in alike if ".1" in kind or _follows(level.number, marker.number)
+        ]
+        if siblings:
+            del self._open[siblings[-1] :]
+        else:
+            while self._open and not _holds(self._open[-1], indent, kind, led_in):
+                self._open.pop()
+                led_in = False
+        del self._open[limits.DEPTH // 4 :]
+        self._open.append(_Level(indent, kind, marker.number, titled))
+        return len(self._open) - 1
+
+    def _kind(self, marker: Marker) -> str:
+        """(i) is a letter after (h), and a numeral elsewhere."""
+        for level in reversed(self._open):
+            if _follows(level.number, marker.number):
+                return level.kind
+            if level.kind == marker.kind:
+                break
+        return marker.kind
+
+
+def _follows(before: str, number: str) -> bool:
+    if not number or len(before) != len(number):
+        return False
+    return [ord(b) - ord(a) for a, b in zip(before, number, strict=True) if a != b] == [1]
+
+
+def _holds(parent: _Level, indent: float, kind: str, led_in: bool) -> bool:
+    decimal = all(set(each) <= set("1.") for each in (parent.kind, kind))
+    if decimal and len(kind) > len(parent.kind):
+        return True
+    if abs(indent - parent.indent) > _SAME:
+        return indent > parent.indent
+    if decimal:
+        return False
+    return led_in or (bool(parent.number) and (kind != "1" or parent.kind in ("I", "A")))

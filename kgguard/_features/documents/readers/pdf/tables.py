@@ -2,8 +2,14 @@
 
 from collections.abc import Sequence
 
-from kgguard._features.documents.readers.pdf.markers import is_marker
-from kgguard._features.documents.readers.pdf.model import Element, Grid, GridCell, Line, Segment
+from kgguard._features.documents.readers.pdf.model import (
+    Element,
+    Grid,
+    GridCell,
+    Line,
+    Segment,
+    is_marker,
+)
 from kgguard._features.documents.readers.pdf.paragraphs import Passage
 
 _Row = list[GridCell]

@@ -16,9 +16,15 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
-from kgguard._features.documents.readers.pdf.glyphs import Flags, Floats, Glyphs, Style, address
-from kgguard._features.documents.readers.pdf.graphics import Graphics
 from kgguard._features.documents.readers.pdf.model import UNMAPPED, Rect
+from kgguard._features.documents.readers.pdf.objects import (
+    Flags,
+    Floats,
+    Glyphs,
+    Graphics,
+    Style,
+    address,
+)
 
 SCAN = "a scanned page with no text layer; it needs OCR"
 SMALLEST_POINTS = 3.5
@@ -57,7 +63,7 @@ class Seen:
     unread: list[str]
 
 
-class _Camera:
+class _Renderer:
     def __init__(self, page: pdfium.PdfPage, texts: Sequence[Any]) -> None:
         self._page = page
         self._texts = {address(each): each for each in texts}
@@ -95,11 +101,11 @@ class _Camera:
 
 def inspect(page: pdfium.PdfPage, texts: Sequence[Any], glyphs: Glyphs, drawn: Graphics) -> Seen:
     """The page's words, with its drawn checkboxes as characters."""
-    camera = _Camera(page, texts)
-    area = camera.width * camera.height
+    renderer = _Renderer(page, texts)
+    area = renderer.width * renderer.height
     pictured = sum((r.right - r.left) * (r.bottom - r.top) for r in drawn.images) / area
     unread = list(drawn.unread)
-    words = _words(camera, glyphs, drawn, pictured > 0.5, unread) if glyphs.text else []
+    words = _words(renderer, glyphs, drawn, pictured > 0.5, unread) if glyphs.text else []
     letters = sum(len(word.text) for word in words)
     transcribed = any(word.text and word.style.unpainted for word in words)
     if drawn.images and not letters:
@@ -120,7 +126,7 @@ def _is_watermark(style: Style) -> bool:
 
 
 def _words(
-    camera: _Camera, glyphs: Glyphs, drawn: Graphics, scanned: bool, unread: list[str]
+    renderer: _Renderer, glyphs: Glyphs, drawn: Graphics, scanned: bool, unread: list[str]
 ) -> list[Word]:
     def having(flags: list[bool]) -> Flags:
         return np.array(flags, bool)[glyphs.style]
@@ -137,10 +143,10 @@ def _words(
     letter = np.array([text.isalnum() for text in glyphs.text], bool)
     top = baseline - size * np.where(letter, 0.55, 0.75)
     bottom = baseline + size * np.where(letter, 0, 0.2)
-    boxes = camera.boxes(np.column_stack([glyphs.left, top, glyphs.right, bottom]))
+    boxes = renderer.boxes(np.column_stack([glyphs.left, top, glyphs.right, bottom]))
     owners = np.array(glyphs.owner)
-    background = camera.render(set())
-    picture = camera.render(set(owners[painted].tolist()))
+    background = renderer.render(set())
+    picture = renderer.render(set(owners[painted].tolist()))
     inked = _changed(picture, background, boxes) & painted
 
     starts = _word_starts(glyphs, struck)
@@ -149,19 +155,19 @@ def _words(
     spans = list(pairwise([*starts.tolist(), len(owners)]))
     high, low = (baseline - 0.45 * size)[starts], (baseline - 0.1 * size)[starts]
     inset = np.minimum(0.2 * size[starts], (rights - lefts) / 2)
-    cores = camera.boxes(np.column_stack([lefts + inset, high, rights - inset, low]))
+    cores = renderer.boxes(np.column_stack([lefts + inset, high, rights - inset, low]))
     for turn, group in enumerate(
         _overlapping(cores, painted[starts], spans, glyphs, picture.shape)
     ):
         members = np.isin(owners, list(group))
         if turn < _MOST_RENDERINGS:
-            inked[members] &= _changed(camera.render(group), background, boxes[members])
+            inked[members] &= _changed(renderer.render(group), background, boxes[members])
         else:
             inked[members] = False
 
     if scanned and inked.sum() < min(300, unpainted.sum()):
         # The OCR layer of a scan is invisible, and lies over the ink that it transcribes.
-        whole = camera.boxes(np.column_stack([lefts, high, rights, low])).tolist()
+        whole = renderer.boxes(np.column_stack([lefts, high, rights, low])).tolist()
         for (start, end), (left, upper, right, lower) in zip(spans, whole, strict=True):
             under = background[upper:lower, left:right]
             if unpainted[start] and not (tiny | sideways | watermark)[start] and under.size:
@@ -209,7 +215,7 @@ def _words(
                 owner=glyphs.owner[start],
             )
         )
-    _judge_squares(camera, picture, drawn)
+    _judge_squares(renderer, picture, drawn)
     return words
 
 
@@ -293,15 +299,17 @@ def _lined(glyphs: Glyphs, drawn: Graphics) -> tuple[Flags, Flags]:
     return struck, underlined
 
 
-def _judge_squares(camera: _Camera, picture: _Pixels, drawn: Graphics) -> None:
+def _judge_squares(renderer: _Renderer, picture: _Pixels, drawn: Graphics) -> None:
     """A square with a mark in it is a ticked box. A solid one is a bullet."""
     for square in drawn.squares:
         left, top, right, bottom = square
         inset = (right - left) / 4
-        inside = camera.crop(
+        inside = renderer.crop(
             picture, Rect(left + inset, top + inset, right - inset, bottom - inset)
         )
-        if not inside.size or not np.ptp(camera.crop(picture, Rect(left - 2, top, right, bottom))):
+        if not inside.size or not np.ptp(
+            renderer.crop(picture, Rect(left - 2, top, right, bottom))
+        ):
             continue
         marked = bool(np.ptp(inside) > _CONTRAST)
         if marked or inside.min() > 200:

@@ -5,13 +5,28 @@ false facts, and a missing one only makes poorer facts. So a row that looks like
 header, and a table that has a header keeps it until there is evidence of another.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
-from kgguard._features.documents.blocks import Block, Heading
-from kgguard._features.documents.readers.sheet.grid import Area, Budget, Entry, Hints, Line, Look
-from kgguard._features.documents.readers.sheet.headers import with_header
-from kgguard._features.documents.readers.sheet.panels import boxed, panels_of
+from kgguard._features.documents.blocks import Block, Box, Heading
+from kgguard._features.documents.readers.sheet.grid import (
+    SAMPLE,
+    Area,
+    Budget,
+    Entry,
+    Evidence,
+    Hints,
+    Line,
+    Look,
+    header_evidence,
+    is_form,
+    left_of,
+    runs_of,
+    usual_kind,
+    with_header,
+)
 from kgguard._features.documents.readers.sheet.scanner import Scanner
 
 __all__ = ["Area", "Budget", "Entry", "Hints", "Line", "Look", "blocks", "with_header"]
@@ -39,3 +54,105 @@ def _under_sheet_title(found: list[Block], sizes: dict[Heading, float]) -> list[
         replace(block, level=block.level + 1) if isinstance(block, Heading) else block
         for block in found[later:]
     ]
+
+
+def _split(lines: Sequence[Line], cuts: list[int]) -> list[list[Line]]:
+    parts: list[list[Line]] = [[] for _ in range(len(cuts) + 1)]
+    for line in lines:
+        shares: dict[int, list[Entry]] = {}
+        for entry in line.entries:
+            shares.setdefault(bisect_right(cuts, entry.column), []).append(entry)
+        for index, entries in shares.items():
+            parts[index].append(Line(line.row, line.place, tuple(entries)))
+    return parts
+
+
+def _gaps(lines: Sequence[Line]) -> list[int]:
+    """The first column after each stretch of empty ones."""
+    gaps: list[int] = []
+    reach = None
+    for column, width in sorted({(e.column, e.columns) for line in lines for e in line.entries}):
+        if reach is not None and column > reach:
+            gaps.append(column)
+        reach = max(reach or 0, column + width)
+    return gaps
+
+
+def _cuts(run: list[Line], hints: Hints) -> list[int]:
+    """The columns at which another table starts. An empty column alone may be only a spacer."""
+    areas = [area for area in hints.areas if area.top <= run[-1].row and area.bottom >= run[0].row]
+    cuts = {
+        area.left
+        for area in areas
+        if any(o.right < area.left and o.top <= area.bottom and area.top <= o.bottom for o in areas)
+    }
+    wide = [line for line in run if len(line.entries) > 1]
+    gaps = [g for g in _gaps(wide) if not any(a.left < g <= a.right for a in areas)]
+    if not gaps:
+        return sorted(cuts)
+    parts = [[line for line in part if len(line.entries) > 1] for part in _split(run, gaps)]
+    for gap, (left, right) in zip(gaps, pairwise(parts), strict=True):
+        if not left or len(right) < 2:
+            continue
+        keys = [line.entries[0] for line in right[1:SAMPLE]]
+        if is_form(right[:SAMPLE]):
+            separate = not hints.tabular
+        elif header_evidence(right[0], right[1:SAMPLE]) == Evidence.DATA:
+            separate = False
+        else:
+            repeated = left[0].entries[0].text == right[0].entries[0].text
+            keyed = usual_kind(keys) == "text" and not hints.tabular
+            separate = repeated or keyed or left[0].row != right[0].row
+        if separate or any(area.left == gap for area in areas):
+            cuts.add(gap)
+    return sorted(cuts)
+
+
+def panels_of(lines: Sequence[Line], hints: Hints) -> Iterator[tuple[list[Line], bool]]:
+    """Stretches with one table across, and whether each has another beside it."""
+    runs = list(runs_of(lines))
+    above: list[Line] = []
+    at = 0
+    while at < len(runs):
+        run = runs[at]
+        at += 1
+        if not (cuts := _cuts(run, hints)):
+            above += run
+            continue
+        while at < len(runs) and set(cuts) <= set(_gaps(runs[at])):
+            run += runs[at]
+            at += 1
+        titles = _common_titles(run, cuts[0])
+        run = run[len(titles) :]
+        if above and not titles:
+            shares = _split(above[-1:], cuts)
+            if all(share and len(share[0].entries) == 1 for share in shares):
+                run.insert(0, above.pop())
+        yield above + titles, False
+        above = []
+        for part in _split(run, cuts):
+            yield part, True
+    yield above, False
+
+
+def _common_titles(run: list[Line], cut: int) -> list[Line]:
+    """A title that starts over a later table is that table's alone."""
+    return list(takewhile(lambda line: len(line.entries) == 1 and left_of(line) < cut, run))
+
+
+def boxed(flat: list[Block]) -> list[Block]:
+    """Headings as boxes, so that they do not govern the table beside theirs."""
+    tail: list[Block] = []
+    levels: list[float] = []
+    for block in reversed(flat):
+        if isinstance(block, Heading):
+            inside: list[Block] = []
+            while levels and levels[-1] > block.level:
+                levels.pop()
+                inside.append(tail.pop())
+            tail.append(Box(block.text, tuple(inside), block.place))
+            levels.append(block.level)
+        else:
+            tail.append(block)
+            levels.append(float("inf"))
+    return tail[::-1]

@@ -7,17 +7,9 @@ rows, and its full mode makes an object for every cell that a merged range cover
 from xml.etree.ElementTree import ParseError
 
 from kgguard._features.documents import limits
-from kgguard._features.documents.blocks import (
-    Block,
-    Box,
-    Place,
-    Progress,
-    Unread,
-    Unreadable,
-)
+from kgguard._features.documents.blocks import Block, Box, Place, Progress, Unread
 from kgguard._features.documents.readers import ooxml, sheet
-from kgguard._features.documents.readers.xlsx.book import Book
-from kgguard._features.documents.readers.xlsx.package import Package, is_on, unescaped
+from kgguard._features.documents.readers.xlsx.book import Book, Package, is_on, unescaped
 from kgguard._features.documents.readers.xlsx.worksheet import Worksheet
 
 
@@ -40,9 +32,7 @@ def _workbook(package: Package, progress: Progress) -> list[Block]:
         if element.tag == "sheet":
             listed.append(element)
             if len(listed) > limits.PAGES:
-                raise Unreadable(
-                    f"has more than {limits.PAGES:,} sheets; split it into smaller files"
-                )
+                raise limits.too_many(limits.PAGES, "sheets")
         book.date1904 |= is_on(element.get("date1904"))
         book.recalculates |= is_on(element.get("fullCalcOnLoad"))
     if not listed:

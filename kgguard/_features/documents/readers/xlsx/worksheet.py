@@ -11,14 +11,7 @@ from xml.etree.ElementTree import Element
 from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601, to_excel
 
-from kgguard._features.documents.blocks import (
-    Block,
-    Place,
-    Unread,
-    Unreadable,
-    lowered,
-    raised,
-)
+from kgguard._features.documents.blocks import Block, Place, Unread, Unreadable, lowered, raised
 from kgguard._features.documents.readers import ooxml, sheet
 from kgguard._features.documents.readers.xlsx import number_formats
 from kgguard._features.documents.readers.xlsx.book import (
@@ -29,8 +22,10 @@ from kgguard._features.documents.readers.xlsx.book import (
     Style,
     Value,
     blends,
+    is_on,
+    setting,
+    unescaped,
 )
-from kgguard._features.documents.readers.xlsx.package import is_on, setting, unescaped
 
 _LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
 # Of one sheet's tables, and of its rules that may hide a cell.

@@ -1,0 +1,1 @@
+"""From blocks to facts, each with the context that makes it safe to read alone."""

@@ -1,0 +1,1 @@
+"""The steps of an ingest: plan, screen, batch, file and report. `run` drives them."""
