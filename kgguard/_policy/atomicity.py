@@ -13,7 +13,7 @@ from kgguard._english import word_set
 
 # The words in these lists are in lower case, with no final dot.
 # Capitalised, these open a sentence; they are hardly ever the next part of a name.
-OPENERS = word_set(
+_OPENERS = word_set(
     "the this that these those it its they their he she his her we our you your there each every "
     "all both an some most many however then also but if when after before only nobody please "
     "nothing none everyone everything someone neither otherwise meanwhile therefore afterwards "
@@ -22,16 +22,16 @@ OPENERS = word_set(
     "ele ela eles os questo questa gli het hij zij deze det denne "
     "он она оно они это этот эта мы там він вона вони це"
 )
-PRONOUN_OPENERS = word_set("it they he she we you there er sie wir il elle ils он она они")
+_PRONOUN_OPENERS = word_set("it they he she we you there er sie wir il elle ils он она они")
 
 # These lead into what follows, so no sentence ends with one.
-LEADING = word_set(
+_LEADING = word_set(
     "mr mrs messrs mme mlle e.g i.e cf vs viz z.b d.h bzw vgl sog p.ex p.ej т.е т.к напр "
     "dott sra srta dra डॉ श्री प्रो"
 )
 
 # A name, a number or a noun follows these, unless an opener does.
-ABBREVIATIONS = word_set(
+_ABBREVIATIONS = word_set(
     "dr ms prof st mt ft gen sen rep gov col capt lt sgt maj adm cmdr cpl pvt rev hon pres supt "
     "fr sr jr esq atty asst assoc amb insp det ave blvd rd hwy apt ste bldg rm fl dept univ inst "
     "govt natl intl mfg mgmt mgr admin dist div bros approx appx est ca avg incl excl esp resp "
@@ -47,41 +47,41 @@ ABBREVIATIONS = word_set(
 )
 
 # Ordinary words as well, so they count as abbreviations only before a number.
-BEFORE_NUMBERS = word_set(
+_BEFORE_NUMBERS = word_set(
     "ed cor gal no art sec min max mar sat sun tab app ex par rel reg cap act"
 )
 
 # These close a phrase, so they often close the sentence too.
-TRAILING = word_set("inc ltd corp co llc plc gmbh etc usw a.m p.m т.д т.п др")
+_TRAILING = word_set("inc ltd corp co llc plc gmbh etc usw a.m p.m т.д т.п др")
 
 # Names that end in a mark.
-EXCLAIMED = word_set("yahoo jeopardy wham panic joomla")
+_EXCLAIMED = word_set("yahoo jeopardy wham panic joomla")
 
-CALENDAR = word_set(
+_CALENDAR = word_set(
     "monday tuesday wednesday thursday friday saturday sunday january february march april may "
     "june july august september october november december januar jänner februar märz mai juni "
     "juli oktober dezember eastern central mountain pacific"
 )
 
 # After one of these, German writes an ordinal as "3.".
-BEFORE_ORDINALS = word_set(
+_BEFORE_ORDINALS = word_set(
     "am im vom zum zur beim ins der die das dem den des jeden jedem jeder jedes ihr sein ihren "
     "seinen ihrem seinem ihre seine ab"
 )
 
 
 _WINDOW = 120
-NEWLINES = "\n\r\v\f\x85\u2028\u2029"
+_NEWLINES = "\n\r\v\f\x85\u2028\u2029"
 _AMBIGUOUS = ".!?…．‼⁇⁈⁉"
 _CERTAIN = "。！？｡؟۔।॥։።፧။។\u037e"
 _CLOSERS = "\"'”’“»«)]}」』）】*"
 _BLANK = r"\s\u200b-\u200f\u2060\ufeff\xad"
 _STOPS = _AMBIGUOUS + _CERTAIN
 
-_ANY_BREAK = re.compile(f"[{_STOPS}{NEWLINES}]")
+_ANY_BREAK = re.compile(f"[{_STOPS}{_NEWLINES}]")
 _BREAK = re.compile(
     rf"(?P<stop>[{_STOPS}]++)(?P<closers>[{re.escape(_CLOSERS)}]*+)(?:\[\d{{1,3}}\])*+"
-    rf"(?P<gap>[{_BLANK}]*+)|[{NEWLINES}][{_BLANK}]*+"
+    rf"(?P<gap>[{_BLANK}]*+)|[{_NEWLINES}][{_BLANK}]*+"
 )
 _LITERAL = re.compile(r"`[^`\n]{1,200}`|(?:://|\bwww\.|(?<=\w)@)[!#-&*-;=?-Z_a-z~]*[A-Za-z0-9/]")
 # A quotation or aside within a sentence belongs to that sentence, whatever it holds.
@@ -95,7 +95,7 @@ _WORD = re.compile(r"[\w\u0900-\u0963\u0966-\u0dff]+(?:[.'’][\w]+)*")
 _LIST_MARKER = re.compile(r"(?:[-*+•‣–#>|]+|\d{1,3}[.)]|[a-z]\))\s")
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 
-NEWLINE = re.compile(f"\r\n|[{NEWLINES}]")
+_NEWLINE = re.compile(f"\r\n|[{_NEWLINES}]")
 
 _WRAPPED_LINE = 60
 _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]")
@@ -104,7 +104,7 @@ _LANGUAGES = (("ru", re.compile("[а-я]")), ("el", re.compile("[α-ω]")), ("de
 
 
 @dataclass(frozen=True)
-class Context:
+class _Context:
     """The text on each side of a possible break, and its words."""
 
     left: str
@@ -116,7 +116,7 @@ class Context:
     def opens(self) -> bool:
         word = re.split("['’]", self.after[0])[0]
         article = word in ("A", "I") and self.right[1:2] == " "
-        return article or (word.istitle() and word.lower() in OPENERS)
+        return article or (word.istitle() and word.lower() in _OPENERS)
 
     @property
     def two_clauses(self) -> bool:
@@ -147,29 +147,29 @@ def _breaks(text: str) -> Iterator[int]:
         right = masked[found.end() : found.end() + _WINDOW]
         if not (_ALPHANUMERIC.search(left) and _ALPHANUMERIC.search(right)):
             continue
-        context = Context(left, right, _WORD.findall(left), _WORD.findall(right[:60]) or [""])
+        context = _Context(left, right, _WORD.findall(left), _WORD.findall(right[:60]) or [""])
         if _is_break(found, context):
             start = found.end()
             yield start
 
 
-def _is_break(found: re.Match[str], context: Context) -> bool:
+def _is_break(found: re.Match[str], context: _Context) -> bool:
     stop, right = found["stop"], context.right
-    newlines = len(NEWLINE.findall(found[0]))
+    newlines = len(_NEWLINE.findall(found[0]))
     if newlines > 1 or (newlines and _LIST_MARKER.match(right)):
         return True
     if not stop:
-        return line_ends_sentence(context)
+        return _line_ends_sentence(context)
     if right[0] in ",;:)]}=，、" or not context.after[0]:
         return False
     if stop[-1] in _CERTAIN:
         return not (found["closers"] and right.startswith(("と", "って", "の", "を", "が")))
     if not found["gap"]:
         asked = stop in "?!" and re.match(r"[A-Z][a-z]+,? ", right) and context.left[-1].isalpha()
-        return bool(asked) or unspaced_break(context)
+        return bool(asked) or _unspaced_break(context)
     if found["closers"] or stop.endswith(("..", "…")):
-        return after_closer(found, context)
-    return after_full_stop(context) if stop in ".．" else after_mark(context)
+        return _after_closer(found, context)
+    return _after_full_stop(context) if stop in ".．" else _after_mark(context)
 
 
 def _has_verb(words: list[str]) -> bool:
@@ -180,9 +180,9 @@ def _has_verb(words: list[str]) -> bool:
     )
 
 
-def line_ends_sentence(context: Context) -> bool:
+def _line_ends_sentence(context: _Context) -> bool:
     """Tell one statement on each line from one statement wrapped over lines."""
-    lines = NEWLINE.split(context.left)
+    lines = _NEWLINE.split(context.left)
     last, first = context.before[-1], context.after[0]
     if context.left.rstrip().endswith((",", "-", "(", "、", "，")):
         return False
@@ -200,7 +200,7 @@ def line_ends_sentence(context: Context) -> bool:
     return context.two_clauses or not (wrapped or first[:1].isdigit())
 
 
-def unspaced_break(context: Context) -> bool:
+def _unspaced_break(context: _Context) -> bool:
     """Tell "nightly.They are" from "decimal.Decimal is"."""
     last, first = context.before[-1], context.after[0]
     if not (context.left.endswith(last) and context.right.startswith(first)):
@@ -211,13 +211,13 @@ def unspaced_break(context: Context) -> bool:
         return False
     if context.opens and len(first) > 1:
         dotted_name = last.istitle() and context.before[-2] in english.ARTICLES
-        return last.lower() not in LEADING and not dotted_name
-    if first in PRONOUN_OPENERS:
+        return last.lower() not in _LEADING and not dotted_name
+    if first in _PRONOUN_OPENERS:
         return first != "it" and context.two_clauses
     plain = last.isalnum() or last[-1].isdigit()
     if not first.istitle() or (len(first) < 3 and first != "No") or not plain or len(last) < 2:
         return False
-    if first.lower() in last or last.lower() in ABBREVIATIONS | LEADING:
+    if first.lower() in last or last.lower() in _ABBREVIATIONS | _LEADING:
         return False
     if not first.isascii() and len(last) > 3:
         return True
@@ -231,7 +231,7 @@ def unspaced_break(context: Context) -> bool:
     return context.two_clauses and not english.SUBORDINATORS.intersection(context.before[-5:])
 
 
-def after_closer(found: re.Match[str], context: Context) -> bool:
+def _after_closer(found: re.Match[str], context: _Context) -> bool:
     """After a quotation, an aside or an ellipsis, the sentence may well go on."""
     if context.opens:
         return True
@@ -243,14 +243,14 @@ def after_closer(found: re.Match[str], context: Context) -> bool:
     return (plain and not context.after[0].isdigit()) or context.two_clauses
 
 
-def after_mark(context: Context) -> bool:
+def _after_mark(context: _Context) -> bool:
     """A question or exclamation mark may be an operator, or part of a name such as Yahoo!."""
     last, first = context.before[-1], context.after[0]
     if context.opens:
         return True
     if not context.left.endswith(last):
         return first.istitle() and last not in english.FUNCTION_WORDS
-    if last.lower() in EXCLAIMED or (last.istitle() and first.lower() in TRAILING):
+    if last.lower() in _EXCLAIMED or (last.istitle() and first.lower() in _TRAILING):
         return False
     if first.islower():
         continues = first in english.FUNCTION_WORDS - english.PRONOUNS - english.DETERMINERS
@@ -260,28 +260,28 @@ def after_mark(context: Context) -> bool:
 
 def _is_abbreviation(word: str) -> bool:
     lower = word.lower()
-    if lower in LEADING or lower in TRAILING or _DOTTED.fullmatch(word):
+    if lower in _LEADING or lower in _TRAILING or _DOTTED.fullmatch(word):
         return True
     if len(word) == 1:
         return word.isalpha() and word < "\u1100"
     if len(word) > 5 and lower.endswith("str") and word.istitle():
         return True
     # Capitals make an acronym (CA, PP) and not a shortened word.
-    return lower in ABBREVIATIONS and (not word.isupper() or lower in ("ee", "uu"))
+    return lower in _ABBREVIATIONS and (not word.isupper() or lower in ("ee", "uu"))
 
 
-def after_full_stop(context: Context) -> bool:
+def _after_full_stop(context: _Context) -> bool:
     last, first = context.before[-1], context.after[0]
     lower = last.lower()
     if not context.left.endswith(last):
         return not first.islower() or context.two_clauses
-    if lower in LEADING or re.fullmatch(r"\W*(?:\d{1,3}|[^\W\d]|[IVX]+)", context.left):
+    if lower in _LEADING or re.fullmatch(r"\W*(?:\d{1,3}|[^\W\d]|[IVX]+)", context.left):
         return False
     if _is_abbreviation(last):
         return _after_abbreviation(context)
-    if context.opens or first in PRONOUN_OPENERS:
+    if context.opens or first in _PRONOUN_OPENERS:
         return True
-    if lower in BEFORE_NUMBERS and any(map(str.isdigit, first)):
+    if lower in _BEFORE_NUMBERS and any(map(str.isdigit, first)):
         return context.two_clauses and last.islower()
     if last.isdigit() and _is_ordinal(context):
         return False
@@ -297,45 +297,45 @@ def after_full_stop(context: Context) -> bool:
     if last.istitle() and len(last) < 7 and _SHORTENED.match(context.right):
         # One of a row of shortened words, as in a journal's name.
         return False
-    whole = len(last) > 5 or not last.isalpha() or last.isupper() or last in BEFORE_NUMBERS
+    whole = len(last) > 5 or not last.isalpha() or last.isupper() or last in _BEFORE_NUMBERS
     return whole or _sentencex_breaks(context)
 
 
-def _after_abbreviation(context: Context) -> bool:
+def _after_abbreviation(context: _Context) -> bool:
     last, first = context.before[-1], context.after[0]
     if context.opens:
         # In "J. La Rue" the opener is part of a name.
         return not last.isupper() or first not in ("La", "Le", "El", "An", "Der", "Il")
-    if first in PRONOUN_OPENERS:
+    if first in _PRONOUN_OPENERS:
         return context.two_clauses and context.before[0].islower()
     if last.lower() in ("etc", "usw") and first.isupper():
         return context.two_clauses
-    if not first.istitle() or first.lower() in CALENDAR:
+    if not first.istitle() or first.lower() in _CALENDAR:
         return False
     if last.lower() in ("etc", "usw"):
         return True
-    if last.lower() in TRAILING and english.ARTICLES.intersection(context.after[1:2]):
+    if last.lower() in _TRAILING and english.ARTICLES.intersection(context.after[1:2]):
         # An order: "5 p.m. Bring the slides".
         return _has_verb(context.before)
     unit = len(context.before) > 1 and context.before[-2].isdigit() and last.islower()
-    dated = any(month.startswith(last.lower()) for month in CALENDAR) and len(last) > 2
+    dated = any(month.startswith(last.lower()) for month in _CALENDAR) and len(last) > 2
     label = len(last) == 1 and len(context.before) > 2 and context.before[-2].islower()
-    closes = last.lower() in TRAILING or unit or dated or label
+    closes = last.lower() in _TRAILING or unit or dated or label
     return closes and context.two_clauses and not english.SUBORDINATORS & {*context.before[-5:]}
 
 
-def _is_ordinal(context: Context) -> bool:
+def _is_ordinal(context: _Context) -> bool:
     first = context.after[0]
     if context.two_clauses:
         return False
-    if first.lower() in CALENDAR or first.isdigit():
+    if first.lower() in _CALENDAR or first.isdigit():
         return True
     if first.islower():
         return not _has_verb(context.before)
-    return len(context.before) > 1 and context.before[-2].lower() in BEFORE_ORDINALS
+    return len(context.before) > 1 and context.before[-2].lower() in _BEFORE_ORDINALS
 
 
-def _sentencex_breaks(context: Context) -> bool:
+def _sentencex_breaks(context: _Context) -> bool:
     import sentencex
 
     language = next((code for code, letter in _LANGUAGES if letter.search(context.left)), "en")

@@ -61,6 +61,7 @@ def build_past(policy: CompiledPolicy, env: Mapping[str, str]) -> CompiledPolicy
 
 
 def warnings_for(policy: CompiledPolicy, sample: Mapping[str, Any], engine: Engine) -> list[str]:
+    """Try the policy on a sample call, and say if it gives no decision."""
     decision = engine.decide_here(policy, sample)
     if decision == TOO_SLOW:
         return [

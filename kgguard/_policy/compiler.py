@@ -32,6 +32,8 @@ class DoesNotCompile(InvalidInput):
 
 
 class Compiler:
+    """The `opa` that KGGUARD_OPA or PATH names. Raises InvalidInput if there is none."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         named = env.get("KGGUARD_OPA")
         program = shutil.which(named or "opa", path=env.get("PATH"))

@@ -43,7 +43,7 @@ _FUNCTION_NAMES = 1
 
 def corrected(wasm: bytes) -> bytes:
     """Raises LookupError if this is not a module of OPA's."""
-    binary = Binary(wasm)
+    binary = _Binary(wasm)
     hashed = _argument(0) + _call(binary.copy(_HASH))
     binary.replace(_HASH, hashed + _constant(_HASH_SHIFT) + _I32_SHL)
     for number, name in REDIRECTED.items():
@@ -56,11 +56,11 @@ def corrected(wasm: bytes) -> bytes:
 
 
 def _argument(index: int) -> bytes:
-    return _LOCAL_GET + leb128(index)
+    return _LOCAL_GET + _leb128(index)
 
 
 def _call(function: int) -> bytes:
-    return _CALL + leb128(function)
+    return _CALL + _leb128(function)
 
 
 def _constant(number: int) -> bytes:
@@ -68,7 +68,7 @@ def _constant(number: int) -> bytes:
     return _I32_CONST + bytes([number & 0x7F])
 
 
-class Binary:
+class _Binary:
     """Raises LookupError for a module that is cut short, or has no names."""
 
     def __init__(self, wasm: bytes) -> None:
@@ -99,8 +99,8 @@ class Binary:
 
     def encode(self) -> bytes:
         changed = {
-            _FUNCTIONS: leb128(len(self._types)) + b"".join(map(leb128, self._types)),
-            _CODE: leb128(len(self._bodies)) + b"".join(map(_sized, self._bodies)),
+            _FUNCTIONS: _leb128(len(self._types)) + b"".join(map(_leb128, self._types)),
+            _CODE: _leb128(len(self._bodies)) + b"".join(map(_sized, self._bodies)),
         }
         sections = (
             bytes([each]) + _sized(changed.get(each, data)) for each, data in self._sections
@@ -108,15 +108,15 @@ class Binary:
         return self._header + b"".join(sections)
 
 
-def leb128(number: int) -> bytes:
+def _leb128(number: int) -> bytes:
     """The unsigned form."""
     if number < 0x80:
         return bytes([number])
-    return bytes([number & 0x7F | 0x80]) + leb128(number >> 7)
+    return bytes([number & 0x7F | 0x80]) + _leb128(number >> 7)
 
 
 def _sized(data: bytes) -> bytes:
-    return leb128(len(data)) + data
+    return _leb128(len(data)) + data
 
 
 def _sections(data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from kgguard._files import read_text, shown
+from kgguard._files import read_text, replace_file, shown
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._policy.rego import Modules
 from kgguard.audit._changes import MODULE_PATTERN
@@ -20,6 +20,7 @@ _PACKAGE = re.compile(r"^\s*package\s+(\w+)", re.M)
 
 
 def default_modules(tests: bool = False) -> dict[str, str]:
+    """The source of the policy that ships with kgguard, by file name."""
     names = ("", "_test") if tests else ("",)
     folder = Path(__file__).parent
     return {f"kgguard{n}.rego": (folder / f"default{n}.rego").read_text("utf-8") for n in names}
@@ -50,10 +51,10 @@ def write_modules(folder: Path, modules: Modules) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path in set(folder.glob(f"{_WRITTEN}*.rego")) - set(files):
         path.unlink()
+    # The OPA server may run as another user, so whoever may read the folder may read them.
+    mode = 0o600 | folder.stat().st_mode & 0o044
     for path, source in files.items():
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(source.encode())
-        partial.replace(path)
+        replace_file(path, source.encode(), mode)
 
 
 def package_roots(sources: Iterable[str]) -> frozenset[str]:

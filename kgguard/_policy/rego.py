@@ -33,6 +33,8 @@ class CompiledPolicy:
 
 @dataclass(frozen=True)
 class Decision:
+    """A policy's answer. `reasons` are short codes, in order."""
+
     allow: bool
     reasons: tuple[str, ...] = ()
 
@@ -43,6 +45,7 @@ NOT_COMPILED = Decision(False, ("policy_not_compiled",))
 
 
 def read_decision(value: Any) -> Decision:
+    """The value of the `decision` rule, or `BROKEN` if it is not well formed."""
     if not isinstance(value, dict) or not isinstance(value.get("allow"), bool):
         return BROKEN
     reasons = value.get("reasons", [])
@@ -54,6 +57,7 @@ def read_decision(value: Any) -> Decision:
 
 @lru_cache(16)
 def load(wasm: bytes) -> "Program":
+    """The runnable form of a module. It is compiled when it is first evaluated."""
     # Imported late, since a thin client and `kg --help` decide nothing.
     from kgguard._policy.wasm import Program
 
@@ -69,6 +73,7 @@ class Engine:
         self._decided = lru_cache(_MOST_DECISIONS)(self._evaluate)
 
     def decide(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
+        """Never raises: a failure is a denial. A subclass may ask an OPA server too."""
         return self.decide_here(policy, policy_input)
 
     def decide_here(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:

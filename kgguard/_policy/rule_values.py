@@ -22,6 +22,8 @@ _RULE = re.compile(
 
 @dataclass(frozen=True)
 class Definition:
+    """One rule or function, with the file and line where it starts."""
+
     module: str
     line: int
     package: str
@@ -30,14 +32,17 @@ class Definition:
 
     @property
     def path(self) -> str:
+        """Its place under `data`, written as an entrypoint is."""
         return f"{self.package}.{self.name}".replace(".", "/")
 
     @property
     def is_function(self) -> bool:
+        """Whether it takes arguments, and so has no value of its own."""
         return self.source.removeprefix("default ").startswith(f"{self.name}(")
 
 
 def definitions(modules: Mapping[str, str]) -> list[Definition]:
+    """Each rule and function. They are found by their layout, with no `opa`."""
     found = []
     for module, text in modules.items():
         package = _PACKAGE.search(text)

@@ -18,10 +18,12 @@ _EARLIER = {"kgguard.rego": "80ee148c16514019464fd6f306b6c32b170661596b7bb739d4d
 
 
 def source_digests(modules: Modules) -> dict[str, str]:
+    """The SHA-256 of each file, as an activation signs it."""
     return {name: sha256_hex(source.encode()) for name, source in modules.items()}
 
 
 def default_policy() -> CompiledPolicy:
+    """The shipped source with its shipped module."""
     return CompiledPolicy(default_modules(), POLICY.read_bytes())
 
 

@@ -18,6 +18,8 @@ _SECONDS_IN_ALL = 120
 
 @dataclass(frozen=True)
 class Result:
+    """One test's outcome. `error` is set if it could not run to its end."""
+
     test: Definition
     passed: bool
     error: str | None = None
@@ -42,6 +44,7 @@ def _distinct(modules: Modules) -> Modules:
 
 
 def build_tests(modules: Modules, compiler: Compiler) -> bytes:
+    """A module with an entrypoint for each test. Raises InvalidInput if it does not compile."""
     distinct = _distinct(modules)
     try:
         return compiler.build(distinct, [each.path for each in _tests(distinct)])

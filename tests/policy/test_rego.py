@@ -22,7 +22,7 @@ from kgguard._policy.building import build
 from kgguard._policy.builtins import SUPPLIED
 from kgguard._policy.compiler import Compiler, DoesNotCompile
 from kgguard._policy.faults import UNDEFINED, EvaluationError, LimitExceeded
-from kgguard._policy.modules import default_modules, read_modules
+from kgguard._policy.modules import default_modules, read_modules, write_modules
 from kgguard._policy.rego import BROKEN, ENTRYPOINT, CompiledPolicy, Decision, Engine, load
 from kgguard.audit._changes import ROLES
 from kgguard.errors import InvalidInput
@@ -271,3 +271,10 @@ def test_a_folder_is_read_as_editors_leave_it(tmp_path):
         read_modules(tmp_path)
     (tmp_path / "p.rego").write_text(ALLOW_ALL, encoding="utf-8-sig", newline="\r\n")
     assert read_modules(tmp_path) == {"p.rego": ALLOW_ALL}
+
+
+@pytest.mark.parametrize(("of_folder", "of_file"), [(0o777, 0o644), (0o750, 0o640), (0o700, 0o600)])
+def test_published_files_can_be_read_by_whoever_may_read_their_folder(tmp_path, of_folder, of_file):
+    tmp_path.chmod(of_folder)
+    write_modules(tmp_path, default_modules())
+    assert [each.stat().st_mode & 0o777 for each in tmp_path.glob("*.rego")] == [of_file]

@@ -31,6 +31,7 @@ class Place:
     paragraph: int | None = None
 
     def plain(self) -> dict[str, int | str]:
+        """The fields that are set, by name."""
         given = ((name, getattr(self, name)) for name in self.__slots__)
         return {name: value for name, value in given if value is not None}
 
@@ -93,6 +94,8 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """A table's row. It leaves out the cells that reach into it from above."""
+
     cells: tuple[Cell, ...]
     place: Place
 

@@ -86,6 +86,8 @@ class Unopened(NamedTuple):
 
 @dataclass
 class Input:
+    """All that a file or a folder gave, and what in it could not be read."""
+
     is_folder: bool
     documents: list[Document] = field(default_factory=list)
     records: list[Source] = field(default_factory=list)

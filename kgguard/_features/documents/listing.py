@@ -26,19 +26,15 @@ class ListDocuments(InGroups):
 @operation("documents", "read", "reader", ListDocuments)
 def documents(call: Call, request: ListDocuments) -> Outcome:
     """List the ingested documents, or show one with its versions and current facts."""
-    serving = Serving(call)
+    serving, named = Serving(call), request.document
     found = [
         (ledger, version)
         for ledger in (Documents(call.view, call.records, group) for group in call.groups)
         for version in ledger.newest.values()
         if request.collection in ("", version.about.collection)
-        and (
-            request.document == version.about.path
-            if request.document
-            else not version.about.removed
-        )
+        and (version.about.path == named if named else not version.about.removed)
     ]
-    if not request.document:
+    if not named:
         rows = [_summary(serving, *each) for each in found]
         return serving.fitted(of_lists({"documents": rows}, "documents"), request.max_chars)
     if not found:

@@ -96,6 +96,7 @@ _STEP = replace(dry_run, precondition=require_embedder)
 
 
 def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
+    """Plan, and then file or stage if asked to. Each step is its own call through the gate."""
     runs: list[_Run] = []
 
     def begin(call: Call, request: _Writing) -> Outcome:
@@ -153,7 +154,7 @@ class _Run:
         if output := request.review_output:
             (group,) = self._plan.groups
             work, scan, to = self._waiting[group], self._checks.scan, output.absolute()
-            return self._step(group, lambda c: stage(c, work, request.fail_fast, scan, report, to))
+            return self._step(group, partial(stage, work, request.fail_fast, scan, report, to))
         for group in list(self._waiting):
             self._file(group)
         return report.result(apply=True)
@@ -231,12 +232,9 @@ class _Run:
         scan, size = self._checks.scan, sum(len(job.passages) for job in work.jobs)
         if size >= _FACTS_PER_BATCH:
             self._watch.status(f"Signing {size:,} facts")
+        filing = partial(file_batch, work, fail_fast, scan, self._report, self._filed)
         try:
-            self._step(
-                group,
-                lambda call: file_batch(call, work, fail_fast, scan, self._report, self._filed),
-                exclusive=True,
-            )
+            self._step(group, filing, exclusive=True)
         except _ISOLATED as error:
             self._fail(work.jobs, error)
 

@@ -36,7 +36,7 @@ _NAMES = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _VERSION = re.compile(rf"v?(\d+)\.(\d+)\.(\d+)(?:-({_NAMES})?)?(?:\+(?:{_NAMES})?)?", re.A)
 
 
-def range_step(first: Value, last: Value, step: Value) -> list[int]:
+def _range_step(first: Value, last: Value, step: Value) -> list[int]:
     start, end, size = map(integer, (first, last, step))
     if size < 1:
         raise BuiltinError
@@ -45,7 +45,7 @@ def range_step(first: Value, last: Value, step: Value) -> list[int]:
     return list(range(start, end + 1, size) if start <= end else range(start, end - 1, -size))
 
 
-def subset(whole: Value, part: Value) -> bool:
+def _subset(whole: Value, part: Value) -> bool:
     match whole, part:
         case Object(pairs), Object(wanted):
             held = {identity(key): value for key, value in pairs}
@@ -70,37 +70,37 @@ def subset(whole: Value, part: Value) -> bool:
 
 def _within(whole: Value, part: Value) -> bool:
     if isinstance(whole, Object | Set | list) and type(whole) is type(part):
-        return subset(whole, part)
+        return _subset(whole, part)
     return identity(whole) == identity(part)
 
 
-def base64_is_valid(value: Value) -> bool:
+def _base64_is_valid(value: Value) -> bool:
     return isinstance(value, str) and bool(_BASE64.fullmatch(re.sub("[\r\n]", "", value)))
 
 
-def base64_decode(value: Value) -> str:
-    if not base64_is_valid(value):
+def _base64_decode(value: Value) -> str:
+    if not _base64_is_valid(value):
         raise BuiltinError
     return base64.b64decode(string(value)).decode(errors="replace")
 
 
-def base64url_decode(value: Value) -> str:
+def _base64url_decode(value: Value) -> str:
     text = string(value)
     padded = text if text.endswith("=") else text + "=" * (-len(text) % 4)
-    return base64_decode(padded.translate(str.maketrans("-_+/", "+/-_")))
+    return _base64_decode(padded.translate(str.maketrans("-_+/", "+/-_")))
 
 
-def json_marshal(value: Value) -> str:
+def _json_marshal(value: Value) -> str:
     match value:
         case Number(text):
             return text
         case Set(members):
-            return json_marshal(members)
+            return _json_marshal(members)
         case list():
-            return f"[{','.join(map(json_marshal, value))}]"
+            return f"[{','.join(map(_json_marshal, value))}]"
         case Object(pairs):
-            named = {key if isinstance(key, str) else json_marshal(key): v for key, v in pairs}
-            fields = (f"{json_marshal(key)}:{json_marshal(named[key])}" for key in sorted(named))
+            named = {key if isinstance(key, str) else _json_marshal(key): v for key, v in pairs}
+            fields = (f"{_json_marshal(key)}:{_json_marshal(named[key])}" for key in sorted(named))
             return f"{{{','.join(fields)}}}"
     written = json.dumps(value, ensure_ascii=False)
     return _UNSAFE_IN_HTML.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
@@ -111,31 +111,31 @@ def _strings(value: Value) -> tuple[str, ...]:
     return tuple(map(string, members if isinstance(members, list) else [members]))
 
 
-def any_prefix_match(search: Value, base: Value) -> bool:
+def _any_prefix_match(search: Value, base: Value) -> bool:
     prefixes = _strings(base)
     return any(each.startswith(prefixes) for each in _strings(search))
 
 
-def any_suffix_match(search: Value, base: Value) -> bool:
+def _any_suffix_match(search: Value, base: Value) -> bool:
     suffixes = _strings(base)
     return any(each.endswith(suffixes) for each in _strings(search))
 
 
-def count(search: Value, substring: Value) -> int:
+def _count(search: Value, substring: Value) -> int:
     return string(search).count(string(substring))
 
 
-def indexof(haystack: Value, needle: Value) -> int:
+def _indexof(haystack: Value, needle: Value) -> int:
     if not string(needle):
         raise BuiltinError
     return string(haystack).find(string(needle))
 
 
-def replace(text: Value, old: Value, new: Value) -> str:
+def _replace(text: Value, old: Value, new: Value) -> str:
     return _replaced(string(text), {string(old): string(new)})
 
 
-def replace_n(patterns: Value, text: Value) -> str:
+def _replace_n(patterns: Value, text: Value) -> str:
     if not isinstance(patterns, Object):
         raise BuiltinError
     return _replaced(string(text), {string(old): string(new) for old, new in patterns.pairs})
@@ -149,14 +149,14 @@ def _replaced(text: str, patterns: dict[str, str]) -> str:
     return joined(patterns[part] if place % 2 else part for place, part in enumerate(parts))
 
 
-def indexof_n(haystack: Value, needle: Value) -> list[int]:
+def _indexof_n(haystack: Value, needle: Value) -> list[int]:
     if not string(needle):
         raise BuiltinError
     overlapping = f"(?={re.escape(string(needle))})"
     return [found.start() for found in re.finditer(overlapping, string(haystack))]
 
 
-def template(parts: Value) -> str:
+def _template(parts: Value) -> str:
     """`$"…{x}…"`. The compiler passes each expression as the set of its values."""
     if not isinstance(parts, list):
         raise BuiltinError
@@ -171,7 +171,7 @@ def _interpolated(part: Value) -> str:
     return part if isinstance(part, str) else render(part)
 
 
-def trace(note: Value) -> bool:
+def _trace(note: Value) -> bool:
     string(note)
     return True
 
@@ -185,12 +185,12 @@ def _precedence(value: Value) -> tuple[list[int], bool, list[tuple[bool, int, st
     return [int(number) for number in found.groups()[:3]], not names, prerelease
 
 
-def semver_compare(first: Value, second: Value) -> int:
+def _semver_compare(first: Value, second: Value) -> int:
     a, b = _precedence(first), _precedence(second)
     return (a > b) - (a < b)
 
 
-def semver_is_valid(value: Value) -> bool:
+def _semver_is_valid(value: Value) -> bool:
     try:
         _precedence(value)
     except BuiltinError:
@@ -199,23 +199,23 @@ def semver_is_valid(value: Value) -> bool:
 
 
 SUPPLIED: dict[str, Callable[..., Any]] = {
-    "base64.decode": base64_decode,
-    "base64.is_valid": base64_is_valid,
-    "base64url.decode": base64url_decode,
-    "indexof": indexof,
-    "indexof_n": indexof_n,
-    "internal.template_string": template,
-    "json.marshal": json_marshal,
-    "numbers.range_step": range_step,
-    "object.subset": subset,
-    "replace": replace,
-    "semver.compare": semver_compare,
-    "semver.is_valid": semver_is_valid,
+    "base64.decode": _base64_decode,
+    "base64.is_valid": _base64_is_valid,
+    "base64url.decode": _base64url_decode,
+    "indexof": _indexof,
+    "indexof_n": _indexof_n,
+    "internal.template_string": _template,
+    "json.marshal": _json_marshal,
+    "numbers.range_step": _range_step,
+    "object.subset": _subset,
+    "replace": _replace,
+    "semver.compare": _semver_compare,
+    "semver.is_valid": _semver_is_valid,
     "sprintf": sprintf.sprintf,
-    "strings.any_prefix_match": any_prefix_match,
-    "strings.any_suffix_match": any_suffix_match,
-    "strings.count": count,
-    "strings.replace_n": replace_n,
+    "strings.any_prefix_match": _any_prefix_match,
+    "strings.any_suffix_match": _any_suffix_match,
+    "strings.count": _count,
+    "strings.replace_n": _replace_n,
     "time.add_date": times.add_date,
     "time.clock": times.clock,
     "time.date": times.calendar_date,
@@ -225,7 +225,7 @@ SUPPLIED: dict[str, Callable[..., Any]] = {
     "time.parse_ns": times.parse_ns,
     "time.parse_rfc3339_ns": times.parse_rfc3339_ns,
     "time.weekday": times.weekday,
-    "trace": trace,
+    "trace": _trace,
 }
 
 

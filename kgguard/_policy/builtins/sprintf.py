@@ -66,6 +66,7 @@ def unsupported(template: str) -> str | None:
 
 
 def sprintf(template: Value, values: Value) -> str:
+    """Raises EvaluationError for a directive that is not supplied."""
     if not isinstance(values, list):
         raise BuiltinError
     if directive := unsupported(string(template)):

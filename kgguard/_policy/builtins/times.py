@@ -124,27 +124,33 @@ def _in_range(nanoseconds: int) -> int:
 
 
 def calendar_date(value: Value) -> list[int]:
+    """`time.date`: the year, month and day."""
     return list(_moment(value).timetuple()[:3])
 
 
 def clock(value: Value) -> list[int]:
+    """`time.clock`: the hour, minute and second."""
     return list(_moment(value).timetuple()[3:6])
 
 
 def weekday(value: Value) -> str:
+    """`time.weekday`: its English name."""
     return DAYS[_moment(value).weekday()]
 
 
 def format_time(value: Value) -> str:
+    """`time.format`. A third member of the operand is the layout."""
     nanoseconds, _, layout = _operand(value)
     return _write_layout(layout or "RFC3339Nano", _moment(value), nanoseconds % _SECOND)
 
 
 def parse_ns(layout: Value, text: Value) -> int:
+    """`time.parse_ns`. A time that does not fit in 64 bits is undefined."""
     return _in_range(_read_layout(string(layout), string(text)))
 
 
 def parse_rfc3339_ns(text: Value) -> int:
+    """`time.parse_ns` with the layout of RFC 3339."""
     return parse_ns("RFC3339", text)
 
 
@@ -180,6 +186,7 @@ def diff(first: Value, second: Value) -> list[int]:
 
 
 def parse_duration_ns(duration: Value) -> int:
+    """Go's `time.ParseDuration`, with OPA's days, weeks and years."""
     text = string(duration)
     if not _DURATION.fullmatch(text):
         raise BuiltinError

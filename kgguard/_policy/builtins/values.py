@@ -29,11 +29,15 @@ class Number:
 
 @dataclass(frozen=True)
 class Set:
+    """Its members are in Rego's order."""
+
     members: list["Value"]
 
 
 @dataclass(frozen=True)
 class Object:
+    """Its pairs are in the order of their keys, which may be any values."""
+
     pairs: list[tuple["Value", "Value"]]
 
 
@@ -129,6 +133,7 @@ def identity(value: Value) -> tuple[object, ...]:
 
 
 def string(value: Value) -> str:
+    """The operand, if it is a string. Otherwise the result is undefined."""
     if not isinstance(value, str):
         raise BuiltinError
     return value

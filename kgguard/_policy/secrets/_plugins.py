@@ -22,6 +22,8 @@ _IMPORT_LOCK = threading.Lock()
 
 
 class Plugin(NamedTuple):
+    """One of detect-secrets' detectors, with the cheap tests that come before and after it."""
+
     code: str
     path: str
     needles: tuple[str, ...]
@@ -144,6 +146,7 @@ _ARTIFACTORY_START = Lazy(r"A(?:KC|P[\dA-F])")
 
 
 def could_match(text: str, lowered: str, long_words: str) -> bool:
+    """A cheap test that is true for every text that a plugin would match."""
     return bool(
         _SHORT_NEEDLES.are_in(lowered)
         or (len(long_words) >= 20 and _LONG_RUN.re.search(long_words))
@@ -152,6 +155,7 @@ def could_match(text: str, lowered: str, long_words: str) -> bool:
 
 
 def find(text: str, lowered: str, found: Findings) -> None:
+    """Add the code of each plugin that has a confirmed match."""
     for plugin in PLUGINS:
         if plugin.code not in found.secrets and any(
             map(plugin.confirms, hits(plugin, text, lowered))
@@ -160,16 +164,17 @@ def find(text: str, lowered: str, found: Findings) -> None:
 
 
 def hits(plugin: Plugin, text: str, lowered: str) -> Iterator[str]:
+    """What the plugin matches in the windows around its trigger."""
     if not holds_any(lowered, plugin.needles):
         return
     position = 0
     while match := plugin.trigger.re.search(text, position):
         position = match.start() + _STEP
-        yield from load(plugin.path)(text[max(0, match.start() - _BEFORE) : position + _AFTER])
+        yield from _load(plugin.path)(text[max(0, match.start() - _BEFORE) : position + _AFTER])
 
 
 @cache
-def load(path: str) -> Callable[[str], Iterable[str]]:
+def _load(path: str) -> Callable[[str], Iterable[str]]:
     module, _, name = path.partition(".")
     # The library's modules import each other in a cycle, which two threads can see half done.
     with _IMPORT_LOCK:

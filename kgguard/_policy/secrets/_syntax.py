@@ -17,6 +17,7 @@ class _Rule(NamedTuple):
 
 
 def is_filled_in(value: str) -> bool:
+    """Whether it is a real value, and no placeholder."""
     return look_of(value) is not Look.STAND_IN
 
 
@@ -168,6 +169,7 @@ _NEEDLES = Needles(needle for rule in _RULES for needle in rule.needles)
 
 
 def find(text: str, lowered: str, found: Findings) -> None:
+    """Add the code of each rule that has a confirmed match."""
     if not _NEEDLES.are_in(lowered):
         return
     for code, needles, pattern, confirms in _RULES:

@@ -110,6 +110,7 @@ def has_run(text: str) -> bool:
 
 
 def find(text: str, found: Findings) -> None:
+    """Add the code of each issuer whose token is there. A row of plain words is no token."""
     for code, prefix, body in _PREFIXES:
         if prefix in text and code not in found.secrets:
             bodies = (match[1] for match in _compile(prefix, body).finditer(text))

@@ -56,6 +56,7 @@ class Lazy:
 
     @cached_property
     def re(self) -> re.Pattern[str]:
+        """The compiled pattern."""
         return re.compile(self._source, self._flags)
 
 
@@ -69,6 +70,7 @@ class Needles:
         self._groups = tuple(groups.items())
 
     def are_in(self, text: str) -> bool:
+        """Whether the text holds at least one of them."""
         for char, needles in self._groups:
             if char in text:
                 for needle in needles:
@@ -84,6 +86,7 @@ def compile_patterns() -> None:
 
 
 def holds_any(text: str, needles: tuple[str, ...]) -> bool:
+    """Whether the text holds at least one of a few substrings."""
     # On a sentence, this loop is three times as fast as any() or one regular expression.
     for needle in needles:  # noqa: SIM110
         if needle in text:

@@ -97,6 +97,7 @@ _NEEDED = {
 
 
 def find(text: str, found: Findings) -> None:
+    """Add `credential_in_prose` if a word's shape and its sentence both suggest one."""
     if not _HINT.re.search(text):
         return
     for match in _CANDIDATE.re.finditer(text):

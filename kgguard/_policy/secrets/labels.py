@@ -125,7 +125,7 @@ _LOOK_AROUND = 120
 _MOST_LABELS = 25_000
 
 
-class Label(Enum):
+class _Label(Enum):
     PASSWORD = "password"  # people choose these, so even a plain word may be one
     LOGIN = "login"  # pass, pw, credentials: the word has other senses
     PIN = "pin"
@@ -133,7 +133,7 @@ class Label(Enum):
     KEY = "key"  # most keys open nothing
 
 
-class Binding(Enum):
+class _Binding(Enum):
     """How surely the value belongs to the label."""
 
     ASSIGNED = "name=value, a quoted value, or a line of YAML"
@@ -141,84 +141,84 @@ class Binding(Enum):
     BESIDE = "name value"
 
 
-class Verdict(Enum):
+class _Verdict(Enum):
     HARMLESS = "harmless"
     DOUBTFUL = "doubtful"
     SECRET = "secret"
 
 
-_SHORTEST_TOKEN = {Binding.ASSIGNED: 8, Binding.STATED: 10, Binding.BESIDE: 16}
+_SHORTEST_TOKEN = {_Binding.ASSIGNED: 8, _Binding.STATED: 10, _Binding.BESIDE: 16}
 
 
-def judge(label: Label, binding: Binding, value: str) -> Verdict:
+def _judge(label: _Label, binding: _Binding, value: str) -> _Verdict:
     if len(value) < 4 or (look := look_of(value)) is Look.STAND_IN:
-        return Verdict.HARMLESS
+        return _Verdict.HARMLESS
     match label:
-        case Label.PASSWORD:
+        case _Label.PASSWORD:
             return _judge_password(binding, look, value)
-        case Label.LOGIN:
+        case _Label.LOGIN:
             return _secret_if(_is_login(binding, look, value))
-        case Label.PIN:
+        case _Label.PIN:
             return _secret_if(
-                value.isdigit() and (binding is not Binding.BESIDE or not is_year(value))
+                value.isdigit() and (binding is not _Binding.BESIDE or not is_year(value))
             )
-        case Label.TOKEN:
+        case _Label.TOKEN:
             return _judge_token(binding, look, value)
-        case Label.KEY:
+        case _Label.KEY:
             return _judge_key(binding, look, value)
 
 
-def _secret_if(condition: bool, otherwise: Verdict = Verdict.HARMLESS) -> Verdict:
-    return Verdict.SECRET if condition else otherwise
+def _secret_if(condition: bool, otherwise: _Verdict = _Verdict.HARMLESS) -> _Verdict:
+    return _Verdict.SECRET if condition else otherwise
 
 
-def _judge_password(binding: Binding, look: Look, value: str) -> Verdict:
+def _judge_password(binding: _Binding, look: Look, value: str) -> _Verdict:
     if look in (Look.CHOSEN, Look.GENERATED):
-        return Verdict.SECRET
-    if binding is Binding.BESIDE:
+        return _Verdict.SECRET
+    if binding is _Binding.BESIDE:
         return _secret_if(value.isdigit() and len(value) >= 6)
     if look is not Look.WORD:
-        return Verdict.SECRET
+        return _Verdict.SECRET
     one_word = value.isascii() and " " not in value
-    if binding is Binding.ASSIGNED:
-        return _secret_if(one_word, Verdict.DOUBTFUL)
+    if binding is _Binding.ASSIGNED:
+        return _secret_if(one_word, _Verdict.DOUBTFUL)
     if value.endswith(("ed", "ing", "ly")) and value.islower():
-        return Verdict.HARMLESS
+        return _Verdict.HARMLESS
     if not value.isalpha() or not _CAMEL_CASE.re.search(value):
-        return Verdict.DOUBTFUL
+        return _Verdict.DOUBTFUL
     # A short word in mixed case may be a product's name, unless it cannot be read.
     unreadable = len(value) >= 6 and one_word and randomness(value) >= 8
-    return _secret_if(len(value) >= 10 or unreadable, Verdict.DOUBTFUL)
+    return _secret_if(len(value) >= 10 or unreadable, _Verdict.DOUBTFUL)
 
 
-def _is_login(binding: Binding, look: Look, value: str) -> bool:
-    if binding is Binding.BESIDE and not re.fullmatch(r"(?:admin|root|user)\w*:[^:]{4,}", value):
+def _is_login(binding: _Binding, look: Look, value: str) -> bool:
+    if binding is _Binding.BESIDE and not re.fullmatch(r"(?:admin|root|user)\w*:[^:]{4,}", value):
         return look is Look.GENERATED and len(value) >= 10 and value.isalnum()
     return look is Look.GENERATED or (look is Look.CHOSEN and not _is_name(value))
 
 
-def _judge_token(binding: Binding, look: Look, value: str) -> Verdict:
+def _judge_token(binding: _Binding, look: Look, value: str) -> _Verdict:
     if look is Look.GENERATED:
-        return _secret_if(len(value) >= _SHORTEST_TOKEN[binding], Verdict.DOUBTFUL)
-    if binding is Binding.BESIDE or " " in value:
-        return Verdict.HARMLESS
+        return _secret_if(len(value) >= _SHORTEST_TOKEN[binding], _Verdict.DOUBTFUL)
+    if binding is _Binding.BESIDE or " " in value:
+        return _Verdict.HARMLESS
     if look is Look.NUMBER:
         return _secret_if(len(value) >= 12)
-    if binding is Binding.ASSIGNED and look in (Look.CHOSEN, Look.PHRASE):
-        return _secret_if(len(value) >= 8, Verdict.DOUBTFUL)
+    if binding is _Binding.ASSIGNED and look in (Look.CHOSEN, Look.PHRASE):
+        return _secret_if(len(value) >= 8, _Verdict.DOUBTFUL)
     if look is Look.CHOSEN:
-        return _secret_if(len(value) >= 10 and not _is_name(value), Verdict.DOUBTFUL)
-    return Verdict.HARMLESS
+        return _secret_if(len(value) >= 10 and not _is_name(value), _Verdict.DOUBTFUL)
+    return _Verdict.HARMLESS
 
 
-def _judge_key(binding: Binding, look: Look, value: str) -> Verdict:
+def _judge_key(binding: _Binding, look: Look, value: str) -> _Verdict:
     if look is not Look.GENERATED or len(value) < 16 or _UUID.re.search(value):
-        return Verdict.HARMLESS
+        return _Verdict.HARMLESS
     if is_opaque(value):
-        return Verdict.SECRET
+        return _Verdict.SECRET
     if value.isalnum():
-        return _secret_if(binding is not Binding.BESIDE, Verdict.DOUBTFUL)
-    return Verdict.HARMLESS
+        return _secret_if(binding is not _Binding.BESIDE, _Verdict.DOUBTFUL)
+    return _Verdict.HARMLESS
 
 
 def _is_name(value: str) -> bool:
@@ -227,12 +227,13 @@ def _is_name(value: str) -> bool:
 
 
 def may_hold_label(lowered: str) -> bool:
+    """A cheap test that is true for every text that has a label."""
     if lowered.isascii() and not _NEEDLES.are_in(lowered):
         return False
     return _LAST_WORD.re.search(lowered) is not None
 
 
-def labels_in(text: str, lowered: str) -> Iterator[re.Match[str]]:
+def _labels_in(text: str, lowered: str) -> Iterator[re.Match[str]]:
     """Run the slow pattern only around what the sieve lets through."""
     position = 0
     for sign in _LAST_WORD.re.finditer(lowered):
@@ -242,15 +243,15 @@ def labels_in(text: str, lowered: str) -> Iterator[re.Match[str]]:
             yield word
 
 
-def label_of(word: re.Match[str], before: str) -> Label | None:
-    label, spelling = Label(word.lastgroup), word[0].lower()
+def _label_of(word: re.Match[str], before: str) -> _Label | None:
+    label, spelling = _Label(word.lastgroup), word[0].lower()
     # In DB_PASS or Uid=sa;Pwd=, the short word has no other sense.
-    if label is Label.LOGIN and before.endswith(("_", ";")) and spelling.startswith("p"):
-        return Label.PASSWORD
+    if label is _Label.LOGIN and before.endswith(("_", ";")) and spelling.startswith("p"):
+        return _Label.PASSWORD
     described = holds_any(before[-70:], (" of ", " for ")) and _DESCRIBED.re.search(before[-80:])
-    if described and label is not Label.PASSWORD:
+    if described and label is not _Label.PASSWORD:
         return None
-    if label in (Label.KEY, Label.TOKEN) and not spelling.startswith("secret"):
+    if label in (_Label.KEY, _Label.TOKEN) and not spelling.startswith("secret"):
         qualifier = _QUALIFIER.re.search(before[-16:])
         if qualifier and qualifier[1].lower() in PUBLIC:
             return None
@@ -258,24 +259,25 @@ def label_of(word: re.Match[str], before: str) -> Label | None:
 
 
 def find(text: str, lowered: str, found: Findings) -> None:
-    for count, word in enumerate(labels_in(text, lowered)):
+    """Judge the value beside each label, and add the code of the first that is secret."""
+    for count, word in enumerate(_labels_in(text, lowered)):
         if count == _MOST_LABELS:
             found.secrets.add(_FLOOD)
         if not found.secrets.isdisjoint((_ASSIGNMENT, IN_PROSE, _FLOOD)):
             return
         before = text[max(0, word.start() - _LOOK_AROUND) : word.start()]
-        label = label_of(word, before)
+        label = _label_of(word, before)
         if label is None:
             continue
         if match := _ASSIGNED.re.match(text, word.end()):
             binding = _binding_of_assignment(match, before)
-            _record(judge(label, binding, _value(match)), _ASSIGNMENT, found)
+            _record(_judge(label, binding, _value(match)), _ASSIGNMENT, found)
             continue
         if match := _STATED.re.match(text, word.end()):
             binding = _binding_of_statement(match, before)
-            _record(judge(label, binding, _value(match)), IN_PROSE, found)
-            if label is Label.LOGIN and (second := _AFTER_USER.re.match(text, match.end())):
-                _record(judge(label, binding, _value(second)), IN_PROSE, found)
+            _record(_judge(label, binding, _value(match)), IN_PROSE, found)
+            if label is _Label.LOGIN and (second := _AFTER_USER.re.match(text, match.end())):
+                _record(_judge(label, binding, _value(second)), IN_PROSE, found)
         if _is_named_after(label, before):
             found.secrets.add(IN_PROSE)
 
@@ -283,25 +285,27 @@ def find(text: str, lowered: str, found: Findings) -> None:
 def find_in_pair(name: str, value: str, found: Findings) -> None:
     """Judge a key and its value from structured data."""
     for word in LABEL.re.finditer(name):
-        if word.end() == len(name) and (label := label_of(word, name[: word.start()])):
-            _record(judge(label, Binding.ASSIGNED, value.strip()[:200]), _ASSIGNMENT, found)
+        if word.end() == len(name) and (label := _label_of(word, name[: word.start()])):
+            _record(_judge(label, _Binding.ASSIGNED, value.strip()[:200]), _ASSIGNMENT, found)
 
 
-def _binding_of_assignment(match: re.Match[str], before: str) -> Binding:
+def _binding_of_assignment(match: re.Match[str], before: str) -> _Binding:
     if match["quoted"] or match["sign"] not in (":", "=="):
-        return Binding.ASSIGNED
+        return _Binding.ASSIGNED
     # A colon is also punctuation, unless the pair is alone on its line.
     alone = " " not in before.rpartition("\n")[2].lstrip(" \t-")
     ends_line = match.string[match.end() : match.end() + 1] in ("", "\n", "\r")
-    return Binding.ASSIGNED if alone and ends_line and match[0][-1] not in ".:" else Binding.STATED
+    return (
+        _Binding.ASSIGNED if alone and ends_line and match[0][-1] not in ".:" else _Binding.STATED
+    )
 
 
-def _binding_of_statement(match: re.Match[str], before: str) -> Binding:
+def _binding_of_statement(match: re.Match[str], before: str) -> _Binding:
     is_option = before.rpartition(" ")[2].startswith("--")
     if match["beside"] is not None and not is_option:
         # Backticks mark code, as in "pass `strict=True`", more often than they quote a value.
-        return Binding.STATED if match["quote"] in ("'", '"') else Binding.BESIDE
-    return Binding.ASSIGNED if match["quoted"] else Binding.STATED
+        return _Binding.STATED if match["quote"] in ("'", '"') else _Binding.BESIDE
+    return _Binding.ASSIGNED if match["quoted"] else _Binding.STATED
 
 
 def _value(match: re.Match[str]) -> str:
@@ -316,18 +320,18 @@ def _value(match: re.Match[str]) -> str:
     return "" if value.isdigit() and _UNIT.re.match(match.string, match.end()) else value
 
 
-def _record(verdict: Verdict, code: str, found: Findings) -> None:
-    if verdict is Verdict.SECRET:
+def _record(verdict: _Verdict, code: str, found: Findings) -> None:
+    if verdict is _Verdict.SECRET:
         found.secrets.add(code)
-    elif verdict is Verdict.DOUBTFUL:
+    elif verdict is _Verdict.DOUBTFUL:
         found.flags.add(POSSIBLE_CREDENTIAL)
 
 
-def _is_named_after(label: Label, before: str) -> bool:
+def _is_named_after(label: _Label, before: str) -> bool:
     """Whether the text reads "X is the password" or "use X as the token"."""
-    if label in (Label.LOGIN, Label.KEY) or not holds_any(before, (" is ", " as ")):
+    if label in (_Label.LOGIN, _Label.KEY) or not holds_any(before, (" is ", " as ")):
         return False
     match = _NAMED_AFTER.re.search(before)
-    if not match or (label is Label.PASSWORD and "-" in match[1] and not match[1][-1].isdigit()):
+    if not match or (label is _Label.PASSWORD and "-" in match[1] and not match[1][-1].isdigit()):
         return False
-    return judge(label, Binding.BESIDE, match[1]) is Verdict.SECRET
+    return _judge(label, _Binding.BESIDE, match[1]) is _Verdict.SECRET

@@ -75,6 +75,7 @@ _NATIONAL_ID = Lazy(
 
 
 def find_accounts(text: str, found: Findings) -> None:
+    """Add the codes for IBANs and payment cards. A doubtful card is only flagged."""
     if not _ACCOUNT_HINT.re.search(text):
         return
     # One UUID in a few million holds a valid IBAN, and a restore has that many.
@@ -127,11 +128,13 @@ def _is_used_as_card(match: re.Match[str]) -> bool:
 
 
 def find_addresses(text: str, found: Findings) -> None:
+    """Flag an email address."""
     if "@" in text and _EMAIL.re.search(text):
         found.flags.add("email_address")
 
 
 def find_numbers(text: str, found: Findings) -> None:
+    """Flag phone numbers and national IDs."""
     if not _HINT.re.search(text):
         return
     if _PHONE.re.search(text):

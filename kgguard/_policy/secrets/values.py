@@ -147,7 +147,8 @@ class Look(Enum):
 
 
 def look_of(value: str) -> Look:
-    if is_stand_in(value):
+    """The first look that fits. A placeholder outranks all others."""
+    if _is_stand_in(value):
         return Look.STAND_IN
     if value.isdigit():
         return Look.NUMBER
@@ -200,6 +201,7 @@ def is_readable(value: str) -> bool:
 
 
 def is_year(value: str) -> bool:
+    """Whether four digits are more likely a year than a PIN."""
     return len(value) == 4 and value.startswith(("19", "20"))
 
 
@@ -211,7 +213,8 @@ def _is_word(piece: str) -> bool:
     return 3 <= len(piece) <= min(15, 6 * vowels) and not _CONSONANTS.re.search(piece)
 
 
-def is_stand_in(value: str) -> bool:
+def _is_stand_in(value: str) -> bool:
+    """Whether it only stands for a value, as a placeholder or a variable does."""
     lowered = value.lower()
     if len(value) < 3 or lowered in _STATES or _TECHNICAL.re.fullmatch(value):
         return True
@@ -251,6 +254,8 @@ def _costs() -> dict[tuple[str, str], int]:
 
 
 class Shape(Enum):
+    """How much a word looks like a credential when nothing labels it."""
+
     PREFIXED = "random, after a prefix such as tok_ or acme_live_"
     OPAQUE = "long and random in both cases, or with symbols as a strong password has"
     SHORT = "random, but short enough to be a code, or prefixed as an object's ID is"
@@ -260,10 +265,11 @@ class Shape(Enum):
 
 
 def shape_of(value: str) -> Shape | None:
+    """None for a word that looks like no credential."""
     if not 8 <= len(value) <= 200 or _UUID.re.search(value) or _VERSIONED.re.fullmatch(value):
         return None
     shape = _shape(value)
-    return None if shape is None or is_stand_in(value) else shape
+    return None if shape is None or _is_stand_in(value) else shape
 
 
 def _shape(value: str) -> Shape | None:

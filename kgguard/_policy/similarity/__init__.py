@@ -98,7 +98,7 @@ class Rejections:
         for position in positions:
             key = self._keys[position]
             rejected = self._text_of(key)
-            if cut := shared_context(text, rejected, context):
+            if cut := _shared_context(text, rejected, context):
                 ours, theirs = _words(text[cut:]), _words(rejected[cut:])
                 overlap = len(ours & theirs) / (len(ours | theirs) or 1)
             else:
@@ -120,7 +120,7 @@ def _best(matches: list[Match]) -> tuple[Match, ...]:
     return tuple(sorted(kept, key=lambda match: (-match.score, match.correction)))
 
 
-def shared_context(one: str, other: str, context: int = 0) -> int:
+def _shared_context(one: str, other: str, context: int = 0) -> int:
     """How many characters of context both begin with. Each keeps some words of its own.
 
     The first `context` characters of `one` are known to be context, and so are its headings.
@@ -137,5 +137,5 @@ def comparable(one: str, other: str, context: int = 0) -> tuple[str, str]:
     """The two without the context that they share, or the headings that only one has."""
     if (SEPARATOR in one) != (SEPARATOR in other):
         return innermost(one), innermost(other)
-    cut = shared_context(one, other, context)
+    cut = _shared_context(one, other, context)
     return one[cut:], other[cut:]

@@ -98,6 +98,7 @@ def _by_first_stem() -> dict[str, list[tuple[list[str], list[str]]]]:
 
 
 def plainer(tokens: list[str]) -> list[str]:
+    """The tokens, with each idiom in plain words, and no opening such as "I heard that"."""
     result: list[str] = []
     at = _preamble(tokens)
     while at < len(tokens):
@@ -155,6 +156,7 @@ def _plain_token(tokens: list[str], at: int) -> str:
 
 
 def restated(tokens: list[str]) -> list[str]:
+    """The tokens, with "twice a day" and "every 12 hours" in the same form."""
     tokens = [_ORDINALS.get(token, token) for token in tokens]
     text = " ".join(tokens)
     # The patterns take longer to compile than a comparison does, so each waits for its word.

@@ -36,6 +36,8 @@ _DATE_TOKENS = 3
 
 
 class Verdict(Enum):
+    """What a new text does to an old one. `UNSURE` includes saying something else."""
+
     REWORDING = "rewording"
     CORRECTION = "correction"
     UNSURE = "unsure"
@@ -83,7 +85,7 @@ def _verdict(
             return Verdict.REWORDING
         if _substitutes(lost, gained):
             return Verdict.CORRECTION
-    if not all(map(is_light, lost + gained)):
+    if not all(map(_is_light, lost + gained)):
         # An aside is padding only around a claim that is otherwise whole.
         lost, gained = dropped, added
     shared = len(old.terms) - len(dropped)
@@ -100,16 +102,16 @@ def _recasts_verb(old: Reading, new: Reading, lost: list[Term], gained: list[Ter
     No list holds all such pairs, so it is enough that the same two things are related.
     """
     for verbal, verbs, other, words in ((old, lost, new, gained), (new, gained, old, lost)):
-        weighty = [term for term in words if not is_light(term)]
+        weighty = [term for term in words if not _is_light(term)]
         if (
             any(term.is_verb for term in verbs)
             and english.BE.isdisjoint(verbal.tokens)
-            and all(term.is_verb or is_light(term) for term in verbs)
+            and all(term.is_verb or _is_light(term) for term in verbs)
             and len(weighty) == 1
             and not other.is_named(weighty[0])
             # After "is" the word may be a verb of its own: "is born in".
             and english.BE.isdisjoint(other.tokens[: weighty[0].position][-1:])
-            and all(is_light(term) for term in other.terms.values() if term.is_verb)
+            and all(_is_light(term) for term in other.terms.values() if term.is_verb)
         ):
             return _shared_phrases(verbal, verbs) > 1 and _shared_phrases(other, words) > 1
     return False
@@ -145,7 +147,7 @@ def _pair_by_meaning(
     old: Reading, new: Reading, dropped: list[Term], added: list[Term], embed: Embed
 ) -> None:
     # The model takes as long to load as a whole command, so it is spared texts too far apart.
-    weighty = [term for term in dropped + added if not is_light(term)]
+    weighty = [term for term in dropped + added if not _is_light(term)]
     shared = len(old.terms) - len(dropped)
     if len(weighty) > 2 * shared or any(term.is_name for term in weighty):
         return
@@ -197,7 +199,7 @@ def _outside_asides(leftovers: list[Term], reading: Reading) -> list[Term]:
 
 def _cost(term: Term, reading: Reading) -> int:
     """How many shared terms it takes to outweigh a word that only one text has."""
-    if is_light(term):
+    if _is_light(term):
         return 0
     if term.key in vocabulary.CLASSIFIERS and any(
         other.is_name and other.position == term.position - 1 for other in reading.terms.values()
@@ -211,7 +213,7 @@ def _cost(term: Term, reading: Reading) -> int:
     return 8 if term.is_name else 6 if joined and not term.is_verb else 3
 
 
-def is_light(term: Term) -> bool:
+def _is_light(term: Term) -> bool:
     light = term.key in vocabulary.LIGHT or english.stem(term.word) in vocabulary.LIGHT
     return not term.is_name and (light or term.key == "1" or english.is_adverb(term.word))
 
@@ -219,7 +221,7 @@ def is_light(term: Term) -> bool:
 def _substitutes(dropped: list[Term], added: list[Term]) -> bool:
     """Whether a word has been replaced by another, and not merely left out."""
     for old, new in product(dropped, added):
-        light = is_light(old) + is_light(new)
+        light = _is_light(old) + _is_light(new)
         verbs = old.is_verb + new.is_verb
         if not light or (not verbs and old.role == new.role):
             return True
@@ -284,7 +286,7 @@ def _weighty(terms: list[Term], others: list[Term]) -> list[Term]:
     return [
         term
         for term in terms
-        if not is_light(term)
+        if not _is_light(term)
         or any(contrast(term, other) or (term.is_number and other.is_number) for other in others)
     ]
 

@@ -100,6 +100,7 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 
 def plain_number(value: float) -> str:
+    """With up to six decimals, no trailing zeros and no exponent."""
     return f"{value:.6f}".rstrip("0").rstrip(".")
 
 

@@ -83,6 +83,7 @@ class OverlapIndex:
             yield from _positions(rows)
 
     def overlap(self, words: set[str], position: int) -> float:
+        """The Jaccard overlap of the words with one row."""
         row = self._rows[position].split()
         return len(words.intersection(row)) / (len(words.union(row)) or 1)
 

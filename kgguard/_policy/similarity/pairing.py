@@ -52,6 +52,7 @@ def unmatched(old: Reading, new: Reading) -> tuple[list[Term], list[Term]]:
 
 
 def pair_off(dropped: list[Term], added: list[Term], same: Callable[[Term, Term], bool]) -> None:
+    """Take out of both lists each pair that is the `same`, unless its words contrast."""
     for old, new in product(dropped[:], added[:]):
         if old in dropped and new in added and not contrast(old, new) and same(old, new):
             dropped.remove(old)
@@ -79,6 +80,7 @@ def _is_compound(word: str, pair: tuple[str, ...]) -> bool:
 
 
 def contrast(old: Term, new: Term) -> bool:
+    """Whether the words exclude each other, as opposites or as two of one kind."""
     if any(old.key in group and new.key in group for group in vocabulary.CONTRASTS):
         return True
     return opposite(old, new)
@@ -119,6 +121,7 @@ def _same_root(old: Term, new: Term) -> bool:
 
 
 def same_sense(old: Term, new: Term) -> bool:
+    """Whether the thesaurus has them in one group. Two names never are."""
     if old.is_name and new.is_name:
         return False
     was, now = (senses(term.key, english.stem(term.word)) for term in (old, new))
@@ -126,6 +129,7 @@ def same_sense(old: Term, new: Term) -> bool:
 
 
 def by_meaning(terms: list[Term], embed: Embed, least: float) -> Callable[[Term, Term], bool]:
+    """A test of whether two of these terms have vectors with a cosine of `least` or more."""
     # The vectors know English words; other scripts are near for the wrong reasons.
     words = sorted({term.word for term in terms if term.word.isascii()})
     vectors = dict(zip(words, embed(words), strict=True)) if len(words) > 1 else {}
@@ -141,6 +145,7 @@ def by_meaning(terms: list[Term], embed: Embed, least: float) -> Callable[[Term,
 
 
 def swaps_roles(old: Reading, new: Reading) -> bool:
+    """Whether the same terms stand in different roles: who acquired whom."""
     moves = {
         (term.role, new.terms[key].role)
         for key, term in old.terms.items()

@@ -32,6 +32,8 @@ _NOT_A_PREFIX = ("under", "uni", "unless", "until", "unlock", "uninstall", "unlo
 
 @dataclass(frozen=True)
 class Term:
+    """A content word. Its synonyms and inflections have the same `key`."""
+
     word: str
     key: str
     role: str
@@ -41,6 +43,7 @@ class Term:
 
     @property
     def is_number(self) -> bool:
+        """Whether it has a digit, as a quantity or a version does."""
         return any(map(str.isdigit, self.key))
 
 
@@ -65,6 +68,7 @@ class Reading:
 
 
 def read(text: str) -> Reading:
+    """The text's tokens and terms, after disguises, idioms and amounts are normalised."""
     plain = unmask(text)
     return _reading(plainer(restated(_tokens(plain))), _names(plain))
 

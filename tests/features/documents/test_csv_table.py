@@ -124,11 +124,8 @@ def test_a_row_is_placed_at_its_first_line():
     text = 'sep=,\nService,Note\n\nSearch,"One\ntwo"\nBilling,Three\n'
     (table,) = csv_table.read(text)
     assert [row.place for row in table.rows] == [Place(line=2), Place(line=4), Place(line=6)]
-    assert csv_table.rows(text) == [
-        (2, ["Service", "Note"]),
-        (4, ["Search", "One\ntwo"]),
-        (6, ["Billing", "Three"]),
-    ]
+    texts = [[cell.blocks[0].text for cell in row.cells] for row in table.rows]
+    assert texts == [["Service", "Note"], ["Search", "One\ntwo"], ["Billing", "Three"]]
 
 
 @pytest.mark.parametrize(

@@ -230,3 +230,10 @@ def test_unmarked_headers_may_have_a_title_and_groups():
 def test_a_phonetic_guide_is_listed_and_a_style_sheet_is_not():
     blocks = read("<style>p{}</style><ruby>削除<rp>(</rp><rt>さくじょ</rt><rp>)</rp></ruby>する")
     assert (outline(blocks), unread(blocks)) == (["削除する"], [("a phonetic guide", 1, "")])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_nul_character_is_refused_and_the_nul_bytes_of_utf_16_are_not(encoding):
+    assert outline(html.read("<p>aĀb".encode(encoding))) == ["aĀb"]
+    with pytest.raises(Unreadable, match="another format"):
+        html.read("<p>a\0b".encode(encoding))

@@ -20,6 +20,7 @@ class Context:
         return self._with(passage, " " if passage.quote.endswith(COLONS) else SEPARATOR)
 
     def titled(self, heading: "Passage") -> "Context":
+        """Below a heading, which also becomes part of the cited section."""
         section = SEPARATOR.join(filter(None, (self.section, heading.quote.rstrip(":："))))
         return replace(self.under(heading), section=section)
 
@@ -53,6 +54,7 @@ class Passage:
 
     @property
     def fact(self) -> str:
+        """Its context and its text: the words that are signed."""
         return self.context.text + self.text
 
 

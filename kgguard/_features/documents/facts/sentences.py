@@ -44,6 +44,8 @@ _OPENING_WORDS = 3
 
 
 class Sentence(NamedTuple):
+    """One sentence of a paragraph. `quote` is its own words, on one line."""
+
     quote: str
     # With its footnotes, which may qualify it.
     text: str
@@ -73,10 +75,12 @@ def as_seen(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """The text as seen, with its line breaks and runs of white space closed up."""
     return " ".join(_UNSPACED_WRAP.sub("", as_seen(text)).split())
 
 
 def sentences_of(paragraph: Paragraph) -> list[Sentence]:
+    """In order, each with the place where it begins and the notes that it carries."""
     text = paragraph.text
     runs = list(_runs(text))
     bullets = {found.end() for start, _ in runs[1:] if (found := _BULLET.match(text, start))}

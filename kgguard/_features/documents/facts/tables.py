@@ -25,6 +25,8 @@ _NO_VALUES = "the header of a column that has no values"
 
 
 class Value(NamedTuple):
+    """A cell's text, with the headers of its column."""
+
     header: str
     text: str
     cell: Cell
@@ -43,16 +45,19 @@ class Line:
 
 
 def row_text(values: Sequence[Value]) -> str:
+    """A row as a fact states it, with each value after its header."""
     if len(values) == 2 and not any(each.header for each in values):
         return str(values[1]._replace(header=values[0].text))
     return ("; " if any(each.header for each in values) else " | ").join(map(str, values))
 
 
 def row_quote(values: Sequence[Value]) -> str:
+    """A row as the source has it, with no headers."""
     return " | ".join(each.text for each in values)
 
 
 def lines_of(table: Table) -> Iterator[Line | Skipped]:
+    """Each row that has values, and each header with none. Raises `Unreadable` if too large."""
     grid = list(_laid_out(table))
     width = max((end for row in grid for _, end, _, _ in row), default=0)
     # By the first and last column of each header's cell.

@@ -29,7 +29,7 @@ TOO_LONG = f"a fact would be longer than {FACT_CHARS:,} characters; break up tha
 
 
 @dataclass
-class EpisodeRecords:
+class _EpisodeRecords:
     """One episode's records. `facts` has the UUID of each fact that it states, new or not."""
 
     job: Job
@@ -43,9 +43,11 @@ class EpisodeRecords:
 
     @property
     def new_facts(self) -> int:
+        """How many of its facts the group does not hold yet."""
         return sum(isinstance(each, Fact) for each in self.records.values())
 
     def receipt(self) -> Json:
+        """Its row in the result and in the file of receipts."""
         return {
             **self.job.named(),
             "nodes": len(set(self.entities)),
@@ -55,7 +57,7 @@ class EpisodeRecords:
         }
 
 
-class Builder:
+class _Builder:
     """`records` are those that have been taken for the change set so far."""
 
     def __init__(self, call: Call, group: str) -> None:
@@ -64,7 +66,7 @@ class Builder:
         self.ids = ContentIds(call, group)
         self.records: dict[str, Record] = {}
 
-    def is_new(self, uuid: str, built: EpisodeRecords) -> bool:
+    def is_new(self, uuid: str, built: _EpisodeRecords) -> bool:
         drafted = uuid in built.records or uuid in self.records
         return not drafted and self._call.records.owner(uuid) is None
 
@@ -78,7 +80,7 @@ class Builder:
             self._names[name] = named or self.ids.of("entity_node", name)
         return self._names[name]
 
-    def add_fact(self, built: EpisodeRecords, triple: Triple, uuid: str, described: bool) -> None:
+    def add_fact(self, built: _EpisodeRecords, triple: Triple, uuid: str, described: bool) -> None:
         """With `described`, a new entity keeps what a model said of it."""
         now, job, ends = self._call.now, built.job, self.ends_of(triple)
         for end, node in zip(ends, (triple.subject, triple.object), strict=True):
@@ -107,7 +109,7 @@ class Builder:
         )
 
     def add_episode(
-        self, built: EpisodeRecords, metadata: dict[str, JsonValue] | None = None
+        self, built: _EpisodeRecords, metadata: dict[str, JsonValue] | None = None
     ) -> None:
         now, job = self._call.now, built.job
         built.records[job.uuid] = Episode(
@@ -123,7 +125,7 @@ class Builder:
         )
         built.records |= {each.uuid: each for each in self._mentions(built)}
 
-    def _mentions(self, built: EpisodeRecords) -> Iterable[Mention]:
+    def _mentions(self, built: _EpisodeRecords) -> Iterable[Mention]:
         episode = built.job.uuid
         return [
             Mention(
@@ -147,6 +149,7 @@ class Work:
 
     @property
     def jobs(self) -> list[Job]:
+        """The episodes of the records, and then those of the documents."""
         return [*(job for job, _ in self.records), *(j for r in self.revisions for j in r.jobs)]
 
 
@@ -155,7 +158,7 @@ class Batch:
 
     def __init__(self, call: Call, group: str, work: Work, fail_fast: bool, scan: Scan) -> None:
         self._call, self._group = call, group
-        self._builder = Builder(call, group)
+        self._builder = _Builder(call, group)
         self._comparison = Comparison(call, group, self._builder.ids)
         self._withdrawn = self._comparison.withdrawn
         self._detector = Detector(call.view, group, scan=scan)
@@ -163,12 +166,12 @@ class Batch:
         self._found: list[Findings] = []
         self.records = self._builder.records
         self.endings: list[Ending] = []
-        self.taken: list[EpisodeRecords] = []
+        self.taken: list[_EpisodeRecords] = []
         self.differences = self._comparison.accepted
         self.refusals: list[tuple[Json, Draft]] = []
         for job, triples in work.records:
             if not (fail_fast and self.refusals):
-                self._take([self._of_record(EpisodeRecords(job, triples))])
+                self._take([self._of_record(_EpisodeRecords(job, triples))])
         self.of_records = list(self.taken)
         for revision in work.revisions:
             if not (fail_fast and self.refusals):
@@ -177,13 +180,15 @@ class Batch:
 
     @property
     def findings(self) -> Findings:
+        """What the detectors found in all that was taken."""
         return Findings.merge(self._found)
 
     @property
     def parts(self) -> tuple[Part, ...]:
+        """The change set's records, and then its endings."""
         return (*self.records.values(), *self.endings)
 
-    def _take(self, builts: Sequence[EpisodeRecords]) -> bool:
+    def _take(self, builts: Sequence[_EpisodeRecords]) -> bool:
         call, job = self._call, builts[0].job
         records = dict(ChainMap(*(each.records for each in reversed(builts))))
         found = Findings.merge(map(self._detector.part, records.values()))
@@ -204,7 +209,7 @@ class Batch:
         self._found.append(found)
         return True
 
-    def _of_record(self, built: EpisodeRecords) -> EpisodeRecords:
+    def _of_record(self, built: _EpisodeRecords) -> _EpisodeRecords:
         builder, job = self._builder, built.job
         earlier = self._earlier_facts(job)
         twins = [self._withdrawn.retired.get(wording(triple.text)) for triple in built.triples]
@@ -262,8 +267,8 @@ class Batch:
             for passage, _ in difference.new.values()
         )
 
-    def _of_part(self, job: Job, difference: Difference) -> EpisodeRecords:
-        revision, built, triples = difference.revision, EpisodeRecords(job), []
+    def _of_part(self, job: Job, difference: Difference) -> _EpisodeRecords:
+        revision, built, triples = difference.revision, _EpisodeRecords(job), []
         for passage in job.passages:
             for uuid in difference.stated.get(passage, ()):
                 built.facts.append(uuid)

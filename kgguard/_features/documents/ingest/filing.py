@@ -29,9 +29,9 @@ from kgguard.errors import InvalidInput
 
 
 def file_batch(
-    call: Call, work: Work, fail_fast: bool, scan: Scan, report: Report, landed: dict[str, str]
+    work: Work, fail_fast: bool, scan: Scan, report: Report, earlier: dict[str, str], call: Call
 ) -> Outcome:
-    """`landed` gives the UUID under which each of the model's earlier drafts was filed."""
+    """Propose the work as one import. `earlier` has the UUID of each draft that is filed."""
     (group,) = call.groups
     # Another run may have queued some of them since the plan.
     queued = queued_episodes(call, group) if work.records else set()
@@ -47,14 +47,14 @@ def file_batch(
         status = "applied" if len(steps) > 1 else "pending"
     elif batch.taken or not batch.refusals:
         steps = [call.draft(group, data={"unchanged": len(work.records) - len(batch.refusals)})]
-    filed = drafts_filed(batch)
-    noticed = contradictions(batch, ChainMap(filed, landed))
+    filed = _drafts_filed(batch)
+    noticed = _contradictions(batch, ChainMap(filed, earlier))
     endings = [_propose_ending(call, batch, row) for row in noticed]
 
     def recorded(entries: Sequence[Entry]) -> Json:
-        landed.update(filed)
+        earlier.update(filed)
         report.skipped += len(work.records) - len(fresh)
-        count_facts(batch, report)
+        _count_facts(batch, report)
         report.flags.update(findings.for_approver())
         report.contradictions += noticed
         shared = {
@@ -86,7 +86,7 @@ def _of_versions(batch: Batch) -> dict[str, int]:
     return dict(totals)
 
 
-def count_facts(batch: Batch, report: Report) -> None:
+def _count_facts(batch: Batch, report: Report) -> None:
     for built in batch.of_records:
         report.counts["added"] += built.new_facts
         report.kept_retired += built.kept_retired
@@ -94,11 +94,11 @@ def count_facts(batch: Batch, report: Report) -> None:
         report.add_difference(difference, in_full=False)
 
 
-def drafts_filed(batch: Batch) -> dict[str, str]:
+def _drafts_filed(batch: Batch) -> dict[str, str]:
     return {draft: uuid for built in batch.taken for draft, uuid in built.drafts.items()}
 
 
-def contradictions(batch: Batch, filed: Mapping[str, str]) -> list[Json]:
+def _contradictions(batch: Batch, filed: Mapping[str, str]) -> list[Json]:
     """Only a new fact raises one, so a second run does not raise it again."""
     newer = {
         filed[old]: uuid
@@ -129,6 +129,7 @@ def _propose_ending(call: Call, batch: Batch, row: Json) -> Draft | None:
 
 
 def check_staging(call: Call, source: Path, output: Path) -> None:
+    """Raises InvalidInput unless a snapshot and its decisions may be written at `output`."""
     if len(call.groups) > 1:
         raise InvalidInput("--review-output takes one domain at a time; split the input by domain")
     for path in (output, decisions_path(output)):
@@ -140,8 +141,9 @@ def check_staging(call: Call, source: Path, output: Path) -> None:
 
 
 def stage(
-    call: Call, work: Work, fail_fast: bool, scan: Scan, report: Report, output: Path
+    work: Work, fail_fast: bool, scan: Scan, report: Report, output: Path, call: Call
 ) -> Outcome:
+    """Write what the work would add to a snapshot, with a file for decisions. Nothing lands."""
     (group,) = call.groups
     batch = Batch(call, group, work, fail_fast, scan)
     records = _whole(call, batch)
@@ -158,7 +160,7 @@ def stage(
         write_output(output, [header, *lines])
         write_output(decisions, template(records, group, digest, call.now))
         report.add(failed=with_entries(batch.refusals, entries))
-        count_facts(batch, report)
+        _count_facts(batch, report)
         return {
             "staged": True,
             **report.of_facts(),
@@ -169,7 +171,7 @@ def stage(
             "invalid": report.invalid,
             "interrupted": report.interrupted,
             "no_facts": [each.job.named() for each in batch.taken if not each.facts],
-            "contradictions": contradictions(batch, drafts_filed(batch)),
+            "contradictions": _contradictions(batch, _drafts_filed(batch)),
             "flags": list(batch.findings.for_approver()),
             "review_snapshot": {
                 "output": str(output),

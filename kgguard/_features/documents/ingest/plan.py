@@ -89,7 +89,7 @@ class Ingest(Request):
     location: Text = ""
 
 
-class Checks:
+class _Checks:
     """The policy and the detectors for one call. `found` is what each episode was found to hold."""
 
     def __init__(self, call: Call, report: Report) -> None:
@@ -119,10 +119,12 @@ class Checks:
     def fail(
         self, job: Job, error: KgguardError, reasons: tuple[str, ...] = (), **more: object
     ) -> None:
+        """Keep a refusal of the job, to be recorded with the plan's own entries."""
         row, draft = refused(self.call, job, error, reasons)
         self.refusals.append(({**row, **more}, draft))
 
     def next_job(self, place: str, group: str) -> Job:
+        """A job with the next number. It counts towards the report's total."""
         self.report.total += 1
         return Job(self.report.total, place, group)
 
@@ -159,14 +161,14 @@ class Plan:
         self._check_records(found, request)
         default = request.domain or call.workspace.config.graph.groups[0]
         _admit(call, found, default)
-        self.checks = checks = Checks(call, self.report)
+        self.checks = checks = _Checks(call, self.report)
         self.groups = call.groups
         self._allowed = {group: call.draft(group) for group in self.groups}
-        records = RecordPlanner(checks, request, everything)
+        records = _RecordPlanner(checks, request, everything)
         for source in found.records:
             records.take(source, source.domain or default)
         self.jobs = records.jobs
-        documents = DocumentPlanner(checks, request, found, default, everything, status)
+        documents = _DocumentPlanner(checks, request, found, default, everything, status)
         self.revisions = documents.revisions
         if not (found.documents or found.records or found.invalid or self.revisions) and (
             found.is_folder and not checks.refusals and not documents.tried
@@ -198,6 +200,7 @@ class Plan:
         return [*self.jobs, *(job for each in self.revisions for job in each.jobs)]
 
     def dry_run(self) -> Outcome:
+        """Report what would change. The old facts that it shows are recorded as served."""
         report, jobs = self.report, self.all_jobs
         report.planned = [{"domain": job.group, "name": job.text.name} for job in jobs]
         found = Findings.merge(self.checks.found[job.uuid] for job in jobs)
@@ -214,6 +217,7 @@ class Plan:
         return replace(outcome, drafts=[*outcome.drafts, *served])
 
     def outcome(self, data: Json, result: Callable[[], Json] = dict) -> Outcome:
+        """An entry for each group and each refusal. `result` is called once they are on disk."""
         jobs = self.all_jobs
         counts = {group: sum(job.group == group for job in jobs) for group in self.groups}
         drafts = [replace(self._allowed[g], data={**data, "records": n}) for g, n in counts.items()]
@@ -252,8 +256,8 @@ def _admit(call: Call, found: Input, default: str) -> None:
             )
 
 
-class RecordPlanner:
-    def __init__(self, checks: Checks, request: Ingest, everything: bool) -> None:
+class _RecordPlanner:
+    def __init__(self, checks: _Checks, request: Ingest, everything: bool) -> None:
         self._checks, self._request, self._everything = checks, request, everything
         self._call, self._report = checks.call, checks.report
         self._seen: dict[str, set[str]] = {}
@@ -338,12 +342,12 @@ class RecordPlanner:
         self._report.counts["unchanged"] += len(uuids) - len(new)
 
 
-class DocumentPlanner:
+class _DocumentPlanner:
     """`differences` are those of `revisions`, as a dry run shows them."""
 
     def __init__(
         self,
-        checks: Checks,
+        checks: _Checks,
         request: Ingest,
         found: Input,
         default: str,
@@ -475,16 +479,11 @@ class DocumentPlanner:
                 why = _DEPENDENT
             elif erased[passage]:
                 why = ERASED
-            elif (
-                passage.states
-                and passage not in approved
-                and (
-                    twin := withdrawn.retired_twin(passage.fact)
-                    or withdrawn.retired_from(revision.about.name, passage.quote, stated)
-                )
-            ):
-                why = _RETIRED
-                revision.kept_retired.append(twin.uuid)
+            elif passage.states and passage not in approved:
+                twin = withdrawn.retired_twin(passage.fact)
+                twin = twin or withdrawn.retired_from(revision.about.name, passage.quote, stated)
+                why = _RETIRED if twin else None
+                revision.kept_retired += [twin.uuid] if twin else []
             if why:
                 self._report.leave_out(document.file, passage.place, why)
             else:

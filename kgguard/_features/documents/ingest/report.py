@@ -39,6 +39,7 @@ def printable(place: Place) -> Json:
 
 
 def failure(job: Job, error: KgguardError, now: datetime, retryable: bool = False) -> Json:
+    """A failed job's row in the result and in the file of failures."""
     return {
         **job.named(),
         "place": job.place,
@@ -98,11 +99,13 @@ class Report:
     _files: dict[str, str] = field(default_factory=dict)
 
     def leave_out(self, file: str, place: Place, why: str) -> None:
+        """List something that gave no fact. `why` must quote none of it."""
         if file not in self._files:
             self._files[file] = shown(Path(file))
         self.not_read.append({"file": self._files[file], **printable(place), "why": why})
 
     def add_difference(self, difference: Difference, in_full: bool) -> None:
+        """Count a new version. With `in_full`, also list each fact that differs."""
         revision = difference.revision
         status = (
             "removed" if revision.about.removed else "changed" if difference.replaces else "new"
@@ -111,10 +114,12 @@ class Report:
         self.difference += difference.rows() if in_full else ()
 
     def add_unchanged(self, revision: Revision, facts: int) -> None:
+        """List a document that needs no new version, unless it never had one."""
         if version := revision.about.version - 1:
             self._add_document(revision, version, "unchanged", {"unchanged": facts})
 
     def add_queued(self, difference: Difference, proposal: str) -> None:
+        """List a document whose new version already waits in a proposal."""
         revision = difference.revision
         self.skipped += len(revision.jobs)
         self.waiting.append(proposal)
@@ -140,6 +145,7 @@ class Report:
         }
 
     def add(self, *, receipts: Sequence[Json] = (), failed: Sequence[Json] = ()) -> None:
+        """Keep the rows. If their file cannot be written, that is only a warning."""
         self.receipts += receipts
         self.failed += failed
         for name, rows in ((RECEIPTS, receipts), (FAILURES, failed)):
@@ -150,6 +156,7 @@ class Report:
                     self.warnings.append(f"{name} cannot be written; `kg audit log` is complete")
 
     def result(self, apply: bool) -> Json:
+        """What `Guard.ingest` returns. Only a dry run has `difference`."""
         queued = [each for each in self.receipts if each["status"] == "pending"]
         proposals = dict.fromkeys(each["proposal"] for each in self.receipts if each["proposal"])
         waiting = [*(each["proposal"] for each in queued), *self.waiting]

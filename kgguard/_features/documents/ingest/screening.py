@@ -28,6 +28,7 @@ class Screened:
 
 
 def is_too_long(passage: Passage) -> bool:
+    """Whether its fact would pass the limit on a fact's length."""
     return passage.states and len(passage.fact) > FACT_CHARS
 
 

@@ -23,14 +23,6 @@ _RULE = re.compile(r":?[-=]{3,}:?|```\w*")
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 
 
-def rows(text: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not blank: its first line, and its cells without their padding.
-
-    `text` has LF line endings. Raises `Unreadable` for bad quoting or too many cells.
-    """
-    return [(line, cells) for _, line, cells in _numbered(text, sheet.Budget())]
-
-
 def read(text: str) -> list[Block]:
     """The titles, tables and notes of a file whose `text` has LF line endings."""
     budget = sheet.Budget()
@@ -52,7 +44,7 @@ def _value(cell: str) -> str:
 
 
 def _numbered(text: str, budget: sheet.Budget) -> Iterator[tuple[int, int, list[str]]]:
-    """As `rows`, with each row's number in the grid, in which blank rows count."""
+    """Each row that is not blank: its number in the grid, its first line and its bare cells."""
     text = text.removeprefix("\ufeff")
     # The module's own limit is 128 KiB a cell, which a long document passes.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))

@@ -84,7 +84,7 @@ def _passages(lines: list[str]) -> Iterator[_Passage]:
             continue
         indent = len(line[: len(line) - len(line.lstrip())].expandtabs(4))
         may_start = not last or last.heading or last.is_short or last.lines[-1].endswith(_STOPS)
-        if may_start and (found := table_at(lines, number - 1)):
+        if may_start and (found := _table_at(lines, number - 1)):
             if last:
                 yield last
             table, table_end = found
@@ -226,10 +226,8 @@ def _with_depths(passages: list[_Passage]) -> Iterator[tuple[float, Block]]:
         if lead_in and passage.indent < lead_in.indent + 2:
             lead_in = None
         if marker or ticked is not None or (lead_in and not parents):
-            yield (
-                len(parents),
-                Item((_paragraph(passage, start + length, False),), _number(marker), ticked),
-            )
+            text = _paragraph(passage, start + length, False)
+            yield len(parents), Item((text,), _number(marker), ticked)
             parents.append(passage)
             continue
         alone = passage.after_blank and passage.is_short and index + 1 < len(passages)
@@ -298,7 +296,7 @@ def _paragraph(passage: _Passage, start: int, emphasised: bool) -> Paragraph:
     return Paragraph("\n".join(lines), Place(line=passage.line), later, emphasised=emphasised)
 
 
-def table_at(lines: Sequence[str], start: int) -> tuple[Table, int] | None:
+def _table_at(lines: Sequence[str], start: int) -> tuple[Table, int] | None:
     """The table that begins at `start`, and the index of the line after it."""
     if lines[start].lstrip().startswith("+-") and _BORDER.fullmatch(lines[start]):
         start = min(start + 1, len(lines) - 1)

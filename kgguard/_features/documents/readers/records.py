@@ -63,6 +63,7 @@ class Source:
 
     @property
     def cited_place(self) -> Place:
+        """The line on which the record starts, if its format has lines."""
         return Place(line=self.line)
 
 
@@ -75,6 +76,8 @@ class Invalid:
 
 
 class Fields(NamedTuple):
+    """A record as its file has it, before it is checked."""
+
     place: str
     line: int | None
     values: Mapping[str, Any]
@@ -92,7 +95,7 @@ def field_name(label: str) -> str:
 def sources(rows: Iterable[Row], file: str) -> Iterator[Source | Invalid]:
     """The rows of one file, whose dates are read alike."""
     listed = list(rows)
-    order = date_order(
+    order = _date_order(
         value
         for row in listed
         if not isinstance(row, Invalid)
@@ -137,7 +140,7 @@ def _source(row: Fields, file: str, order: DateOrder) -> Source:
         texts["name"],
         texts["body"],
         next(iter(domains), ""),
-        parse_time(texts.get("valid_at", ""), order),
+        _parse_time(texts.get("valid_at", ""), order),
         texts.get("provenance", ""),
         texts.get("document", ""),
         texts.get("link", ""),
@@ -146,14 +149,14 @@ def _source(row: Fields, file: str, order: DateOrder) -> Source:
     )
 
 
-def date_order(values: Iterable[str]) -> DateOrder:
+def _date_order(values: Iterable[str]) -> DateOrder:
     """Which comes first in a file's dates, if some of them, such as 31/01/2026, show it."""
     dates = [found for value in values if (found := _YEAR_LAST.match(value.strip()))]
     day, month = (any(int(each[part]) > 12 for each in dates) for part in (1, 3))
     return None if day == month else "day" if day else "month"
 
 
-def parse_time(text: str, order: DateOrder) -> datetime | None:
+def _parse_time(text: str, order: DateOrder) -> datetime | None:
     """A time with no zone is in UTC."""
     if not text:
         return None

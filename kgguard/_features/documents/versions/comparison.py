@@ -30,7 +30,7 @@ _COMMON = 40
 _CANDIDATES = 5
 
 
-class Withdrawn:
+class _Withdrawn:
     """For one group, within one reading of the ledger."""
 
     def __init__(self, call: Call, group: str, ids: ContentIds) -> None:
@@ -100,11 +100,14 @@ class Revision:
 
     @property
     def passages(self) -> list[Passage]:
+        """Those that state facts, in the document's order."""
         return [passage for job in self.jobs for passage in job.passages]
 
 
 @dataclass
 class Difference:
+    """A revision, compared with the document's current version."""
+
     revision: Revision
     # The episodes that it supersedes, and their current facts.
     replaces: Sequence[Episode]
@@ -132,6 +135,7 @@ class Difference:
         return cited.model_copy(update=dict.fromkeys(named))
 
     def counts(self) -> dict[str, int]:
+        """How many facts are added, changed, removed and unchanged."""
         changed = sum(map(bool, self.ended.values()))
         added, removed = len(self.new) - changed, len(self.ended) - changed
         return dict(
@@ -162,12 +166,13 @@ class Comparison:
     def __init__(self, call: Call, group: str, ids: ContentIds) -> None:
         self._call, self._group = call, group
         self.documents = Documents(call.view, call.records, group)
-        self.withdrawn = Withdrawn(call, group, ids)
+        self.withdrawn = _Withdrawn(call, group, ids)
         self.accepted: list[Difference] = []
         self._new: set[str] = set()
         self._taken_over: set[str] = set()
 
     def current_facts(self, name: DocumentName) -> list[Fact]:
+        """The facts of the document's newest version that have not ended."""
         newest = self.documents.newest.get(name)
         found = self.documents.facts(newest.fact_uuids if newest else ())
         is_current = self._call.endings.is_current
@@ -201,6 +206,7 @@ class Comparison:
         return difference
 
     def accept(self, difference: Difference) -> None:
+        """Count it in the comparisons that follow, and in `settle`."""
         self.accepted.append(difference)
         self._new.update(difference.new)
         self._taken_over.update(each.uuid for each in difference.replaces)
@@ -264,7 +270,7 @@ class Comparison:
             named = path.endswith(name) or name.endswith(f"/{revision.about.path}")
             if named and episode.uuid not in self._taken_over:
                 facts = self._facts_of(episode)
-                if 2 * count_alike(facts, passages) >= min(len(facts), len(passages) or 1):
+                if 2 * _count_alike(facts, passages) >= min(len(facts), len(passages) or 1):
                     found.append(episode)
         return found
 
@@ -287,6 +293,7 @@ class FactsByPassage:
                 self._by_text[fact.fact].append(fact.uuid)
 
     def of(self, passage: Passage) -> list[str]:
+        """The UUIDs of the facts that the passage already has."""
         drafted = self._drafted and self._drafted.get((drafted_context(passage), passage.quote))
         return self._by_text.get(passage.fact) or drafted or []
 
@@ -307,7 +314,7 @@ def _successors(old: Sequence[Fact], new: Sequence[Passage]) -> dict[int, int]:
     return paired
 
 
-def count_alike(old: Sequence[Fact], new: Sequence[Passage]) -> int:
+def _count_alike(old: Sequence[Fact], new: Sequence[Passage]) -> int:
     return len({before for _, before, _ in _candidates(old, new)})
 
 

@@ -139,6 +139,7 @@ class Origin:
     record_of: Mapping[Passage, Source] = field(default_factory=dict)
 
     def citation(self, passage: Passage, drafted: bool) -> Citation:
+        """The `source` of a fact from this passage. `drafted` says that a model worded it."""
         fields: Json = {**self.cited.plain(), **passage.place.plain()}
         fields |= {"section": passage.context.section, "quote": passage.quote[:FIELD_CHARS]}
         if record := self.record_of.get(passage):
@@ -147,6 +148,7 @@ class Origin:
         return Citation(**fields, drafted=drafted or None)
 
     def valid_from(self, passage: Passage | None) -> datetime | None:
+        """The time that the passage's record gives, if any."""
         record = self.record_of.get(passage) if passage else None
         return record.valid_at if record else self.valid_at
 
@@ -165,14 +167,17 @@ class Job:
 
     @property
     def text(self) -> Piece:
+        """Its piece, for a job that is known to have one."""
         assert self.piece is not None
         return self.piece
 
     @property
     def passages(self) -> tuple[Passage, ...]:
+        """Those whose facts begin in this episode."""
         return self.text.passages
 
     def named(self) -> Json:
+        """The fields that identify it in a receipt or a failure."""
         return {
             "key": self.uuid.replace("-", "") or None,
             "episode_uuid": self.uuid or None,

@@ -44,6 +44,7 @@ class Placement:
         self._known = {k: v for k, v in ledger.newest.items() if not v.about.removed}
         self._folder = location if found.is_folder else location.parent
         self._root = self._find_root()
+        self._incoming = {self.name(each) for each in documents}
         self._ours = self._own_documents()
 
     def about(self, document: Document) -> DocumentPart:
@@ -61,6 +62,7 @@ class Placement:
         )
 
     def name(self, document: Document) -> DocumentName:
+        """The document's collection, and its path in that."""
         prefix = "" if document.records else self._root.prefix
         return self._root.collection, prefix + document.path
 
@@ -72,14 +74,13 @@ class Placement:
         """Those to retire. Raises InvalidInput if that is most of them, unless it is confirmed."""
         if not self._found.is_folder:
             return []
-        present = {self.name(each) for each in self._documents}
         prefix = self._root.prefix
         ours = {
             name: _file(each).removeprefix(prefix)
             for name, each in self._ours.items()
             if _file(each).startswith(prefix)
         }
-        missing = [n for n, file in ours.items() if n not in present and not self._in_doubt(file)]
+        missing = [n for n in ours if n not in self._incoming and not self._in_doubt(ours[n])]
         # A subfolder that was ingested by itself becomes part of this collection.
         files, inner = {each.file for each in self._documents}, self._of_subfolders()
         moved = [name for name, file in inner.items() if not self._in_doubt(file)]
@@ -106,12 +107,9 @@ class Placement:
         for above in (*reversed(folder.parents), folder):
             origin = self._origin(above)
             prefix = "" if above == folder else f"{folder.relative_to(above)}/"
-            within = [
-                about
-                for about in (each.about for each in self._known.values())
-                if (about.file or about.path).startswith(prefix)
-                and given in (None, about.collection)
-            ]
+            known = (each.about for each in self._known.values())
+            named_so = (about for about in known if given in (None, about.collection))
+            within = [about for about in named_so if (about.file or about.path).startswith(prefix)]
             named = {each.collection for each in within if origin in (each.origin, each.folder)}
             named = named or {each.collection for each in within} & {above.name}
             if named:
@@ -126,12 +124,11 @@ class Placement:
             if name[0] == root.collection:
                 by_folder[version.about.folder][name] = version
         ours: dict[DocumentName, Version] = {}
-        incoming = {self.name(each) for each in self._documents}
         for first, versions in by_folder.items():
             origins = {first, *(each.about.origin for each in versions.values())}
             if self._collection or root.origin in origins or self._restates(versions):
                 ours |= versions
-            elif clash := sorted(incoming & versions.keys()):
+            elif clash := sorted(self._incoming & versions.keys()):
                 collection = visible(root.collection)
                 raise InvalidInput(
                     f"another folder called {collection} has a different {visible(clash[0][1])}, "
@@ -142,11 +139,11 @@ class Placement:
         return ours
 
     def _restates(self, versions: Mapping[DocumentName, Version]) -> bool:
-        incoming = {self.name(each) for each in self._documents}
+        covered = self._found.is_folder
         compared = (
             each
             for name, each in versions.items()
-            if name in incoming or (self._found.is_folder and name[1].startswith(self._root.prefix))
+            if name in self._incoming or (covered and name[1].startswith(self._root.prefix))
         )
         facts = self._ledger.facts(uuid for each in compared for uuid in each.fact_uuids)
         old = {fact.source.quote for fact, _ in facts if fact.source}

@@ -28,6 +28,8 @@ _LONGEST_WAIT_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Node:
+    """The subject or object of a triple, which becomes an entity."""
+
     name: str
     labels: tuple[str, ...] = ("Entity",)
     summary: str = ""
@@ -81,6 +83,8 @@ class Stopped(Exception):
 
 
 class ModelExtractor:
+    """Asks a model for triples, and tries again after a fault that may pass."""
+
     def __init__(self, config: "Config", extractor: "Extractor", stop: Event) -> None:
         self._graph = config.graph
         self._extractor = extractor
@@ -88,6 +92,7 @@ class ModelExtractor:
         self._known: dict[str, Node] = {}
 
     def triples(self, job: Job, now: datetime) -> list[Triple]:
+        """Those of one episode. Raises `Stopped` if asked to stop while it waits to retry."""
         piece, origin = job.text, job.origin
         document = Document(
             job.uuid, job.group, piece.name, piece.body, origin.provenance, origin.valid_at or now

@@ -6,6 +6,7 @@ from kernel.samples import fake_secret, refused
 
 from kgguard._records import Fact
 from kgguard._snapshot import parse_snapshot, snapshot_lines
+from kgguard.errors import InvalidInput
 
 BILLING, SEARCH = "Billing uses Postgres.", "Search runs in Riga."
 DOCUMENT = f"# Platform handbook\n\n## Hosting and regions\n\n{BILLING}\n\n{SEARCH}\n"
@@ -125,3 +126,12 @@ def test_a_refused_fact_that_holds_a_secret_is_not_stored(world):
         ("not_stored", "secret")
     ]
     assert secret.encode() not in world.stored_bytes() + repr(done).encode()
+
+
+@pytest.mark.parametrize("name", ["apply", "review_output"])
+def test_a_call_by_name_refuses_to_write_and_is_not_run_dry_in_silence(world, name):
+    (file := world.folder / "a.txt").write_text("Billing stores invoices in PostgreSQL 16.")
+    arguments = {"file": file, name: name == "apply" or world.folder / "staged.jsonl"}
+    with pytest.raises(InvalidInput, match=f"^{name}: is not a known field") as refusal:
+        world.ada.call("ingest", arguments)
+    assert refusal.value.audit_seq is not None

@@ -69,7 +69,7 @@ _BLOCKS: Unit = "paragraphs and table cells"
 
 
 @dataclass(frozen=True, slots=True)
-class Definitions:
+class _Definitions:
     """What all the stories of one file share."""
 
     styles: Styles
@@ -88,13 +88,13 @@ def read(data: bytes, progress: Progress) -> list[Block]:
 
 
 def _read(package: Package, progress: Progress) -> list[Block]:
-    Budget().spend("paragraphs and table cells", package.estimated_blocks())
+    Budget().spend(_BLOCKS, package.estimated_blocks())
     budget = Budget()
     styles = Styles(package.elements("styles"), budget)
     numbering = Numbering(package.elements("numbering"), styles, budget)
-    notes = dict(_notes(package, Definitions(styles, numbering, {}, budget)))
+    notes = dict(_notes(package, _Definitions(styles, numbering, {}, budget)))
     part = package.document(progress)
-    story = Story(part, Definitions(styles, numbering, notes, budget))
+    story = _Story(part, _Definitions(styles, numbering, notes, budget))
     blocks: list[Block] | None = None
     background = WHITE
     shows_background = _shows_background(package)
@@ -117,12 +117,12 @@ def _shows_background(package: Package) -> bool:
     )
 
 
-def _notes(package: Package, definitions: Definitions) -> Iterator[tuple[tuple[str, str], Note]]:
+def _notes(package: Package, definitions: _Definitions) -> Iterator[tuple[tuple[str, str], Note]]:
     for kind in ("footnote", "endnote"):
         for part in package.related(f"{kind}s"):
-            story = Story(part, definitions)
+            story = _Story(part, definitions)
             for element in part.children(part.root):
-                definitions.budget.spend("paragraphs and table cells")
+                definitions.budget.spend(_BLOCKS)
                 key = kind, attributes(element).get("id", "")
                 omitted: dict[str, None] = {}
                 text = " ".join(_words(story.read(element, WHITE, Place()), omitted))
@@ -164,10 +164,10 @@ class _Draft:
     direct: Properties
 
 
-class Story:
+class _Story:
     """Reads the block content of one part."""
 
-    def __init__(self, part: Part, definitions: Definitions) -> None:
+    def __init__(self, part: Part, definitions: _Definitions) -> None:
         self._part = part
         self._definitions = definitions
         self._styles = definitions.styles

@@ -46,13 +46,8 @@ _SERIES = {
     "taiwaneseCountingThousand": _HAN_TO_99,
     "ganada": list("가나다라마바사아자차카타파하"),
 }
-_ROMAN = dict(
-    zip(
-        (1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1),
-        ("M", "CM", "D", "CD", "C", "XC", "L", "XL", "X", "IX", "V", "IV", "I"),
-        strict=True,
-    )
-)
+_ROMAN_WORTHS = (1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1)
+_ROMAN = ("M", "CM", "D", "CD", "C", "XC", "L", "XL", "X", "IX", "V", "IV", "I")
 
 
 def _written(number: int, form: str) -> str | None:
@@ -71,7 +66,7 @@ def _written(number: int, form: str) -> str | None:
         return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
     if form in ("lowerRoman", "upperRoman"):
         text = ""
-        for worth, numeral in _ROMAN.items():
+        for worth, numeral in zip(_ROMAN_WORTHS, _ROMAN, strict=True):
             times, number = divmod(number, worth)
             text += numeral * times
         return text.lower() if form == "lowerRoman" else text

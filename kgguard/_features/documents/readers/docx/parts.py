@@ -24,7 +24,6 @@ Unit = Literal[
     "characters",
     "style and list definitions",
 ]
-
 LIMITS: dict[Unit, int] = {
     "paragraphs and table cells": 500_000,
     "elements between paragraphs": 1_500_000,

@@ -279,12 +279,12 @@ class Runs:
             run = self._styles.run(direct, context.paragraph, context.table)
             tracked = any(True for _ in each.iterchildren("{*}del", "{*}ins", "{*}moveFrom"))
             if tracked or concealed(run, context.background):
-                raise NotLinear
+                raise _NotLinear
             return "".join(text.text or "" for text in each.iterchildren("{*}t"))
 
         try:
-            _add(linear(element, run_text), self._in_field(), {}, into)
-        except NotLinear:
+            _add(_linear(element, run_text), self._in_field(), {}, into)
+        except _NotLinear:
             into.omit(_EQUATION, gap=True)
 
 
@@ -345,15 +345,15 @@ def _drawing(element: Element, context: Context, into: Content) -> None:
         into.omit(PICTURE)
 
 
-class NotLinear(Exception):
+class _NotLinear(Exception):
     """The equation holds something, such as a matrix, that one line would misstate."""
 
 
-def linear(element: Element, run_text: Callable[[Element], str]) -> str:
-    """The equation as text, or `NotLinear`. `run_text` gives the visible text of a run."""
+def _linear(element: Element, run_text: Callable[[Element], str]) -> str:
+    """The equation as text, or `_NotLinear`. `run_text` gives the visible text of a run."""
 
     def argument(tag: str) -> str:
-        return "".join(linear(each, run_text) for each in element.iterchildren("{*}" + tag))
+        return "".join(_linear(each, run_text) for each in element.iterchildren("{*}" + tag))
 
     def grouped(tag: str) -> str:
         text = argument(tag).strip()
@@ -366,12 +366,12 @@ def linear(element: Element, run_text: Callable[[Element], str]) -> str:
     if tag.endswith("Pr") or tag in ("bookmarkStart", "bookmarkEnd", "proofErr"):
         return ""
     if settings is not None and settings.find("{*}ctrlPr/{*}del") is not None:
-        raise NotLinear
+        raise _NotLinear
     match tag:
         case "m:oMath" | "m:e" | "m:num" | "m:den" | "m:sub" | "m:sup" | "m:deg" | "m:fName":
-            return "".join(linear(each, run_text) for each in element)
+            return "".join(_linear(each, run_text) for each in element)
         case "m:oMathPara":
-            return "\n".join(linear(each, run_text) for each in element).strip()
+            return "\n".join(_linear(each, run_text) for each in element).strip()
         case "m:f" if value(settings, "type") != "noBar":
             return f"({grouped('num')}/{grouped('den')})"
         case "m:sSub" | "m:sSup" | "m:sSubSup":
@@ -382,7 +382,7 @@ def linear(element: Element, run_text: Callable[[Element], str]) -> str:
         case "m:func":
             return f"{argument('fName')} {grouped('e')}"
         case "m:d":
-            inner = (linear(each, run_text) for each in element.iterchildren("{*}e"))
+            inner = (_linear(each, run_text) for each in element.iterchildren("{*}e"))
             joined = value(settings, "sepChr", "|")[:1].join(inner)
             return value(settings, "begChr", "(") + joined + value(settings, "endChr", ")")
-    raise NotLinear
+    raise _NotLinear

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cache, reduce
 
+from kgguard._english import word_set
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import is_invisible
 from kgguard._features.documents.readers.docx.parts import (
@@ -20,13 +21,9 @@ from kgguard._features.documents.readers.docx.parts import (
 # Only what bears on meaning, by the name of its element or attribute.
 Properties = dict[str, str]
 
-_BY_VALUE = frozenset(
-    {
-        *("b", "i", "vanish", "specVanish", "strike", "dstrike", "sz", "w", "highlight"),
-        *("vertAlign", "position", "rStyle", "pStyle", "outlineLvl", "keepNext", "numId", "ilvl"),
-        *("del", "moveFrom", "tblStyle", "tblHeader", "hidden", "gridBefore", "gridSpan"),
-        "cellDel",
-    }
+_BY_VALUE = word_set(
+    "b i vanish specVanish strike dstrike sz w highlight vertAlign position rStyle pStyle cellDel "
+    "outlineLvl keepNext numId ilvl del moveFrom tblStyle tblHeader hidden gridBefore gridSpan"
 )
 _BY_ATTRIBUTE = {
     "ind": {"left": "left", "start": "left", "hanging": "hanging"},
@@ -188,7 +185,7 @@ class Styles:
 
     def __init__(self, elements: Iterable[Element], budget: Budget) -> None:
         self._own: dict[str, tuple[str, Style]] = {}
-        self._resolved: dict[str, Style] = {}
+        self._resolved = cache(self._resolve)
         self._defaults = Style()
         self._default_ids: dict[str, str] = {}
         for element in elements:
@@ -211,19 +208,14 @@ class Styles:
         """The style of that id, or else the default style of that kind."""
         if key is None or key not in self._own:
             key = self._default_ids.get(kind, "")
-        if key not in self._resolved:
-            style = Style()
-            for each in reversed(list(islice(self._ancestry(key), limits.DEPTH))):
-                style = each.over(style)
-            self._resolved[key] = style
-        return self._resolved[key]
+        return self._resolved(key)
 
-    def _ancestry(self, key: str) -> Iterable[Style]:
-        seen = set()
-        while key in self._own and key not in seen:
-            seen.add(key)
-            key, style = self._own[key]
-            yield style
+    def _resolve(self, key: str) -> Style:
+        ancestry: dict[str, Style] = {}
+        while key in self._own and key not in ancestry and len(ancestry) < limits.DEPTH:
+            base, ancestry[key] = self._own[key]
+            key = base
+        return reduce(lambda base, style: style.over(base), reversed(ancestry.values()), Style())
 
     def run(self, direct: Properties, paragraph: Style, table: Style) -> Properties:
         """The formatting that a run is shown with."""
@@ -273,11 +265,8 @@ def shape_fill(text_box: Element, behind: str) -> str:
     if look.find("{*}noFill") is not None:
         return behind
     if (solid := look.find("{*}solidFill/*")) is None:
-        is_filled = shape.find("{*}style") is not None or any(
-            True
-            for _ in look.iterchildren("{*}gradFill", "{*}blipFill", "{*}pattFill", "{*}grpFill")
-        )
-        return UNKNOWN_FILL if is_filled else behind
+        fills = list(look.iterchildren("{*}gradFill", "{*}blipFill", "{*}pattFill", "{*}grpFill"))
+        return UNKNOWN_FILL if fills or shape.find("{*}style") is not None else behind
     if len(solid):
         return UNKNOWN_FILL
     fill = solid.get("val", "")

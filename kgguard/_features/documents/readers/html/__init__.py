@@ -34,6 +34,7 @@ from kgguard._features.documents.readers.html.source import Source, prepare, tit
 from kgguard._features.documents.readers.html.styles import (
     HIDDEN,
     MARKUP,
+    SITE_FOOTER,
     SITE_HEADER,
     Style,
     Styles,
@@ -46,7 +47,8 @@ from kgguard._features.documents.readers.sheet import with_header
 # Another format's signature, or a NUL character, which is two bytes in UTF-16.
 _BINARY = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:%PDF-|PK\x03\x04|\{\\rtf|GIF8[79]a)"
-    rb"|(?:\xff\xfe|\xfe\xff)(?:..)*?\x00\x00|(?!\xff\xfe|\xfe\xff)[^\x00]*+\x00",
+    rb"|(?:\xff\xfe|\xfe\xff)(?:[^\x00].|\x00[^\x00])*+\x00\x00"
+    rb"|(?!\xff\xfe|\xfe\xff)[^\x00]*+\x00",
     re.DOTALL,
 )
 
@@ -256,12 +258,9 @@ class _Walker:
             self._at += element.text.count("\n")
 
     def _is_shown(self, element: Element) -> bool:
-        return all(
-            why_omitted(each, self._styles.of(each), self._styles)
-            in ("", SITE_HEADER, "the site's footer")
-            for each in element.ancestors
-            if isinstance(each, Element)
-        )
+        above = (each for each in element.ancestors if isinstance(each, Element))
+        reasons = (why_omitted(each, self._styles.of(each), self._styles) for each in above)
+        return all(why in ("", SITE_HEADER, SITE_FOOTER) for why in reasons)
 
     def _inline(self, element: Element) -> None:
         self._nodes(element.children)

@@ -38,7 +38,7 @@ _SHOWN_WHEN_WIDE = re.compile(r"(?:sm|md|lg|xl):(?:block|flex|inline|grid|table)
 HIDDEN = "hidden text"
 # It holds none of the author's words, so it is not listed.
 MARKUP = "markup"
-SITE_HEADER = "the site's header"
+SITE_HEADER, SITE_FOOTER = "the site's header", "the site's footer"
 
 _TAGS = {
     **dict.fromkeys(("script", "noscript"), "a script"),
@@ -56,7 +56,7 @@ _TAGS = {
 _ROLES = {
     **dict.fromkeys(("navigation", "search", "menu", "menubar", "doc-toc"), "navigation"),
     "banner": SITE_HEADER,
-    "contentinfo": "the site's footer",
+    "contentinfo": SITE_FOOTER,
 }
 _NAVIGATION = re.compile(
     r"(?:^|\s)(?:nav|navbar|navigation|breadcrumbs?|(?:\w+-)?skip-?(?:link|nav|to[\w-]*))(?:\s|$)"
@@ -257,7 +257,7 @@ def why_omitted(element: Element, style: Style, styles: Styles) -> str:
     if "line-through" in style.get("text-decoration", ""):
         return "struck-out text"
     if tag in ("header", "footer") and element.closest(_SECTIONS) is None:
-        return SITE_HEADER if tag == "header" else "the site's footer"
+        return SITE_HEADER if tag == "header" else SITE_FOOTER
     if not element.attrs:
         return ""
     if why := _ROLES.get(attribute(element, "role").lower()):

@@ -46,7 +46,7 @@ def read(text: str) -> list[Block]:
             place = Place(line=source.lines[token.map[0]])
             source.unread.append(Unread("a link definition or a comment", place))
     source.unread.sort(key=lambda each: each.place.line or 0)
-    return walk(render(tokens, source))
+    return walk(_render(tokens, source))
 
 
 def _is_address(url: str) -> bool:
@@ -68,15 +68,9 @@ def _parser() -> MarkdownIt:
     ruler.before("table", "depth_limit", rules.depth_limit)
     ruler.before("table", "indented_code", rules.indented_code)
     ruler.before("table", "alert", rules.alert)
-    for rule in (
-        rules.pipe_table,
-        rules.grid_table,
-        rules.admonition,
-        rules.container,
-        rules.directive,
-        rules.definition,
-        rules.clause,
-    ):
+    tables = (rules.pipe_table, rules.grid_table)
+    boxes = (rules.admonition, rules.container)
+    for rule in (*tables, *boxes, rules.directive, rules.definition, rules.clause):
         ruler.before("fence", rule.__name__, rule, {"alt": ends})
     ruler.before("paragraph", "simple_table", rules.simple_table)
     ruler.at("list", rules.lists, {"alt": ends})
@@ -86,7 +80,7 @@ def _parser() -> MarkdownIt:
     return parser
 
 
-def render(tokens: list[Token], source: Source) -> Source:
+def _render(tokens: list[Token], source: Source) -> Source:
     """The HTML for the tokens that were parsed from `source`."""
     return _Renderer(tokens, source).rendered()
 

@@ -48,6 +48,7 @@ class LocatingParser(ParserInline):
     """markdown-it gives lines only to blocks, and a link or a code span may cross a line."""
 
     def parse(self, src: str, md: MarkdownIt, env: EnvType, tokens: list[Token]) -> list[Token]:
+        """As markdown-it's own, with a line in each token's `map`."""
         state = _State(src, md, env, tokens)
         self.tokenize(state)
         for rule in self.ruler2.getRules(""):

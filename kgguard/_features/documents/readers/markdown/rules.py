@@ -44,20 +44,20 @@ _DASHES = re.compile(r"-{3,}+(?: ++-{3,}+)+")
 _FILLER = "\0"
 
 
-def line_at(state: StateBlock, line: int) -> str:
+def _line_at(state: StateBlock, line: int) -> str:
     """A line without its indent, or the markers of the blocks that hold it."""
     return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
 
 
-def push_inline(state: StateBlock, tag: str, text: str, line: int) -> None:
+def _push_inline(state: StateBlock, tag: str, text: str, line: int) -> None:
     """Adds an element that holds inline Markdown, which begins on `line`."""
-    state.push(f"{tag}_open", tag, 1).map = [line, line + 1]
+    _open(state, tag, line)
     token = state.push("inline", "", 0)
     token.content, token.map, token.children = text, [line, line + 1], []
-    state.push(f"{tag}_close", tag, -1)
+    _close(state, tag)
 
 
-def push_code(state: StateBlock, start: int, end: int, indent: int) -> None:
+def _push_code(state: StateBlock, start: int, end: int, indent: int) -> None:
     """Adds lines as a code block, and moves past them."""
     token = state.push("code_block", "code", 0)
     token.content, token.map = state.getLines(start, end, indent, False), [start, end]
@@ -66,14 +66,14 @@ def push_code(state: StateBlock, start: int, end: int, indent: int) -> None:
 
 def _marker(state: StateBlock, line: int) -> Marker | None:
     markers: Markers = state.env["markers"]
-    marker = markers.match(line_at(state, line))
+    marker = markers.match(_line_at(state, line))
     # A number such as 4.2 is not renumbered, so it stays in the text.
     return marker if marker and len(marker.value) < 2 else None
 
 
 def _clause_number(state: StateBlock, line: int) -> tuple[int, ...]:
     markers: Markers = state.env["markers"]
-    marker = markers.match(line_at(state, line))
+    marker = markers.match(_line_at(state, line))
     return marker.value if marker and len(marker.value) > 1 else ()
 
 
@@ -88,7 +88,7 @@ def indented_code(state: StateBlock, start: int, end: int, silent: bool) -> bool
     """Indented lines are code only if they do not read as prose or as Markdown."""
     indent, line, last = state.blkIndent + 4, start, start
     while line < end and state.sCount[line] >= indent:
-        first = line_at(state, line)
+        first = _line_at(state, line)
         if line == start and (_STRUCTURE.match(first) or _marker(state, line)):
             return False
         stop = line + 1
@@ -96,11 +96,11 @@ def indented_code(state: StateBlock, start: int, end: int, silent: bool) -> bool
             if line == start and _marker(state, stop) and _is_prose(first):
                 return False
             stop += 1
-        if _is_prose(" ".join(line_at(state, each) for each in range(line, stop))):
+        if _is_prose(" ".join(_line_at(state, each) for each in range(line, stop))):
             break
         last, line = stop, state.skipEmptyLines(stop)
     if last > start:
-        push_code(state, start, last, indent)
+        _push_code(state, start, last, indent)
     return last > start
 
 
@@ -118,34 +118,34 @@ def _is_prose(text: str) -> bool:
 
 def heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """An ATX heading, which may lack the space. "#1" and "#channel" are not headings."""
-    text = line_at(state, start)
+    text = _line_at(state, start)
     if not (found := _HEADING.match(text)):
         return False
     title = text[found.end() :]
     if title and found[0] == "#":
-        wrapped = silent and line_at(state, start - 1)[-1:].isalpha()
+        wrapped = silent and _line_at(state, start - 1)[-1:].isalpha()
         if wrapped or title[0].islower() or title.endswith("."):
             return False
     if not silent:
         bare = title.rstrip("#")
-        push_inline(state, f"h{len(found[1])}", bare.strip() if bare[-1:] == " " else title, start)
+        _push_inline(state, f"h{len(found[1])}", bare.strip() if bare[-1:] == " " else title, start)
         state.line = start + 1
     return True
 
 
 def directive(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A line that only instructs the renderer, such as a page break."""
-    if not _DIRECTIVE.fullmatch(line_at(state, start)):
+    if not _DIRECTIVE.fullmatch(_line_at(state, start)):
         return False
     if not silent:
-        state.push("attributes", "", 0).content = line_at(state, start)
+        state.push("attributes", "", 0).content = _line_at(state, start)
         state.line = start + 1
     return True
 
 
 def raw_html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """CommonMark's HTML block, except that Markdown may resume directly under a tag."""
-    text = line_at(state, start)
+    text = _line_at(state, start)
     if not text.startswith("<"):
         return False
     if silent or re.match(r"<(?:[!?]|pre|script|style|textarea)", text, re.I):
@@ -154,7 +154,7 @@ def raw_html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         return False
     stop, verbatim = start + 1, "<pre" in text
     while stop < end and not state.isEmpty(stop) and state.sCount[stop] >= state.blkIndent:
-        above, text = text, line_at(state, stop)
+        above, text = text, _line_at(state, stop)
         resumes = _HEADING.match(text) or _marker(state, stop) or text.startswith(("|", "```"))
         if above.endswith(">") and resumes and not verbatim:
             break
@@ -168,10 +168,10 @@ def paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     outer, state.parentType = state.parentType, "paragraph"
     line, tag = start + 1, "p"
     while line < end and not state.isEmpty(line):
-        text = line_at(state, line)
+        text = _line_at(state, line)
         underline = state.sCount[line] >= state.blkIndent and _UNDERLINE.fullmatch(text)
         # Under a full sentence, dashes are meant as a rule.
-        if underline and (text[0] == "=" or not line_at(state, line - 1).endswith(".")):
+        if underline and (text[0] == "=" or not _line_at(state, line - 1).endswith(".")):
             tag = "h1" if text[0] == "=" else "h2"
             break
         if state.sCount[line] >= 0 and any(rule(state, line, end, True) for rule in terminators):
@@ -181,23 +181,23 @@ def paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         line += 1
     state.parentType = outer
     text = state.getLines(start, line, state.blkIndent, False).strip(" \t")
-    push_inline(state, tag, text, start)
+    _push_inline(state, tag, text, start)
     state.line = line + (tag != "p")
     return True
 
 
 def _is_underlined(state: StateBlock, line: int, end: int) -> bool:
     """Whether a line just under a finished sentence is a heading of its own."""
-    if line + 1 >= end or not _UNDERLINE.fullmatch(line_at(state, line + 1)):
+    if line + 1 >= end or not _UNDERLINE.fullmatch(_line_at(state, line + 1)):
         return False
-    return line_at(state, line - 1).endswith(".") and not line_at(state, line).endswith(".")
+    return _line_at(state, line - 1).endswith(".") and not _line_at(state, line).endswith(".")
 
 
 def _is_lead_in(state: StateBlock, line: int, end: int) -> bool:
     """Whether a line just under an item is not more of it, but introduces the next list."""
     if not 0 <= state.sCount[line] < state.blkIndent:
         return False
-    text, below = line_at(state, line).strip("*_"), state.skipEmptyLines(line + 1)
+    text, below = _line_at(state, line).strip("*_"), state.skipEmptyLines(line + 1)
     return text[:1].isupper() and text[-1] == ":" and below < end and bool(_marker(state, below))
 
 
@@ -211,8 +211,8 @@ def lists(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     if state.parentType != "paragraph" or state.sCount[start] < state.blkIndent:
         return True
     # A wrapped sentence can put "12." or "(b)" at the start of a line.
-    opens = marker.value <= (1,) or line_at(state, start - 1).endswith(":")
-    return opens and marker.end < len(line_at(state, start))
+    opens = marker.value <= (1,) or _line_at(state, start - 1).endswith(":")
+    return opens and marker.end < len(_line_at(state, start))
 
 
 def _list(state: StateBlock, line: int, end: int, marker: Marker, outer: list[Marker]) -> None:
@@ -242,7 +242,7 @@ def _next_item(state: StateBlock, end: int, open_: list[Marker]) -> tuple[int, M
     if line >= end or state.sCount[line] < state.blkIndent:
         return line, None
     marker = _marker(state, line)
-    is_rule = not line_at(state, line).strip("-*_ ") and len(line_at(state, line)) > 2
+    is_rule = not _line_at(state, line).strip("-*_ ") and len(_line_at(state, line)) > 2
     return line, marker.after(open_) if marker and not is_rule else None
 
 
@@ -268,7 +268,7 @@ def clause(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     if not (number := _clause_number(state, start)):
         return False
     if silent:
-        return line_at(state, start - 1).endswith(tuple(".:;"))
+        return _line_at(state, start - 1).endswith(tuple(".:;"))
     depth_limit(state, start, end, False)
     indent = state.sCount[start]
     state.push("list_open", "ul", 1).map = [start, start + 1]
@@ -291,7 +291,7 @@ def clause(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def definition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A line that opens with a colon defines the paragraph above it."""
-    if not (found := re.match(r":[ \t]+", line_at(state, start))):
+    if not (found := re.match(r":[ \t]+", _line_at(state, start))):
         return False
     if silent:
         return True
@@ -320,12 +320,12 @@ def _open_box(state: StateBlock, kind: str, rest: str, line: int) -> None:
         # In "!!! Never share keys", the first word is not a type.
         title = kind + rest
     state.push("box_open", "details", 1).map = [line, line + 1]
-    push_inline(state, "summary", title.strip() or kind.capitalize(), line)
+    _push_inline(state, "summary", title.strip() or kind.capitalize(), line)
 
 
 def admonition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """MkDocs' `!!! type "Title"`, `??? type` and `=== "Tab"`, above indented content."""
-    if not (found := _ADMONITION.fullmatch(line_at(state, start))):
+    if not (found := _ADMONITION.fullmatch(_line_at(state, start))):
         return False
     if silent:
         return True
@@ -349,14 +349,14 @@ def admonition(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 def alert(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """GitHub's `> [!WARNING]`, which makes a box of the quote that it opens."""
     in_quote = state.tokens and state.tokens[-1].type == "blockquote_open"
-    if not in_quote or not (found := _ALERT.fullmatch(line_at(state, start))):
+    if not in_quote or not (found := _ALERT.fullmatch(_line_at(state, start))):
         return False
     state.tokens[-1].meta["alert"] = True
     rest = found[2].strip()
     is_text = rest.endswith((".", "!"))
     _open_box(state, found[1], "" if is_text else rest, start)
     if is_text:
-        push_inline(state, "p", rest, start)
+        _push_inline(state, "p", rest, start)
     state.line = start + 1
     state.md.block.tokenize(state, start + 1, end)
     state.push("box_close", "details", -1)
@@ -365,7 +365,7 @@ def alert(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def container(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A `::: type Title` fence or its bare end. The HTML parser pairs them."""
-    if not (found := _CONTAINER.fullmatch(line_at(state, start))):
+    if not (found := _CONTAINER.fullmatch(_line_at(state, start))):
         return False
     if silent:
         return True
@@ -396,7 +396,7 @@ def _push_rows(state: StateBlock, rows: list[tuple[int, list[str]]]) -> None:
     for index, (line, cells) in enumerate(rows):
         _open(state, "tr", line)
         for text in cells:
-            push_inline(state, "td" if index else "th", text.strip(), line)
+            _push_inline(state, "td" if index else "th", text.strip(), line)
         _close(state, "tr")
     _close(state, "table")
 
@@ -415,7 +415,7 @@ def pipe_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """GitHub's table, except that cells past the last header are kept."""
     if start + 1 >= end or state.sCount[start + 1] < state.blkIndent:
         return False
-    header, rule = line_at(state, start), line_at(state, start + 1)
+    header, rule = _line_at(state, start), _line_at(state, start + 1)
     if "|" not in rule or "|" not in header:
         return False
     columns = re.split("[|+]", rule.strip("|"))
@@ -425,7 +425,7 @@ def pipe_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         return True
     rows, line = [(start, _split_row(header, len(columns)))], start + 2
     while line < end and state.sCount[line] >= state.blkIndent:
-        text = line_at(state, line)
+        text = _line_at(state, line)
         if "|" not in text or re.match(r"#+ |>|```", text):
             break
         rows.append((line, _split_row(text, len(columns))))
@@ -439,12 +439,12 @@ def simple_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A line of headers above a run of dashes for each column, with one line to a row."""
     if start + 2 >= end or state.isEmpty(start + 2):
         return False
-    if not _DASHES.fullmatch(line_at(state, start + 1)):
+    if not _DASHES.fullmatch(_line_at(state, start + 1)):
         return False
     stop = start + 2
     while stop < end and not state.isEmpty(stop) and state.sCount[stop] >= state.blkIndent:
         stop += 1
-    lines = [_columns(" " * state.sCount[n] + line_at(state, n)) for n in range(start, stop)]
+    lines = [_columns(" " * state.sCount[n] + _line_at(state, n)) for n in range(start, stop)]
     cuts = [found.start() for found in re.finditer("-+", lines[1])][1:]
     rows: list[tuple[int, list[str]]] = []
     for line, text in enumerate(lines, start):
@@ -474,16 +474,16 @@ class _Cell:
 
 def grid_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Pandoc's grid table. One whose borders do not line up is listed as code."""
-    if not _BORDER.fullmatch(line_at(state, start)):
+    if not _BORDER.fullmatch(_line_at(state, start)):
         return False
     if silent:
         return True
     stop = start + 1
-    while stop < end and re.match(r"\||\+[-=: ].*[+|]$", line_at(state, stop)):
+    while stop < end and re.match(r"\||\+[-=: ].*[+|]$", _line_at(state, stop)):
         stop += 1
-    lines = [_columns(line_at(state, each)) for each in range(start, stop)]
+    lines = [_columns(_line_at(state, each)) for each in range(start, stop)]
     if not (cells := _grid_cells(lines, start)):
-        push_code(state, start, stop, state.blkIndent)
+        _push_code(state, start, stop, state.blkIndent)
         return True
     rules = (n for n, text in enumerate(lines) if n and "=" in text and _BORDER.fullmatch(text))
     header_end = start + next(rules, 0)
@@ -496,10 +496,8 @@ def grid_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             state.level -= 1
         row = cell.row
         tag = "th" if cell.line < header_end < stop - 1 else "td"
-        _open(state, tag, cell.line).attrs = {
-            "rowspan": cell.rows,
-            "colspan": cell.right - cell.left,
-        }
+        spans = {"rowspan": cell.rows, "colspan": cell.right - cell.left}
+        _open(state, tag, cell.line).attrs.update(spans)
         _push_cell(state, cell)
         _close(state, tag)
     _close(state, "table")

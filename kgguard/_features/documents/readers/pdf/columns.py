@@ -45,23 +45,17 @@ def _ordered(placed: list[_Placed], page: Page, frame: Frame, splits: int) -> li
         width = max(each.right for each in sides[0]) - first
         for side in sides:
             left, right = min(each.left for each in side), max(each.right for each in side)
-            column = Frame(
-                page.number,
-                left,
-                max(right, left + min(width, 1.3 * (right - left))),
-                frame.shift + left - first,
-            )
+            right = max(right, left + min(width, 1.3 * (right - left)))
+            column = Frame(page.number, left, right, frame.shift + left - first)
             ordered += _ordered(side, page, column, splits - 1)
-        return ordered + _ordered(
-            [e for band in found[end:] for e in band], page, frame, splits - 1
-        )
+        below = [each for band in found[end:] for each in band]
+        return ordered + _ordered(below, page, frame, splits - 1)
     elements: list[Element] = []
     by_height = sorted(placed, key=lambda each: each.top)
     for is_text, group in groupby(by_height, lambda each: isinstance(each, Segment)):
         if is_text:
-            elements += grids.lines_and_tables(
-                [e for e in group if isinstance(e, Segment)], frame, page.rules
-            )
+            text = [each for each in group if isinstance(each, Segment)]
+            elements += grids.lines_and_tables(text, frame, page.rules)
             continue
         for each in group:
             if isinstance(each, Grid):
@@ -146,11 +140,7 @@ def _are_columns(run: list[_Placed], gutter: float) -> bool:
         {round(b[0].baseline) for a, b in pairwise(side) if b[0].top - a[0].bottom > 0.6 * size}
         for side in (left, right)
     ]
-    if (
-        starts[0]
-        and len(starts[0] & starts[1]) > 0.6 * len(starts[0])
-        and len(starts[0]) < len(left) - 1
-    ):
+    if len(starts[0] & starts[1]) > 0.6 * len(starts[0]) and len(starts[0]) < len(left) - 1:
         return False
     return all(_wraps(side) for side in (left, right))
 

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, product
 
 from kgguard._features.documents.readers.pdf import model
 from kgguard._features.documents.readers.pdf.model import (
@@ -93,9 +93,8 @@ def _lattices(across: list[Rect], down: list[Rect]) -> list[tuple[list[Rect], li
 def _ruled_table(
     across: list[Rect], down: list[Rect], segments: list[Segment], page: Page
 ) -> tuple[Grid, list[Segment]] | None:
-    xs = _snapped(
-        [*(r.left for r in down), min(r.left for r in across), max(r.right for r in across)]
-    )
+    ends = min(r.left for r in across), max(r.right for r in across)
+    xs = _snapped([*(r.left for r in down), *ends])
     ys = _snapped([*(r.top for r in across), min(r.top for r in down), max(r.bottom for r in down)])
     height, width = len(ys) - 1, len(xs) - 1
     # One tall row is a frame around columns of text.
@@ -115,9 +114,7 @@ def _ruled_table(
             while below < height and not any((below, x) in floors for x in range(column, right)):
                 below += 1
             spans[row, column] = below - row, right - column
-            owner.update(
-                {(y, x): (row, column) for y in range(row, below) for x in range(column, right)}
-            )
+            owner |= dict.fromkeys(product(range(row, below), range(column, right)), (row, column))
     held: defaultdict[tuple[int, int], list[Segment]] = defaultdict(list)
     rest: list[Segment] = []
     for each in segments:
@@ -132,7 +129,7 @@ def _ruled_table(
         frame = Frame(page.number, xs[column], xs[column + wide] - 6)
         table[row].append(GridCell(lines(held.get((row, column), ()), frame), tall, wide))
     if height <= 3 and len(spans) == height * width:
-        table = [part for cells in table for part in unruled_rows(cells)]
+        table = [part for cells in table for part in _unruled_rows(cells)]
     order = min(each.order for each in inside)
     return Grid(table, page.number, xs[0], ys[0], xs[-1], ys[-1], order), rest
 
@@ -149,9 +146,7 @@ def _edges(rules: list[Rect], levels: list[float], stops: list[float]) -> set[tu
 
 def tagged_tables(segments: list[Segment], page: int) -> tuple[list[Grid], list[Segment]]:
     """The tagged tables, and the text outside them."""
-    tables: defaultdict[int, defaultdict[Tag, list[Segment]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    tables: dict[int, dict[Tag, list[Segment]]] = defaultdict(lambda: defaultdict(list))
     rest: list[Segment] = []
     for each in segments:
         (tables[each.tag.table][each.tag] if each.tag and each.tag.table else rest).append(each)
@@ -222,7 +217,7 @@ def lines_and_tables(segments: list[Segment], frame: Frame, rules: list[Rect]) -
     return elements
 
 
-def unruled_rows(cells: list[GridCell]) -> list[list[GridCell]]:
+def _unruled_rows(cells: list[GridCell]) -> list[list[GridCell]]:
     """The rows of a ruled row, in a table that rules its columns but not each of its rows."""
     baselines = {tuple(round(line.content.baseline) for line in cell.lines) for cell in cells}
     if (
@@ -291,11 +286,8 @@ def _under_headers(columns: _Columns, found: list[_Band]) -> _Columns:
     columns = list(columns)
     for header in [each for each in columns if not holds(each, found[1:])]:
         at = bisect_right(columns, (header[0], math.inf)) - 1
-        near = [
-            n
-            for n in (at - 1, at + 1)
-            if 0 <= n < len(columns) and not holds(columns[n], found[:1])
-        ]
+        beside = (n for n in (at - 1, at + 1) if 0 <= n < len(columns))
+        near = [n for n in beside if not holds(columns[n], found[:1])]
         if near:
             other = min(
                 near, key=lambda n: max(columns[n][0] - header[1], header[0] - columns[n][1])
@@ -341,11 +333,8 @@ def _extent(found: list[_Band], start: int) -> int:
         wider = _columns(band, columns)
         lefts = [left for left, _ in wider]
         kept = len({bisect_right(lefts, left) for left, _ in columns}) == len(columns)
-        if (
-            not band
-            or not kept
-            or gap > (max(1.5 * widest, 1.5 * size) if at > start + 2 else 3 * size)
-        ):
+        allowed = 1.5 * max(widest, size) if at > start + 2 else 3 * size
+        if not band or not kept or gap > allowed:
             break
         if band[0].size > 1.15 * size or at - end > 12:
             break
@@ -371,11 +360,8 @@ def _aligned_table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid 
     full = [band for band in found if len({column(each) for each in _words(band)}) > 1]
     size = segments[0].size
     widest = max((b[0] - a[1] for a, b in pairwise(columns)), default=0)
-    if len(columns) < 2 or (
-        len(full) < 2
-        and (len(rows(segments)) < 2 or widest < 1.5 * size)
-        and len(rows(segments)) < 4
-    ):
+    height = len(rows(segments))
+    if len(columns) < 2 or (len(full) < 2 and height < 4 and (height < 2 or widest < 1.5 * size)):
         return None
     # The wide spaces of justified lines may fall under each other by chance.
     if widest < 1.5 * size:
@@ -383,18 +369,14 @@ def _aligned_table(found: list[_Band], frame: Frame, rules: list[Rect]) -> Grid 
             [e for band in found for e in _words(band) if column(e) == at]
             for at in range(1, len(columns))
         ]
-        if not all(map(_aligned, cells)) or (
-            len(full) == 2 and len(rows(segments)) == 2 and len(full[0]) != len(full[1])
-        ):
+        uneven = len(full) == height == 2 and len(full[0]) != len(full[1])
+        if uneven or not all(map(_aligned, cells)):
             return None
     table, ruled = [], _ruled(found, columns, rules)
     for group in _aligned_rows(found, columns, ruled):
-        table.append(
-            [
-                GridCell(lines((e for e in group if column(e) == at), Frame(frame.page, *edges)))
-                for at, edges in enumerate(columns)
-            ]
-        )
+        cells = [[each for each in group if column(each) == at] for at in range(len(columns))]
+        frames = (Frame(frame.page, *edges) for edges in columns)
+        table.append([GridCell(held) for held in map(lines, cells, frames)])
     top, bottom = found[0][0].top, found[-1][0].bottom
     left, right = columns[0][0], columns[-1][1]
     ruled_header = len(ruled) > 1 and ruled[0] and not any(ruled[1:])
@@ -440,11 +422,8 @@ def _aligned_rows(found: list[_Band], columns: _Columns, ruled: list[bool]) -> l
     edge = columns[0][1]
     gaps = [_gap(above, below) for above, below in pairwise(found)]
     tight = min([*gaps, 0.6 * found[0][0].size])
-    parted = (
-        ruled
-        if sum(ruled) > 1
-        else [r or gap > tight + 1.5 for r, gap in zip(ruled, gaps, strict=True)]
-    )
+    spaced = [rule or gap > tight + 1.5 for rule, gap in zip(ruled, gaps, strict=True)]
+    parted = ruled if sum(ruled) > 1 else spaced
     # One wide gap or rule sets off the header, and says nothing of the other rows.
     trusted = any(parted[1:]) and not all(parted)
     groups = [list(found[0])]

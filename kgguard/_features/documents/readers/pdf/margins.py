@@ -78,9 +78,8 @@ class _Band:
         text = self.text
         keys: list[tuple[object, ...]] = [(text,)]
         for found in list(_NUMBER.finditer(text))[-6:]:
-            keys.append(
-                (text[: found.start()], int(found[0]) - self.page.number, text[found.end() :])
-            )
+            relative = int(found[0]) - self.page.number
+            keys.append((text[: found.start()], relative, text[found.end() :]))
         return [(self.footer, round(self.size), *key) for key in keys]
 
 
@@ -88,16 +87,12 @@ def remove_running(pages: list[Page], body_size: float) -> None:
     """Takes out running headers, running footers and page numbers, and notes each kind once."""
     stacks = [_stack(page, footer) for page in pages for footer in (False, True)]
     recurring: defaultdict[tuple[object, ...], list[_Band]] = defaultdict(list)
-    for band in (band for stack in stacks for band in stack):
+    marginal = [band for stack in stacks for band in stack]
+    for band in marginal:
         for key in band.keys():  # noqa: SIM118
             recurring[key].append(band)
     written = sum(1 for page in pages if page.segments)
-    running = {
-        band
-        for stack in stacks
-        for band in stack
-        if _is_running(band, recurring, written, body_size)
-    }
+    running = {band for band in marginal if _is_running(band, recurring, written, body_size)}
     # A header that names the section changes its text, but not its position.
     positions = Counter(
         (band.position, band.size) for stack in stacks for band in _clear(stack, running)
@@ -273,12 +268,8 @@ class Footnotes:
             found = _OPENING.match(line.content.text)
             last = notes[-1][1][-1].content if notes else None
             mark = next(filter(None, found.groups())) if found else ""
-            if (
-                last
-                and mark.isdigit()
-                and notes[-1][0].isdecimal()
-                and line.content.text[0] != RAISE
-            ):
+            unraised = mark.isdigit() and line.content.text[0] != RAISE
+            if last and unraised and notes[-1][0].isdecimal():
                 mark = mark if mark == str(int(notes[-1][0]) + 1) else ""
             if mark or not last or line.content.top - last.bottom > last.size:
                 notes.append((mark, []))

@@ -16,6 +16,7 @@ from kgguard._features.documents.blocks import Place
 RAISE, NOTE, END = "\ue000", "\ue001", "\ue002"
 SUPERSCRIPT = re.compile(f"{RAISE}([^{END}]*){END}")
 UNMAPPED = "\ufffd"
+NO_MAPPING = "text with no Unicode mapping; it needs OCR"
 
 BULLETS = "•●○◦▪▫■‣⁃∙·◆◇♦❖➢➤►▶"
 _BOXES = dict.fromkeys("☐□❏❐❑❒◻⬜", False) | dict.fromkeys("☑☒⊠✅🗹🗷", True)
@@ -187,7 +188,7 @@ def rows(segments: Iterable[Segment]) -> list[list[Segment]]:
     return [sorted(row, key=lambda each: each.left) for row in found]
 
 
-def merged(row: Sequence[Segment]) -> Segment:
+def _merged(row: Sequence[Segment]) -> Segment:
     """The segments of one row as one, in the style of its words and not of its bullet."""
     if len(row) == 1:
         return row[0]
@@ -213,7 +214,7 @@ def merged(row: Sequence[Segment]) -> Segment:
 def lines(segments: Iterable[Segment], frame: Frame) -> list[Line]:
     """The lines that these segments make in a frame."""
     return [
-        Line(merged(row), frame, " " not in row[0].text, row)
+        Line(_merged(row), frame, " " not in row[0].text, row)
         if len(row) > 1
         else Line(row[0], frame)
         for row in rows(segments)

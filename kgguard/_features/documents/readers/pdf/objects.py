@@ -46,6 +46,8 @@ _HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
 _HEADINGS = {"Title": 1, **{f"H{level}": level + 1 for level in range(1, 7)}}
 _WIDEST_SPAN = 100
+_CHILD = raw.FPDF_StructElement_GetChildAtIndex
+_CONTENT_ID = raw.FPDF_StructElement_GetChildMarkedContentID
 
 
 class Style(NamedTuple):
@@ -115,17 +117,16 @@ def drop_replacement_text(texts: Sequence[Any]) -> None:
                 raw.FPDFPageObjMark_RemoveParam(text, mark, b"ActualText")
 
 
-def upright(page: pdfium.PdfPage) -> pdfium.PdfMatrix:
+def _upright(page: pdfium.PdfPage) -> pdfium.PdfMatrix:
     """From the page's own coordinates to those of the page as shown, from its top left."""
     left, bottom, right, top = page.get_bbox()
-    return pdfium.PdfMatrix(
-        *{
-            0: (1, 0, 0, -1, -left, top),
-            90: (0, 1, 1, 0, -bottom, -left),
-            180: (-1, 0, 0, 1, right, -bottom),
-            270: (0, -1, -1, 0, top, right),
-        }[page.get_rotation()]
-    )
+    by_rotation = {
+        0: (1, 0, 0, -1, -left, top),
+        90: (0, 1, 1, 0, -bottom, -left),
+        180: (-1, 0, 0, 1, right, -bottom),
+        270: (0, -1, -1, 0, top, right),
+    }
+    return pdfium.PdfMatrix(*by_rotation[page.get_rotation()])
 
 
 def glyphs_of(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Glyphs:
@@ -160,7 +161,7 @@ def glyphs_of(page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> Glyphs:
         if code < 0x100 or code >> 8 == 0xF0:
             said[at] = _WINGDINGS.get(code & 0xFF, UNMAPPED)
 
-    a, b, c, d, e, f = upright(page).get()
+    a, b, c, d, e, f = _upright(page).get()
     edges = np.nan_to_num(a * boxes[:, ::2] + c * boxes[:, 1::2] + e).astype(np.float64)
     spaced = [at > 0 and characters[at - 1] == " " for at in kept]
     typed = [
@@ -211,7 +212,7 @@ def _style(text: Any, at: int, fonts: dict[int, tuple[bool, bool, bool, bool]]) 
     font = raw.FPDFTextObj_GetFont(owner)
     if (key := address(font)) not in fonts:
         fonts[key] = _font(font)
-    bold, *others = fonts[key]
+    bold, italic, monospace, wingdings = fonts[key]
     matrix = raw.FS_MATRIX()
     raw.FPDFText_GetMatrix(text, at, matrix)
     size = raw.FPDFText_GetFontSize(text, at)
@@ -225,9 +226,9 @@ def _style(text: Any, at: int, fonts: dict[int, tuple[bool, bool, bool, bool]]) 
         round(height, 1) if math.isfinite(height) else 0.0,
         round(angle) if math.isfinite(angle) else 0,
         bold or mode == raw.FPDF_TEXTRENDERMODE_FILL_STROKE,
-        others[0] or abs(matrix.a * matrix.c + matrix.b * matrix.d) > 0.1 * along * along,
-        others[1],
-        others[2],
+        italic or abs(matrix.a * matrix.c + matrix.b * matrix.d) > 0.1 * along * along,
+        monospace,
+        wingdings,
         mode in (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP),
         tuple(each.value for each in colour),
     )
@@ -297,7 +298,7 @@ def objects_of(page: pdfium.PdfPage) -> Objects:
 
 def graphics_of(page: pdfium.PdfPage, found: Objects) -> Graphics:
     """The page's shapes, in the coordinates of the upright page."""
-    drawn, shown = Graphics(), upright(page)
+    drawn, shown = Graphics(), _upright(page)
     for image, matrix in found.images:
         drawn.images.append(
             Rect(*_matrix(image).multiply(matrix).multiply(shown).on_rect(0, 0, 1, 1))
@@ -427,12 +428,9 @@ class _TagWalk:
         if tag is None and kind in _HEADINGS:
             tag = Tag(heading=_HEADINGS[kind])
         for index in range(raw.FPDF_StructElement_CountChildren(element)):
-            if child := raw.FPDF_StructElement_GetChildAtIndex(element, index):
+            if child := _CHILD(element, index):
                 self.visit(child, tag, depth + 1)
-            elif (
-                tag
-                and (content := raw.FPDF_StructElement_GetChildMarkedContentID(element, index)) >= 0
-            ):
+            elif tag and (content := _CONTENT_ID(element, index)) >= 0:
                 self.tags[content] = tag
 
     def _table(self, table: Any, depth: int) -> None:
@@ -455,12 +453,8 @@ class _TagWalk:
 
 def _children(element: Any) -> list[Any]:
     """Its child elements. One that has nothing on this page is null."""
-    count = raw.FPDF_StructElement_CountChildren(element)
-    return [
-        raw.FPDF_StructElement_GetChildAtIndex(element, index)
-        for index in range(count)
-        if raw.FPDF_StructElement_GetChildMarkedContentID(element, index) < 0
-    ]
+    indexes = range(raw.FPDF_StructElement_CountChildren(element))
+    return [_CHILD(element, index) for index in indexes if _CONTENT_ID(element, index) < 0]
 
 
 def _rows(table: Any) -> Iterator[list[Any]]:

@@ -52,7 +52,7 @@ def ends_sentence(line: Line) -> bool:
     return bool(_STOP.search(line.content.text[-24:]))
 
 
-def is_full(line: Line, following: Line) -> bool:
+def _is_full(line: Line, following: Line) -> bool:
     """Whether the next line's first word would not have fitted on it."""
     text = following.content
     word = len(text.text.split(" ", 1)[0]) if text.text[0] < "\u2e80" else 1
@@ -98,9 +98,8 @@ class Grouper:
             if isinstance(each, Grid):
                 continue
             last = each.lines[-1]
-            if last.content.size < 0.95 * line.content.size or CAPTION.match(
-                each.lines[0].content.text
-            ):
+            is_caption = CAPTION.match(each.lines[0].content.text)
+            if is_caption or last.content.size < 0.95 * line.content.size:
                 continue
             unfinished = last.frame is not line.frame and not ends_sentence(last)
             after_table = any(isinstance(other, Grid) for other in found[-1:])
@@ -119,15 +118,13 @@ class Grouper:
             return False
         if above.tag != below.tag and last.frame is line.frame:
             return False
-        stopped, full = ends_sentence(last), is_full(last, line)
+        stopped, full = ends_sentence(last), _is_full(last, line)
         lower = below.text[0].islower() and not marker
         runs_on = lower and not stopped
         if marker:
             first = passage.lines[0]
-            level = (
-                abs(first.content.left - first.frame.shift - below.left + line.frame.shift) < size
-            )
-            sibling = passage.marker and passage.marker.kind == marker.kind and level
+            offset = first.content.left - first.frame.shift - below.left + line.frame.shift
+            sibling = passage.marker and passage.marker.kind == marker.kind and abs(offset) < size
             # A sentence may count its own parts, and wrap just before one of them.
             inline = any(_INLINE_COUNTER.search(each.content.text) for each in passage.lines[-4:])
             listed = _LIST_JOINT.search(above.text[-8:]) and not (inline and marker.kind[0] == "(")
@@ -148,15 +145,10 @@ class Grouper:
                 return False
             if above.monospace and below.monospace and not runs_on:
                 return not stopped
-            hangs = (
-                passage.marker is not None and below.left - line.frame.shift > passage.indent + 2
-            )
+            hangs = passage.marker and below.left - line.frame.shift > passage.indent + 2
             if stopped:
-                return (
-                    full
-                    and not passage.lines[0].content.bold
-                    and (lower or (hangs and abs(step) < 3 * size))
-                )
+                goes_on = lower or (bool(hangs) and abs(step) < 3 * size)
+                return full and goes_on and not passage.lines[0].content.bold
             return lower or (full and size < 1.1 * self._body_size and not below.bold)
         pitch = (below.baseline - above.baseline) / size
         usual = self._pitch.get(size, min(self._pitch.get(self._body_size, 1.35), 2.4))
@@ -244,15 +236,12 @@ class LineJoiner:
             if tail[0] in _CONJUNCTIONS and (head[1] + tail[0]).lower() not in self._words:
                 return f"{text} "
             compound = "-" in text.rpartition(" ")[2][:-1] or not tail[0].isalpha()
-            return (
-                text
-                if self._is_real(head[1], re.split("[-‐]", tail[0])[0], compound)
-                else text[:-1]
-            )
+            is_real = self._is_real(head[1], re.split("[-‐]", tail[0])[0], compound)
+            return text if is_real else text[:-1]
         if re.search(r"\S[-‐–—/]$", text[-2:]):
             return text
         width = line.frame.right - line.frame.left
-        wrapped = is_full(line, following) or line.content.right > line.frame.right - 0.25 * width
+        wrapped = _is_full(line, following) or line.content.right > line.frame.right - 0.25 * width
         return text + (" " if wrapped or after[0].islower() or ends_sentence(line) else "\n")
 
     def _is_real(self, head: str, tail: str, compound: bool) -> bool:

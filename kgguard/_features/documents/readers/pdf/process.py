@@ -34,7 +34,7 @@ _NOT_TEXT = re.compile(rb"/Subtype\s*/(?!Form)|/Length1|/EmbeddedFile")
 
 def extract(data: bytes, progress: Progress) -> list[Page]:
     """What is visible on each page. Raises `Unreadable`."""
-    check_ends(data)
+    _check_ends(data)
     pages: list[Page] = []
     with subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.worker"],
@@ -69,7 +69,7 @@ def extract(data: bytes, progress: Progress) -> list[Page]:
     return pages
 
 
-def check_ends(data: bytes) -> None:
+def _check_ends(data: bytes) -> None:
     """A truncated file would be rebuilt, with fewer pages or as an older revision."""
     if b"%PDF-" not in data[:_SLACK]:
         raise Unreadable("is not a PDF; give it the extension of its real format, or export a PDF")

@@ -32,20 +32,15 @@ def join(words: list[Word], drawn: Graphics, tags: dict[int, Tag]) -> list[Segme
     words = [w for w in words if len(w.text) != 1 or not _in_checkbox(w, drawn)]
     runs: list[list[Word]] = []
     for word in words:
-        if (
-            runs
-            and tags.get(runs[-1][-1].owner) == tags.get(word.owner)
-            and _follows(runs[-1], word, walls, has_spaces)
-        ):
+        same_tag = runs and tags.get(runs[-1][-1].owner) == tags.get(word.owner)
+        if same_tag and _follows(runs[-1], word, walls, has_spaces):
             runs[-1].append(word)
         else:
             runs.append([word])
     colours = Counter(word.style.colour for word in words if word.text)
     ink = max(colours, key=colours.__getitem__, default=())
-    found = []
-    for order, run in enumerate(_rejoined(runs)):
-        if any(word.text for word in run):
-            found.append(_segment(run, order, tags, ink))
+    ordered = enumerate(_rejoined(runs))
+    found = [_segment(run, at, tags, ink) for at, run in ordered if any(w.text for w in run)]
     return found + _drawn_markers(found, drawn)
 
 
@@ -195,9 +190,6 @@ def _drawn_markers(found: list[Segment], drawn: Graphics) -> list[Segment]:
         # One box is often drawn twice, as a fill and as a border.
         if not any((text.order, round(box.left) + x) in taken for x in range(-4, 5)):
             taken.add((text.order, round(box.left)))
-            markers.append(
-                Segment(
-                    sign, box.left, box.right, text.baseline, text.size, text.order, tag=text.tag
-                )
-            )
+            set_as = text.baseline, text.size, text.order
+            markers.append(Segment(sign, box.left, box.right, *set_as, tag=text.tag))
     return markers

@@ -21,6 +21,7 @@ from kgguard._features.documents.blocks import (
 from kgguard._features.documents.readers.pdf import tables
 from kgguard._features.documents.readers.pdf.model import (
     BULLETS,
+    NO_MAPPING,
     NOTE,
     UNMAPPED,
     Element,
@@ -39,8 +40,6 @@ from kgguard._features.documents.readers.pdf.paragraphs import (
     ends_sentence,
 )
 
-_NO_MAPPING = "text with no Unicode mapping; it needs OCR"
-
 _NUMBERED = re.compile(r"(\d{1,3}(?:\.\d{1,3})*)\.? ")
 _UNTAGGED = 9
 _LONGEST, _LONGEST_IN_BODY_SIZE = 220, 100
@@ -54,10 +53,9 @@ class Structure:
 
     def __init__(self, elements: Sequence[Element], notes: Sequence[Sequence[Line]]) -> None:
         self._elements = elements = tables.with_stray_rows(elements)
-        text = [each.content for each in elements if isinstance(each, Line)]
-        prose = [
-            each.content for each in elements if isinstance(each, Line) and ends_sentence(each)
-        ]
+        lines = [each for each in elements if isinstance(each, Line)]
+        text = [line.content for line in lines]
+        prose = [line.content for line in lines if ends_sentence(line)]
         everything = [line.content for line in all_lines(elements)]
         usual = usual_size(text if len(text) > 30 else prose or everything)
         # Small print may outweigh the body, which would make every plain line a heading.
@@ -70,22 +68,19 @@ class Structure:
     def blocks(self) -> list[Block]:
         """The whole document."""
         found = tables.joined(self._grouper.group(self._elements))
-        return nested(self._flat(found, heading_levels(found, self._body_size)))
+        return nested(self._flat(found, _heading_levels(found, self._body_size)))
 
     def _flat(
         self, found: Sequence[Passage | Grid], levels: dict[int, int], in_cell: bool = False
     ) -> Iterator[tuple[float, Block]]:
-        depths, led_in = Depths(), False
+        depths, led_in = _Depths(), False
         captions = self._captions(found)
         used = set(captions.values())
         for at, each in enumerate(found):
             if isinstance(each, Grid):
                 caption = found[captions[at]] if at in captions else None
-                title = (
-                    self._joiner.paragraph(caption.lines).text
-                    if isinstance(caption, Passage)
-                    else ""
-                )
+                lines = caption.lines if isinstance(caption, Passage) else None
+                title = self._joiner.paragraph(lines).text if lines else ""
                 yield depths.of_block(each.left - each.shift), self._table(each, title)
             elif at in levels:
                 depths.close()
@@ -123,7 +118,7 @@ class Structure:
         text = paragraph.text + "".join(note for _, note in paragraph.notes)
         if UNMAPPED not in text:
             return (paragraph,) if text.strip(BULLETS + " ") else ()
-        unread = Unread(_NO_MAPPING, paragraph.place)
+        unread = Unread(NO_MAPPING, paragraph.place)
         # A lead-in must go on governing its list.
         if text.endswith(":") and text.count(UNMAPPED) == 1:
             return unread, paragraph
@@ -133,7 +128,7 @@ class Structure:
         paragraph = self._joiner.paragraph(passage.lines)
         yield Heading(paragraph.text.replace("\n", " "), level, paragraph.place)
         if UNMAPPED in paragraph.text:
-            yield Unread(_NO_MAPPING, paragraph.place)
+            yield Unread(NO_MAPPING, paragraph.place)
         for _, note in paragraph.notes:
             yield Paragraph(note, paragraph.place)
 
@@ -162,12 +157,8 @@ class Structure:
         for at, row in enumerate(grid.rows):
             page = min((cell.lines[0].frame.page for cell in row if cell.lines), default=page)
             # A label alone in its row would pass for a new row of column headers.
-            label = (
-                labelled
-                and any(cell.lines for cell in row[1:])
-                and row[0].lines != []
-                and row[0].lines[0].content.bold
-            )
+            has_value = labelled and any(cell.lines for cell in row[1:])
+            label = has_value and bool(row[0].lines) and row[0].lines[0].content.bold
             cells = (
                 self._cell(cell, at < headers or (label and not index))
                 for index, cell in enumerate(row)
@@ -195,26 +186,19 @@ class _Rank(NamedTuple):
     slanted: bool
 
 
-def heading_levels(found: Sequence[Passage | Grid], body_size: float) -> dict[int, int]:
+def _heading_levels(found: Sequence[Passage | Grid], body_size: float) -> dict[int, int]:
     """The level of each heading, by its index in `found`."""
     passages = {at: each for at, each in enumerate(found) if isinstance(each, Passage)}
     lines = [line.content for each in passages.values() for line in each.lines]
     bold_body = 0.8 * sum(len(e.text) for e in lines) < sum(len(e.text) for e in lines if e.bold)
     typewritten = 2 * sum(each.monospace for each in lines) > len(lines)
-    ranks = {
-        at: r
-        for at, each in passages.items()
-        if (r := _rank(each, body_size, bold_body, typewritten))
-    }
+    rated = {at: _rank(each, body_size, bold_body, typewritten) for at, each in passages.items()}
+    ranks = {at: rank for at, rank in rated.items() if rank}
     # A clause that is only a title would wrongly govern the next clause, if that has no title.
     plain = {each.marker.kind for at, each in passages.items() if each.marker and at not in ranks}
     for at in list(ranks):
-        marker = passages[at].marker
-        if (
-            marker
-            and marker.kind in plain
-            and passages[at].lines[0].content.size < 1.08 * body_size
-        ):
+        marker, size = passages[at].marker, passages[at].lines[0].content.size
+        if marker and marker.kind in plain and size < 1.08 * body_size:
             numbered_apart = marker.kind == "1" and not _has_plain_sibling(at, passages, ranks)
             if not numbered_apart:
                 del ranks[at]
@@ -241,10 +225,8 @@ def _title(ranks: dict[int, _Rank], passages: dict[int, Passage]) -> int | None:
         return None
     at = min(first, key=ranks.__getitem__)
     unique = ranks[at][:3] == min(counts) and counts[ranks[at][:3]] == 1
-    opening = (
-        at < 6
-        and passages[at].lines[0].frame.page == next(iter(passages.values())).lines[0].frame.page
-    )
+    first_page = next(iter(passages.values())).lines[0].frame.page
+    opening = at < 6 and passages[at].lines[0].frame.page == first_page
     prose_before = any(ends_sentence(passages[k].lines[-1]) for k in range(at) if k in passages)
     numbered = _NUMBERED.match(passages[at].lines[0].content.text)
     return at if unique and opening and not prose_before and not numbered else None
@@ -301,7 +283,7 @@ class _Level(NamedTuple):
     titled: bool
 
 
-class Depths:
+class _Depths:
     """The items that are open at one point of a document."""
 
     def __init__(self) -> None:

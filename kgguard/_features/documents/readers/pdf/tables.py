@@ -134,10 +134,8 @@ def _append(table: Grid, part: Grid) -> bool:
     if not elsewhere or (widths[0] != widths[1] and not _fit(part, table)):
         return False
     rows = part.rows
-    repeated = 0
-    while repeated < min(len(rows), header_rows(table) or 1) and _texts(rows[repeated]) == _texts(
-        table.rows[repeated]
-    ):
+    repeated, most = 0, min(len(rows), header_rows(table) or 1)
+    while repeated < most and _texts(rows[repeated]) == _texts(table.rows[repeated]):
         repeated += 1
     if not repeated and all(each.bold for each in _content(rows[0])) and len(_content(rows[0])) > 1:
         return False

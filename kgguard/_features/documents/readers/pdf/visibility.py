@@ -16,7 +16,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
-from kgguard._features.documents.readers.pdf.model import UNMAPPED, Rect
+from kgguard._features.documents.readers.pdf.model import NO_MAPPING, UNMAPPED, Rect
 from kgguard._features.documents.readers.pdf.objects import (
     Flags,
     Floats,
@@ -156,9 +156,8 @@ def _words(
     high, low = (baseline - 0.45 * size)[starts], (baseline - 0.1 * size)[starts]
     inset = np.minimum(0.2 * size[starts], (rights - lefts) / 2)
     cores = renderer.boxes(np.column_stack([lefts + inset, high, rights - inset, low]))
-    for turn, group in enumerate(
-        _overlapping(cores, painted[starts], spans, glyphs, picture.shape)
-    ):
+    groups = _overlapping(cores, painted[starts], spans, glyphs, picture.shape)
+    for turn, group in enumerate(groups):
         members = np.isin(owners, list(group))
         if turn < _MOST_RENDERINGS:
             inked[members] &= _changed(renderer.render(group), background, boxes[members])
@@ -174,9 +173,8 @@ def _words(
                 inked[start:end] = np.ptp(under) > 2 * _CONTRAST
 
     needed = letter & (glyphs.right - glyphs.left > 0.1 * size)
-    visible = np.logical_or.reduceat(inked, starts) & ~np.logical_or.reduceat(
-        needed & ~inked, starts
-    )
+    any_in_word = np.logical_or.reduceat
+    visible = any_in_word(inked, starts) & ~any_in_word(needed & ~inked, starts)
     height, width = background.shape
     middles = np.minimum((cores[:, :2] + cores[:, 2:]) // 2, (width - 1, height - 1))
     shades = background[middles[:, 1], middles[:, 0]].tolist()
@@ -193,7 +191,7 @@ def _words(
             if seen or UNMAPPED not in text:
                 unread.append("struck-out text" if seen else "hidden text")
             else:
-                unread.append("text with no Unicode mapping; it needs OCR")
+                unread.append(NO_MAPPING)
             if not painted[start]:
                 continue
             text = ""

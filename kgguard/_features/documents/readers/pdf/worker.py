@@ -85,7 +85,7 @@ def _read_page(page: pdfium.PdfPage, number: int) -> Page:
     return Page(number, width, height, joined, drawn.rules, seen.unread)
 
 
-class Watchdog(threading.Thread):
+class _Watchdog(threading.Thread):
     """Ends the process when it passes a limit. It polls, since macOS ignores RLIMIT_AS."""
 
     def __init__(self) -> None:
@@ -117,7 +117,7 @@ def _send(message: dict[str, object]) -> None:
 
 
 def _serve(data: bytes) -> None:
-    watchdog = Watchdog()
+    watchdog = _Watchdog()
     watchdog.start()
     for page, count in read_pages(data):
         _send({"page": page, "of": count})

@@ -36,9 +36,9 @@ def blocks(lines: Sequence[Line], hints: Hints, budget: Budget) -> list[Block]:
     """The grid's blocks in reading order. The caller has spent the budget for its entries."""
     found: list[Block] = []
     sizes: dict[Heading, float] = {}
-    for panel, beside in panels_of(lines, hints):
+    for panel, beside in _panels_of(lines, hints):
         scanned = Scanner(panel, hints, budget, sizes).scan()
-        found += boxed(scanned) if beside else scanned
+        found += _boxed(scanned) if beside else scanned
     return _under_sheet_title(found, sizes)
 
 
@@ -108,7 +108,7 @@ def _cuts(run: list[Line], hints: Hints) -> list[int]:
     return sorted(cuts)
 
 
-def panels_of(lines: Sequence[Line], hints: Hints) -> Iterator[tuple[list[Line], bool]]:
+def _panels_of(lines: Sequence[Line], hints: Hints) -> Iterator[tuple[list[Line], bool]]:
     """Stretches with one table across, and whether each has another beside it."""
     runs = list(runs_of(lines))
     above: list[Line] = []
@@ -140,7 +140,7 @@ def _common_titles(run: list[Line], cut: int) -> list[Line]:
     return list(takewhile(lambda line: len(line.entries) == 1 and left_of(line) < cut, run))
 
 
-def boxed(flat: list[Block]) -> list[Block]:
+def _boxed(flat: list[Block]) -> list[Block]:
     """Headings as boxes, so that they do not govern the table beside theirs."""
     tail: list[Block] = []
     levels: list[float] = []

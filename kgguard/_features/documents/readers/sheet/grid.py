@@ -116,14 +116,17 @@ class Hints:
 
 
 def left_of(line: Line) -> int:
+    """The first column that the row uses."""
     return line.entries[0].column
 
 
 def right_of(line: Line) -> int:
+    """The last column that the row covers."""
     return line.entries[-1].column + line.entries[-1].columns - 1
 
 
 def by_column(lines: Sequence[Line]) -> dict[int, list[Entry]]:
+    """The rows' cells, by the column in which each starts."""
     columns: dict[int, list[Entry]] = {}
     for line in lines:
         for entry in line.entries:
@@ -146,6 +149,7 @@ def runs_of(lines: Sequence[Line]) -> Iterator[list[Line]]:
 
 
 def kind_of(text: str) -> str:
+    """One of "text", "number" or "date". Empty for a placeholder such as "n/a"."""
     if len(text) > 40:
         return "text"
     if _NO_VALUE.fullmatch(text):
@@ -161,23 +165,28 @@ def _shape(text: str) -> str:
 
 
 def is_sentence(text: str) -> bool:
+    """Whether it is too long for a label, or ends as a sentence does."""
     return len(text) > _LABEL_LENGTH or (text.endswith((".", "!", "。")) and text.count(" ") > 1)
 
 
 def is_marked(entry: Entry) -> bool:
+    """Whether the cell is bold or filled."""
     return entry.look.bold or bool(entry.look.fill)
 
 
 def words_of(line: Line) -> list[tuple[int, str]]:
+    """Each cell's column and text, for comparing rows whatever their case."""
     return [(entry.column, entry.text.casefold()) for entry in line.entries]
 
 
 def repeats(line: Line, header: Line) -> bool:
+    """Whether the row is a copy of the header, as at the top of a printed page."""
     same_start = line.entries[0].text.casefold() == header.entries[0].text.casefold()
     return same_start and words_of(line) == words_of(header)
 
 
 def usual_kind(entries: Sequence[Entry]) -> str:
+    """The kind of three quarters of the cells, or empty if there is none."""
     kinds = Counter(kind for entry in entries if (kind := kind_of(entry.text)))
     return next((kind for kind, count in kinds.items() if count >= 0.75 * kinds.total()), "")
 
@@ -193,6 +202,7 @@ def typed_entries(line: Line, columns: dict[int, list[Entry]]) -> list[Entry]:
 
 
 def count_names(entries: Sequence[Entry]) -> int:
+    """How many of the cells hold a common name of a column, such as "Owner"."""
     return sum(bool(_COLUMN_NAME.fullmatch(entry.text)) for entry in entries)
 
 
@@ -209,6 +219,7 @@ def _styled(line: Line, below: Sequence[Line]) -> bool:
 
 
 def is_label(entry: Entry, value: Entry) -> bool:
+    """Whether the first cell labels the second, by its colon or its bold type."""
     return not value.text.endswith(":") and (
         entry.text.endswith(":") or (entry.look.bold and not value.look.bold)
     )
@@ -248,6 +259,8 @@ def are_headings(numbers: list[str], styled: bool) -> bool:
 
 
 class Evidence(IntEnum):
+    """How strongly a row seems to be a header. `DATA` means that it is none."""
+
     DATA = 0
     NONE = 1
     CONTENT = 2

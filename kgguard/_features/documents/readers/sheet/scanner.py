@@ -60,18 +60,21 @@ class Draft:
     bottom: int = 0
 
     def add(self, line: Line) -> None:
+        """Append a row to its body."""
         self.body.append(line)
         self.cover(line)
 
     def cover(self, line: Line) -> None:
+        """Widen its bounds to take in a row."""
         self.left, self.right = min(self.left, left_of(line)), max(self.right, right_of(line))
         self.bottom = max(self.bottom, line.row + max(entry.rows for entry in line.entries) - 1)
 
     def holds(self, line: Line) -> bool:
+        """Whether the row stays within its columns."""
         return self.left <= left_of(line) and right_of(line) <= self.right
 
 
-def spread_groups(header: list[Line]) -> list[Line]:
+def _spread_groups(header: list[Line]) -> list[Line]:
     """A group's name that is not merged still covers the columns up to the next name."""
     spread = []
     for upper, lower in pairwise(header):
@@ -89,7 +92,7 @@ def spread_groups(header: list[Line]) -> list[Line]:
     return spread + header[-1:]
 
 
-def table_of(draft: Draft, budget: Budget) -> Block:
+def _table_of(draft: Draft, budget: Budget) -> Block:
     lines = draft.header + draft.body
     if not any(entry.text for line in draft.body for entry in line.entries):
         text = "; ".join(entry.text for line in lines for entry in line.entries if entry.text)
@@ -239,12 +242,9 @@ class Scanner:
             return False
         tops = {entry.column: entry for entry in upper.entries}
         starts = [entry.column for entry in lower.entries]
-        divided = [
-            entry
-            for entry in upper.entries
-            if bisect_left(starts, entry.column + entry.columns) - bisect_left(starts, entry.column)
-            > 1
-        ]
+        # Whether a cell of the upper row has several under it.
+        spans = ((entry.column, entry.column + entry.columns) for entry in upper.entries)
+        divided = any(bisect_left(starts, b) - bisect_left(starts, a) > 1 for a, b in spans)
         gapped = any(column not in tops for column in starts)
         bold = all(entry.look.bold for entry in upper.entries + lower.entries)
         doubled = any(one.text == other.text != "" for one, other in pairwise(upper.entries))
@@ -261,9 +261,7 @@ class Scanner:
             clear = not any(column in tops and column not in wide for column in starts)
             tall = any(entry.rows > 1 for entry in upper.entries) and evidence > Evidence.DATA
             return tall or evidence >= (Evidence.NONE if clear else Evidence.CONTENT)
-        if evidence < Evidence.CONTENT:
-            return False
-        if len(upper.entries) < 2:
+        if evidence < Evidence.CONTENT or len(upper.entries) < 2:
             return False
         if not gapped:
             # Bold alone may only pick out the first row of data.
@@ -416,7 +414,7 @@ class Scanner:
     def _open(self, at: int, depth: int, area: Area | None = None) -> None:
         line = self.lines[at]
         self._close(before_table=True)
-        header = spread_groups(self.lines[at : at + depth])
+        header = _spread_groups(self.lines[at : at + depth])
         self.table = table = Draft(header, left_of(line), right_of(line), area)
         for each in header:
             table.cover(each)
@@ -452,7 +450,7 @@ class Scanner:
                 table.add(line)
                 taken += 1
             lone = lone[taken:]
-            self.found.append(table_of(table, self.budget))
+            self.found.append(_table_of(table, self.budget))
         self._texts(lone, before_table, table.bottom if table else None)
         self.table = None
 
@@ -467,7 +465,7 @@ class Scanner:
                 last = run.pop() if leads and is_marked(run[-1].entries[0]) else None
                 column = left_of(run[0])
                 self.found.append(
-                    table_of(Draft(run[:1], column, column, body=run[1:]), self.budget)
+                    _table_of(Draft(run[:1], column, column, body=run[1:]), self.budget)
                 )
                 run, level, looks = [last] if last else [], 0, []
             for index, line in enumerate(run):
@@ -512,7 +510,7 @@ class Scanner:
         headed = header_evidence(first, rest[:SAMPLE]) > Evidence.DATA
         body = [line for line in rest if not repeats(line, first)] if headed else [first, *rest]
         table = Draft([first] if headed else [], 0, 0, body=body)
-        return [*self.found, table_of(table, self.budget)]
+        return [*self.found, _table_of(table, self.budget)]
 
 
 def _is_list(run: list[Line]) -> bool:

@@ -101,15 +101,17 @@ class Package:
 
 
 def is_on(value: str | None) -> bool:
+    """Reads an xsd:boolean."""
     return value in ("1", "true")
 
 
-def has_flag(parent: Element, name: str) -> bool:
+def _has_flag(parent: Element, name: str) -> bool:
     child = parent.find(name)
     return child is not None and is_on(child.get("val", "1"))
 
 
 def setting(parent: Element, name: str, attribute: str = "val") -> str:
+    """An attribute of a child, or "" if either is missing."""
     child = parent.find(name)
     return "" if child is None else child.get(attribute, "")
 
@@ -123,6 +125,8 @@ def unescaped(text: str) -> str:
 
 
 class Font(NamedTuple):
+    """What bears on whether text is seen, and on how it is read."""
+
     bold: bool = False
     struck: bool = False
     # Empty for the automatic colour.
@@ -132,6 +136,8 @@ class Font(NamedTuple):
 
 
 class Style(NamedTuple):
+    """A cell's format, or what a conditional format changes of it."""
+
     font: Font = Font()
     look: sheet.Look = sheet.Look()
     # Empty where the number format is not known.
@@ -144,6 +150,8 @@ Runs = tuple[tuple[str, Font | None], ...]
 
 
 class Fault(NamedTuple):
+    """Stands for a cell's value that cannot be given, and says why."""
+
     why: str
 
 
@@ -167,6 +175,7 @@ class Book:
     characters: int = 0
 
     def load_theme(self, part: str) -> None:
+        """Read the theme's colours. Call it before `load_styles`, which uses them."""
         for scheme in self.package.elements(part, ("clrScheme",)):
             self.theme = [
                 setting(scheme, f"{name}/srgbClr") or setting(scheme, f"{name}/sysClr", "lastClr")
@@ -175,6 +184,7 @@ class Book:
             return
 
     def load_styles(self, part: str) -> None:
+        """Read the cell formats, the conditional formats and any custom palette."""
         root = Element("styles")
         lists = ("numFmts", "fonts", "fills", "cellXfs", "dxfs", "indexedColors")
         for element in self.package.elements(part, lists):
@@ -186,7 +196,7 @@ class Book:
             int(each.attrib["numFmtId"]): each.get("formatCode") or "General"
             for each in root.iterfind("numFmts/numFmt")
         }
-        fonts = [self.font(each) for each in root.iterfind("fonts/*")] or [Font()]
+        fonts = [self._font(each) for each in root.iterfind("fonts/*")] or [Font()]
         fills = [self._fill(each) for each in root.iterfind("fills/*")] or [""]
         styles = []
         for each in root.iterfind("cellXfs/*"):
@@ -201,14 +211,14 @@ class Book:
         for each in root.iterfind("dxfs/dxf"):
             changed = each.find("font")
             fill = self._colour(each.find("fill/patternFill/bgColor"))
-            font = Font() if changed is None else self.font(changed)
+            font = Font() if changed is None else self._font(changed)
             code = setting(each, "numFmt", "formatCode")
             self.changes.append(Style(font, sheet.Look(fill=fill), code))
 
-    def font(self, element: Element) -> Font:
+    def _font(self, element: Element) -> Font:
         return Font(
-            has_flag(element, "b"),
-            has_flag(element, "strike"),
+            _has_flag(element, "b"),
+            _has_flag(element, "strike"),
             self._colour(element.find("color")),
             setting(element, "vertAlign"),
             float(setting(element, "sz") or 0),
@@ -220,7 +230,7 @@ class Book:
         runs: list[tuple[str, Font | None]] = []
         for run in element.findall("r"):
             own = run.find("rPr")
-            font = None if own is None else self.font(own)
+            font = None if own is None else self._font(own)
             runs.append((unescaped(run.findtext("t") or ""), font))
         return ((plain, None), *runs) if runs else plain
 

@@ -78,6 +78,8 @@ def _shown(hidden: list[int], first: int, last: int) -> tuple[int, int]:
 
 @dataclass
 class Worksheet:
+    """One sheet's cells and layout, gathered from its XML."""
+
     book: Book
     name: str
     cells: dict[int, list[_Stored]] = field(default_factory=dict)
@@ -93,6 +95,7 @@ class Worksheet:
     unread: dict[tuple[int, str], None] = field(default_factory=dict)
 
     def read(self, part: str) -> list[Block]:
+        """Its blocks, and then an `Unread` for each thing that it does not show."""
         self._parse(part)
         self._attachments(part)
         if len(self.areas) + sum(len(rule.areas) for rule in self.rules) > _AREAS:
@@ -297,14 +300,11 @@ class Worksheet:
                     entry = sheet.Entry(left, text, cell.style.look, height, width)
                     grid.setdefault(top, []).append(entry)
                     places[top] = row
-        return [
-            sheet.Line(
-                top,
-                Place(sheet=self.name, row=places[top]),
-                tuple(sorted(grid.pop(top), key=lambda entry: entry.column)),
-            )
-            for top in sorted(grid)
-        ]
+        lines = []
+        for top in sorted(grid):
+            entries = tuple(sorted(grid.pop(top), key=lambda entry: entry.column))
+            lines.append(sheet.Line(top, Place(sheet=self.name, row=places[top]), entries))
+        return lines
 
     def _text(self, row: int, cell: _Stored) -> str | None:
         """What a cell shows. None if it looks empty, and empty if it cannot be read."""
