@@ -11,7 +11,8 @@ names quadratic.
 
 Built-ins. Those in `REDIRECTED` differ for some operands, so the host's version is called instead.
 
-The format is at https://webassembly.github.io/spec/core/binary/. wasmtime validates the result.
+Just enough of the binary format (https://webassembly.github.io/spec/core/binary/) is read to give
+a named function another body. wasmtime validates the result.
 """
 
 from collections.abc import Iterator

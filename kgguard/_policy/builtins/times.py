@@ -1,8 +1,7 @@
 """`time.*`. A time is nanoseconds since 1970, alone or as `[ns, zone]`.
 
-A layout shows how 2006-01-02 15:04:05 -0700 would be written, as in Go.
-
-See https://pkg.go.dev/time#Layout. `strptime` cannot stand in: it follows the locale, stops at
+A layout shows how 2006-01-02 15:04:05 -0700 would be written, as in Go
+(https://pkg.go.dev/time#Layout). `strptime` cannot stand in: it follows the locale, stops at
 microseconds, and takes other text than Go does.
 """
 

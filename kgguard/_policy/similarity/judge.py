@@ -3,8 +3,8 @@
 A correction tends to keep the sentence and change one part of it, where a rewording rebuilds the
 sentence. So less is asked of a pair of words in a rebuilt sentence than in a kept one.
 
-`judge` calls any changed claim a correction. A contradiction is narrower: the same statement
-with one thing changed, since two changes usually make a statement about something else.
+`judge` calls any changed claim a correction. `change_between` looks for a contradiction, which is
+narrower: one thing changed, since two changes usually make a statement about something else.
 """
 
 from collections import Counter

@@ -585,7 +585,7 @@ def test_a_long_document_is_read_whole_and_reports_progress():
         (document(paragraph(mark("begin")), paragraph("swallowed")), "is damaged"),
         (zipped({"word/document.xml": '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'}), "DTD"),
         (zipped({"word/document.xml": "<!DOCTYPE a []><a/>".encode("utf-16")}), "DTD"),
-        (document("<w:tbl><w:tr><w:tc>" * 70 + "</w:tc></w:tr></w:tbl>" * 70), "64 deep"),
+        (document("<w:tbl><w:tr><w:tc>" * 70 + "</w:tc></w:tr></w:tbl>" * 70), "64 levels deep"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

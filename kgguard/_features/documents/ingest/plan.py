@@ -98,16 +98,16 @@ class _Checks:
         self.found: dict[str, Findings] = {}
         self.refusals: list[tuple[Json, Draft]] = []
         nothing, groups = ChangeSet(DETAILS, ()), call.groups
-        self._about = describing.for_policy("import", nothing, call.caller.name)
+        self._about = about = describing.for_policy("import", nothing, call.caller.name)
         for group in groups:
             # What the policy refuses whatever the input holds is refused as a whole.
-            call.require(group, NOTHING, self._about)
+            call.require(group, NOTHING, about)
         self.signs_alone = {g: may_sign_alone(call, g, nothing, NOTHING) for g in groups}
         self.ids = {group: ContentIds(call, group) for group in groups}
         self.detectors = {g: Detector(call.view, g, scan=self.scan) for g in groups}
         self.comparisons = {g: Comparison(call, g, self.ids[g]) for g in groups}
         # The policy is asked once for each group and set of findings.
-        self.allows = cache(lambda group, found: call.decide(group, found, self._about).allow)
+        self.allows = cache(lambda group, found: call.decide(group, found, about).allow)
 
     def refuse(self, job: Job, found: Findings, **more: object) -> KgguardError:
         """For findings that the policy does not allow. It is asked again, for the entry."""
