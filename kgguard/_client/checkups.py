@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kgguard._client.client import Client
-from kgguard._client.memory import checked_head
+from kgguard._client.pins import checked_head
 from kgguard._client.wire import Json
 from kgguard._features.evidence.kept_files import read_checkpoint, read_trust
 from kgguard._files import shown
@@ -21,40 +21,40 @@ _UNPINNED = (
 
 def verify(client: Client, trust: Path | None, since: Path | None, pin: bool) -> Json:
     """The service replays the log. Its identity and its checkpoint's history are checked here."""
-    client.memory.is_pinning = pin
+    client.pin.is_pinning = pin
     try:
         return _verify(client, trust, since, pin)
     finally:
-        client.memory.is_pinning = False
+        client.pin.is_pinning = False
 
 
 def _verify(client: Client, trust: Path | None, since: Path | None, pin: bool) -> Json:
-    memory = client.memory
-    if not trust and memory.vouched() is None:
+    if not trust and client.pin.trusted_root() is None:
         # The first answer says which log this is, and `kg init` may have pinned that here.
-        client.talk("login", "login", {}).run()
-    root = read_trust(trust) if trust else memory.vouched()
+        client.authenticate()
+    root = read_trust(trust) if trust else client.pin.trusted_root()
     if root is None:
         raise Unverifiable(_UNPINNED)
     arguments = {"root": root.encode().decode(), "own_witnesses": trust is not None}
-    talk = client.talk("verify", "audit_verify", arguments)
+    call = client.prepare("verify", "audit_verify", arguments)
     if trust and pin:
         # Going back to a backup, like a new log, starts a new origin, which this root now names.
         origin = VerifierKey.parse(root.vkey).name
-        talk.kept = [each for each in talk.kept if each.origin == origin]
-    talk.kept += [read_checkpoint(since)] if since else []
-    talk.root = root
-    result, head = talk.run(), talk.last["head"]
-    now = checked_head(head, root, talk.kept)
+        call.kept = [each for each in call.kept if each.origin == origin]
+    call.kept += [read_checkpoint(since)] if since else []
+    call.root = root
+    result, head = call.run(), call.last["head"]
+    now = checked_head(head, root, call.kept)
     if pin:
-        memory.pin(TrustRoot.parse(head["root"]), now)
+        client.pin.replace(TrustRoot.parse(head["root"]), now)
     elif not trust:
-        memory.remember(now)
-    kept = max((each.size for each in talk.kept), default=0)
+        client.pin.remember(now)
+    kept = max((each.size for each in call.kept), default=0)
     return {**result, "kept": kept, "replayed_by": "service"}
 
 
 def doctor(client: Client, offline: bool) -> Json:
+    """The client's checks, then the service's, and the worst status of them all."""
     checks = list(_checks(client, offline))
     worst = max((each["status"] for each in checks), key=_WORST_LAST.index)
     return {"status": worst, "checks": checks}
@@ -66,9 +66,9 @@ def _check(name: str, status: str, detail: object) -> Json:
 
 def _checks(client: Client, offline: bool) -> Iterator[Json]:
     yield _check("client-config", "ok", f"{shown(client.config.path)} is valid")
-    talk = client.talk("doctor", "doctor", {"offline": offline})
+    call = client.prepare("doctor", "doctor", {"offline": offline})
     try:
-        found = talk.run()["checks"]
+        found = call.run()["checks"]
     except Denied as error:
         yield _check("service", "warn", f"it answers, but tells this caller nothing: {error}")
         return
@@ -76,12 +76,12 @@ def _checks(client: Client, offline: bool) -> Iterator[Json]:
         yield _check("service", "fail", error)
         return
     yield _check("service", "ok", "it answers, and its log continues the checkpoint last seen")
-    if client.memory.vouched():
+    if client.pin.trusted_root():
         yield _check("client-pin", "ok", "the service holds the log that is pinned here")
     else:
         why = "its log was trusted on first use; run `kg audit verify --trust FILE --pin`"
         yield _check("client-pin", "warn", why)
-    if talk.is_separated():
+    if call.is_separated():
         yield _check("separation", "ok", "another OS user holds the workspace, closed to others")
     else:
         why = "the service runs as you, or others can open its workspace; see docs/separated.md"

@@ -1,4 +1,8 @@
-"""What one call lets a client sign. A service chooses the statement, so nothing else is signed."""
+"""What one call lets a client sign. A service chooses the statement, so nothing else is signed.
+
+The operation's `Remote` says which statements it may sign. One that signs `administered` also
+needs a method of `_RosterChange`, or it signs nothing.
+"""
 
 import json
 import os
@@ -9,17 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from kgguard._citation import innermost
-from kgguard._client.evidence import READ, proved_items, proved_roster
-from kgguard._client.reviews import Reviews
-from kgguard._client.roster_consent import RosterChange, listed, require
+from kgguard._client.pins import ReviewedDigests
+from kgguard._client.proofs import READ, proved_items, proved_roster
 from kgguard._client.wire import Json
 from kgguard._features.catalog import remote_of
 from kgguard._files import json_lines, read_bytes, read_text
+from kgguard._keys.new_keys import read_public_key
 from kgguard._limits import SNAPSHOT_BYTES
+from kgguard._records import Fact
 from kgguard._remote import Remote
-from kgguard.audit._changes import Key
+from kgguard.audit import _changes as ops
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, ROLES, Change, Key
 from kgguard.audit._content import Item
+from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Statement
+from kgguard.audit._roster import Roster
 from kgguard.audit._trust import TrustRoot
 from kgguard.config import Config
 from kgguard.errors import KgguardError
@@ -31,12 +39,23 @@ _DETAILS = ("provenance", "source", "link", "said", "supersedes", "supersedes_re
 _Stated = set[tuple[str, str | None]]
 
 
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def _listed(value: Any) -> list[str]:
+    return [each.strip() for each in ([value] if isinstance(value, str) else value or ())]
+
+
 @dataclass
 class Consent:
+    """Checks each statement that a service asks for against the call's own arguments."""
+
     operation: str
     arguments: Mapping[str, Any]
     config: Config
-    reviews: Reviews
+    reviews: ReviewedDigests
     env: Mapping[str, str]
     new_key: Key | None = None
     decided: list[str] = field(default_factory=list)
@@ -61,26 +80,25 @@ class Consent:
         """Done before the service takes its lock, since it is slow."""
         if self._is_import and self.arguments.get("apply"):
             try:
-                self._imported, self._refused = _facts_in(self.operation, self.arguments)
+                self._imported, self._refused = _facts_in(self._declared, self.arguments)
             except (KgguardError, KeyError, TypeError, ValueError):
                 self._imported = None
 
     def check(self, message: bytes, shown: Json, principal: str, root: TrustRoot) -> None:
-        """Raises ValueError, saying what differs."""
+        """Raises ValueError, saying what differs, unless the caller asked for this statement."""
         said = Statement.model_validate_json(message)
-        require(said.encode() == message, "the statement is not canonical JSON")
-        require(said.log == root.log, "it is for another log")
-        require(said.principal == principal, "it is in another's name")
+        _require(said.encode() == message, "the statement is not canonical JSON")
+        _require(said.log == root.log, "it is for another log")
+        _require(said.principal == principal, "it is in another's name")
         skew = abs(datetime.fromisoformat(said.time) - datetime.now(UTC))
-        require(skew < _SKEW, "its time is not the time here, so check both clocks")
+        _require(skew < _SKEW, "its time is not the time here, so check both clocks")
         items = proved_items(shown["items"], said.content)
-        require(not any(i.erased and i.kind in READ for i in items), "part of it is withheld")
+        _require(not any(i.erased and i.kind in READ for i in items), "part of it is withheld")
         signs = self._declared.signs
         if said.meaning == "administered":
-            require(signs == "administered", "it makes another change")
+            _require(signs == "administered", "it makes another change")
             roster = proved_roster(shown["roster"], said, root)
-            asked = RosterChange(self.arguments, self.config, roster, said, self.new_key, self.env)
-            asked.check(self.operation)
+            _RosterChange(self, roster, said).check()
             self._check_reason(items)
         elif said.meaning == "proposed":
             self._check_proposal(said, items)
@@ -89,31 +107,31 @@ class Consent:
         elif said.meaning in ("approved", "rejected"):
             self._check_decision(said, items)
         elif signs == "applied" and "id" in self.arguments:
-            require([said.proposal] == listed(self.arguments["id"]), "it is of another proposal")
+            _require([said.proposal] == _listed(self.arguments["id"]), "it is of another proposal")
         else:
             draining = signs == "applied" and self.arguments.get("apply")
-            require(draining, "it applies a proposal")
+            _require(draining, "it applies a proposal")
             ids = self.arguments.get("ids")
-            require(ids is None or said.proposal in listed(ids), "it is of another proposal")
+            _require(ids is None or said.proposal in _listed(ids), "it is of another proposal")
 
     def _text(self, name: str) -> str:
         return str(self.arguments.get(name) or "").strip()
 
     def _check_reason(self, items: list[Item]) -> None:
         reasons = [item.body.decode().strip() for item in items if item.kind == "reason"]
-        require(all(each == self._text("reason") for each in reasons), "it gives another reason")
+        _require(all(each == self._text("reason") for each in reasons), "it gives another reason")
 
     def _check_decision(self, said: Statement, items: list[Item]) -> None:
-        require(said.meaning == self._declared.signs, f"it says {said.meaning}")
+        _require(said.meaning == self._declared.signs, f"it says {said.meaning}")
         proposal = said.proposal or ""
-        require(proposal in listed(self.arguments["ids"]), "it is of another proposal")
+        _require(proposal in _listed(self.arguments["ids"]), "it is of another proposal")
         shown = self.arguments.get("shown")
         digest = self.reviews.digest(proposal) or said.proposal_digest
         digest = digest if shown is None else shown.get(proposal)
-        require(digest == said.proposal_digest, "it is not of what was shown")
+        _require(digest == said.proposal_digest, "it is not of what was shown")
         self._check_reason(items)
         knowing = any(item.kind == "acknowledged" for item in items)
-        require(not knowing or self.arguments.get("ends_nothing"), "it accepts that no fact ends")
+        _require(not knowing or self.arguments.get("ends_nothing"), "it accepts that no fact ends")
         self.decided.append(proposal)
 
     def _check_proposal(self, said: Statement, items: list[Item]) -> None:
@@ -121,13 +139,13 @@ class Consent:
         kinds = declared.proposes
         if declared.verbatim:
             kinds = tuple(each for each in kinds if each == arguments.get("operation", kinds[0]))
-        require(said.kind in kinds, "it is another kind of proposal")
-        groups = listed(arguments.get("group") or arguments.get("groups"))
-        require(not groups or said.group in groups, "it is for another group")
+        _require(said.kind in kinds, "it is another kind of proposal")
+        groups = _listed(arguments.get("group") or arguments.get("groups"))
+        _require(not groups or said.group in groups, "it is for another group")
         records = [json.loads(item.body) for item in items if item.kind == "entity_edge"]
         facts = {(each["fact"], each.get("source", {}).get("quote")) for each in records}
         if self._is_import:
-            require(arguments.get("apply"), "this is a dry run")
+            _require(arguments.get("apply"), "this is a dry run")
             if reason := self._refusal_in(records, items):
                 self._refusals[said.proposal], self.approves = (said, reason), True
                 return
@@ -140,23 +158,23 @@ class Consent:
             if self.approves:
                 self._imports[said.proposal] = said
         elif declared.verbatim:
-            stated = listed(arguments.get("fact") or arguments.get("facts"))
+            stated = _listed(arguments.get("fact") or arguments.get("facts"))
             stated = [] if said.kind == "invalidate" else stated
-            require({text.strip() for text, _ in facts} == set(stated), "it states other facts")
+            _require({text.strip() for text, _ in facts} == set(stated), "it states other facts")
             details = json.loads(items[0].body)
             same = all(details[name].strip() == self._text(name) for name in _DETAILS)
             cited = {"system": self._text("source"), "link": self._text("link")}
             cited = {name: value for name, value in cited.items() if value}
             same &= all(each.get("source", {}) == cited for each in records)
-            require(same, "it gives another source")
+            _require(same, "it gives another source")
             typed = said.kind == "retire" or details["fact_type"] == (
                 arguments.get("fact_type") or "belief"
             )
-            require(typed, "it is another type of fact")
+            _require(typed, "it is another type of fact")
             ended = {item.id for item in items if item.kind == "ending"}
-            edges = {each.lower() for each in listed(arguments.get("edges"))}
+            edges = {each.lower() for each in _listed(arguments.get("edges"))}
             fits = not edges or {each.lower() for each in ended} <= edges
-            require(fits and not (said.kind == "assert" and ended), "it ends other facts")
+            _require(fits and not (said.kind == "assert" and ended), "it ends other facts")
 
     def _refusal_in(self, records: list[Json], items: list[Item]) -> str | None:
         """The reason, if the import is one refused fact, perhaps with itself under no heading."""
@@ -170,13 +188,173 @@ class Consent:
     def _check_own_import(self, said: Statement, items: list[Item]) -> None:
         if said.meaning == "rejected" and said.proposal in self._refusals:
             filed, reason = self._refusals[said.proposal]
-            require(filed.digest() == said.proposal_digest, "it is of another proposal")
+            _require(filed.digest() == said.proposal_digest, "it is of another proposal")
             reasons = [item.body.decode() for item in items if item.kind == "reason"]
-            require(reasons == [reason], "it gives another reason")
+            _require(reasons == [reason], "it gives another reason")
             return
         proposed = self._imports.get(said.proposal)
         ours = proposed is not None and proposed.digest() == said.proposal_digest
-        require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
+        _require(ours and said.meaning in ("approved", "applied"), "it is of another proposal")
+
+
+class _RosterChange:
+    """`_of_NAME` works out that operation's changes from the arguments and the proved roster."""
+
+    def __init__(self, call: Consent, roster: Roster, said: Statement) -> None:
+        self.call, self.roster, self.said = call, roster, said
+        self._arguments, self._text, self._changes = call.arguments, call._text, said.changes or ()
+
+    def check(self) -> None:
+        expected: list[Change] = getattr(self, f"_of_{self.call.operation}", list)()
+        _require(expected and list(self._changes) == expected, "it makes another change")
+
+    def _key(self) -> Key:
+        if path := self._arguments.get("public_key"):
+            return read_public_key(Path(path))
+        if self.call.new_key is None:
+            raise ValueError("it names a key that was not made here")
+        return self.call.new_key
+
+    def _grants(self, grants: Mapping[str, set[Any]]) -> ops.SetGrants:
+        ordered = {group: tuple(r for r in ROLES if r in held) for group, held in grants.items()}
+        return ops.SetGrants(op="grants", principal=self._text("principal"), grants=ordered)
+
+    def _of_principal_add(self) -> list[Change]:
+        name, roles = self._text("principal"), _listed(self._arguments["roles"])
+        known = self.roster.active(name)
+        held = known.grants if known else {}
+        groups = _listed(self._arguments["groups"])
+        grants = self._grants({group: {*held.get(group, ()), *roles} for group in groups})
+        if known:
+            return [grants]
+        key = None if name == LOCAL else self._key()
+        kind = self._arguments.get("kind") or "human" if key else "local"
+        fields = {"principal": name, "kind": kind, "name": self._text("name") or name, "key": key}
+        return [ops.Enrol.model_validate({"op": "enrol", **fields}), grants]
+
+    def _of_principal_revoke(self) -> list[Change]:
+        name = self._text("principal")
+        roles, groups = (
+            _listed(self._arguments.get("roles")),
+            _listed(self._arguments.get("groups")),
+        )
+        if not (roles or groups):
+            return [ops.Revoke(op="revoke", principal=name)]
+        taken, everywhere = set(roles or ROLES), not groups or EVERY_GROUP in groups
+        left = {
+            group: set(held - taken)
+            for group, held in self.roster.principals[name].grants.items()
+            if (everywhere or group in groups) and held & taken
+        }
+        return [self._grants(left)]
+
+    def _of_key_recover(self) -> list[Change]:
+        key = self._key()
+        _require(
+            key.made_by == "admin" or key is not self.call.new_key, "it hides who made the key"
+        )
+        return [ops.SetKey(op="key", principal=self._text("principal"), key=key)]
+
+    def _of_key_rotate(self) -> list[Change]:
+        name = self.said.principal
+        old = self.roster.principals[name].key
+        key = self._key().model_copy(update={"made_by": old and old.made_by})
+        return [ops.SetKey(op="key", principal=name, key=key)]
+
+    _of_key_passphrase = _of_key_rotate
+
+    def _of_log_key_rotate(self) -> list[Change]:
+        return [each for each in self._changes[:1] if isinstance(each, ops.SetLogKey)]
+
+    def _of_token_create(self) -> list[Change]:
+        from kgguard._features.admin.tokens import _expiry
+
+        given = self._arguments.get("expires", "90d").strip()
+        expires = _expiry(given, datetime.fromisoformat(self.said.time))
+        wanted = {"principal": self._text("principal"), "origin": "issued", "expires": expires}
+        issued = [each for each in self._changes[:1] if isinstance(each, ops.IssueToken)]
+        return [each.model_copy(update=wanted) for each in issued]
+
+    def _of_token_revoke(self) -> list[Change]:
+        tokens, target = self.roster.tokens, self._text("target")
+        theirs = [each.id for each in tokens.values() if each.principal == target]
+        ids = [target] if target in tokens else theirs
+        return [ops.RevokeToken(op="revoke_token", id=each) for each in ids]
+
+    def _of_passkey_add(self) -> list[Change]:
+        # The roster's rules take a passkey only with its owner's signed consent.
+        return [each for each in self._changes[:1] if isinstance(each, ops.AddPasskey)]
+
+    def _of_passkey_revoke(self) -> list[Change]:
+        return [ops.RevokePasskey(op="revoke_passkey", id=self._text("id"))]
+
+    def _of_hold_add(self) -> list[Change]:
+        return [ops.Hold(op="hold", group=self._text("group"), fact=self._text("edge") or None)]
+
+    def _of_hold_release(self) -> list[Change]:
+        return [
+            ops.Release(op="release", group=self._text("group"), fact=self._text("edge") or None)
+        ]
+
+    def _of_trust_add(self) -> list[Change]:
+        from kgguard._features.evidence.outside import read_trust_root
+
+        root = read_trust_root(Path(self._arguments["file"]))
+        return [ops.Trust(op="trust", root=root.model_copy(update={"witnesses": None}))]
+
+    def _of_trust_remove(self) -> list[Change]:
+        return [ops.Distrust(op="distrust", log=self._text("log"))]
+
+    def _of_policy_activate(self) -> list[Change]:
+        """The settings must be those in force, or else those in the admin's own configuration."""
+        from kgguard._features.admin.policies import settings_of
+
+        change = self._changes[0]
+        if not isinstance(change, ops.Activate):
+            return []
+        _require(
+            len(self._changes) == 1,
+            "it also enrols tokens from the service's configuration; activate those on its host",
+        )
+        self._check_modules(change.policy.modules)
+        offered, active = change.policy.settings, self.roster.settings
+        if offered != active:
+            ours, theirs = settings_of(self.call.config, active.profile).plain(), offered.plain()
+            differing = sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key))
+            _require(
+                not differing,
+                f"the service's settings differ from yours in {', '.join(differing)}; to sign "
+                "them, give your configuration the same graph.groups and workspace section",
+            )
+        return [change]
+
+    def _check_modules(self, offered: Mapping[str, str]) -> None:
+        """The compiled module must be the one in force, the shipped one, or one built here."""
+        from kgguard._policy import shipped
+        from kgguard._policy.building import build
+        from kgguard._policy.modules import default_modules, read_modules
+        from kgguard._policy.rego import WASM
+
+        folder, modules, sources = self._arguments.get("folder"), None, self.roster.policy.modules
+        if folder or self._arguments.get("default"):
+            modules = read_modules(Path(folder)) if folder else default_modules()
+            sources = shipped.source_digests(modules)
+        elif WASM in sources:
+            _require(offered == sources, "it holds other Rego; name the folder to sign")
+            return
+        rego = {name: digest for name, digest in offered.items() if name != WASM}
+        _require(rego == sources, "it holds other Rego; name the folder to sign")
+        try:
+            wasm = build(modules, self.call.env).wasm if modules else shipped.module_for(sources)
+        except KgguardError as error:
+            raise ValueError(f"its compiled module cannot be checked here: {error}") from None
+        if wasm is None:
+            raise ValueError("its compiled module cannot be checked here; name the folder to sign")
+        _require(
+            offered.get(WASM) == sha256_hex(wasm),
+            "its compiled module is not what your Rego builds to here; use the same versions of "
+            "kgguard and `opa` as the service",
+        )
 
 
 def _can_reread(path: Path) -> bool:
@@ -197,13 +375,12 @@ def _refusals_in(decisions: str | Path | None) -> dict[str, str]:
 
 
 def _facts_in(
-    operation: str, arguments: Mapping[str, Any]
+    declared: Remote, arguments: Mapping[str, Any]
 ) -> tuple[tuple[_Stated, set[str]] | None, dict[str, set[str]]]:
     """Their texts and quotes, and any UUIDs that the file gives them. Then those refused."""
     if not _can_reread(path := Path(arguments["file"])):
         return None, {}
-    if operation == "restore":
-        from kgguard._records import Fact
+    if declared.files["file"].folder != "documents":
         from kgguard._snapshot import parse_snapshot
 
         records = parse_snapshot(read_bytes(path, SNAPSHOT_BYTES, "the snapshot")).records

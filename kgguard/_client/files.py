@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,36 +15,38 @@ from kgguard.errors import InvalidInput
 
 
 class Files:
+    """It reads and writes only what the operation declares, and never writes under `ours`."""
+
     def __init__(self, operation: str, arguments: Mapping[str, Any], ours: list[Path]) -> None:
-        self._operation, self._arguments, self._ours = operation, arguments, ours
-        self._table = remote_of(operation).files
-        self.paths = {
+        self._operation, self._ours = operation, ours
+        self._declared = remote_of(operation)
+        self._paths = {
             field: Path(arguments[field])
-            for field in self._table
+            for field in self._declared.files
             if isinstance(arguments.get(field), str)
         }
 
     def _outputs(self) -> dict[tuple[str, str], Path]:
-        reviewed = "review_decisions" in self.paths and "approved_output" not in self.paths
+        reviewed = "review_decisions" in self._paths and "approved_output" not in self._paths
         return {
             (field, ending): Path(f"{path}{ending}")
-            for field, path in self.paths.items()
-            for ending in self._table[field].writes
+            for field, path in self._paths.items()
+            for ending in self._declared.files[field].writes
             if field != "file" or reviewed
         }
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """What the gate would refuse of these paths, if it could see this machine."""
         outputs = self._outputs()
         for (field, ending), path in outputs.items():
             self._check_output(path)
-            others = [each for name, each in self.paths.items() if name != field or ending]
+            others = [each for name, each in self._paths.items() if name != field or ending]
             if any(os.path.realpath(path) == os.path.realpath(each) for each in others):
                 raise InvalidInput(f"{shown(path)} is named twice in this call; name another file")
-            unsigned = self._operation in ("restore", "ingest")
-            if unsigned and os.path.lexists(f"{path}.proof"):
+            # What an import writes is unsigned, so it must not take a signed snapshot's place.
+            if "import" in self._declared.proposes and os.path.lexists(f"{path}.proof"):
                 raise InvalidInput(f"{shown(path)} is a signed snapshot; name another file")
-        if "cursor" in self.paths and os.path.lexists(output := self.paths.get("output", "")):
+        if "cursor" in self._paths and os.path.lexists(output := self._paths.get("output", "")):
             raise InvalidInput(
                 f"{shown(Path(output))} exists, and may hold entries that the cursor has passed; "
                 "move it away, or name a new file",
@@ -57,40 +59,36 @@ class Files:
             raise InvalidInput(f"{shown(path)} is one of kgguard's own files; name another")
 
     @contextmanager
-    def holding_cursor(self) -> Iterator[None]:
+    def locking_cursor(self) -> Iterator[None]:
         """Two exports from one place would repeat each other."""
-        try:
-            private_dir(place := self.paths["cursor"].parent)
-            folder = os.open(place, os.O_RDONLY)
-        except Exception:
-            # There is no cursor, or `check` will say what is wrong with it.
+        with ExitStack() as stack:
             folder = None
-        try:
+            # There may be no cursor. If it is unusable, `_check` will say why.
+            with suppress(Exception):
+                private_dir(place := self._paths["cursor"].parent)
+                stack.callback(os.close, folder := os.open(place, os.O_RDONLY))
             if folder is not None:
                 fcntl.flock(folder, fcntl.LOCK_EX)
             yield
-        finally:
-            if folder is not None:
-                os.close(folder)
 
     def pieces(self) -> Iterator[tuple[Json, bytes]]:
         """Each input, in pieces. `name` is an ending, or for a folder `/` and a path within."""
-        self.check()
-        for field, path in self.paths.items():
-            carried = self._table[field]
-            for name, file in self._inputs(field, path, carried):
-                data = read_bytes(file, carried.most_bytes, carried.what) if file else b""
+        self._check()
+        for field, path in self._paths.items():
+            declared = self._declared.files[field]
+            for name, file in self._inputs(field, path, declared):
+                data = read_bytes(file, declared.most_bytes, declared.what) if file else b""
                 for start in range(0, len(data) or 1, PIECE_BYTES):
                     yield {"field": field, "name": name}, data[start : start + PIECE_BYTES]
 
     def _inputs(
-        self, field: str, path: Path, carried: FileArgument
+        self, field: str, path: Path, declared: FileArgument
     ) -> list[tuple[str, Path | None]]:
-        if carried.folder == "rego":
+        if declared.folder == "rego":
             from kgguard._policy.modules import read_modules
 
             names = list(read_modules(path, tests=self._operation == "policy_test"))
-        elif carried.folder and os.path.isdir(path):  # noqa: PTH112 (it raises on no path)
+        elif declared.folder and os.path.isdir(path):  # noqa: PTH112 (it raises on no path)
             from kgguard._features.documents.inputs import files_in
 
             # One that is not to be read goes empty, so that it is listed and not taken for deleted.
@@ -100,7 +98,7 @@ class Files:
             )
             return [("/", None), *found]
         else:
-            files = {ending: Path(f"{path}{ending}") for ending in carried.reads}
+            files = {ending: Path(f"{path}{ending}") for ending in declared.reads}
             return [
                 (ending, file)
                 for ending, file in files.items()

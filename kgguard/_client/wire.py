@@ -19,6 +19,7 @@ from kgguard.audit._encoding import canonical, sha256_hex
 from kgguard.errors import Failed, InvalidInput, KgguardError, Tampered
 
 Json = dict[str, Any]
+Message = tuple[Json, bytes]
 
 PATH = "/v1/call"
 MEDIA_TYPE = "application/vnd.kgguard.frame"
@@ -29,6 +30,8 @@ PIECE_BYTES = 1 << 20
 KEY_TAGS = 4096
 # A service that is at work says so this often.
 BEAT_SECONDS = 1.0
+# The operations that show proposals to an approver. Their replies carry a proof of each.
+REVIEWS = ("review", "review_to_approve")
 
 _ERRORS: dict[str, type[KgguardError]] = {name: getattr(errors, name) for name in errors.__all__}
 
@@ -54,7 +57,7 @@ def dumps(value: object) -> bytes:
 
 
 def loads(data: bytes) -> Json:
-    """Raises ValueError."""
+    """A JSON object. Raises ValueError for anything else."""
     try:
         value = json.loads(data.decode(errors="surrogatepass"))
     except RecursionError:
@@ -65,12 +68,13 @@ def loads(data: bytes) -> Json:
 
 
 def frame(message: Mapping[str, Any], data: bytes = b"") -> bytes:
+    """A body that holds the message, and then `data`."""
     head = dumps(message)
     return len(head).to_bytes(4) + head + data
 
 
-def unframe(body: bytes) -> tuple[Json, bytes]:
-    """Raises ValueError."""
+def unframe(body: bytes) -> Message:
+    """The message and its bytes. Raises ValueError."""
     end = 4 + int.from_bytes(body[:4])
     if end > len(body):
         raise ValueError("it is cut short")
@@ -97,12 +101,14 @@ def this_user() -> str:
 
 
 def error_fields(error: KgguardError) -> Json:
+    """An error as it is sent, under the name of its nearest public class."""
     kind = next(each.__name__ for each in type(error).__mro__ if each in _ERRORS.values())
     fields = {"kind": kind, "message": str(error), "code": error.code, "audit_seq": error.audit_seq}
     return fields | {key: getattr(error, key) for key in ("seq", "entries") if hasattr(error, key)}
 
 
 def error_from(fields: Json) -> KgguardError:
+    """The error that `error_fields` described. An unknown class becomes `Failed`."""
     error = _ERRORS.get(fields["kind"], Failed)(str(fields["message"]), code=str(fields["code"]))
     error.audit_seq = fields["audit_seq"]
     if isinstance(error, Tampered):
@@ -113,6 +119,7 @@ def error_from(fields: Json) -> KgguardError:
 
 
 def host_only() -> InvalidInput:
+    """The error for a call that cannot be made through a service."""
     return InvalidInput(
         "this needs the workspace itself, which the service alone holds; run it on the service's "
         "host, as its user, with a configuration that has no service.url",

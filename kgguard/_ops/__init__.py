@@ -1,5 +1,1 @@
-"""What an operator needs of a server: probes, metrics and a log. None of them holds user text."""
-
-from kgguard._ops.wrapper import Operations, is_fault, note
-
-__all__ = ["Operations", "is_fault", "note"]
+"""What the gateway, the console and the service share: sockets, the server and its monitoring."""

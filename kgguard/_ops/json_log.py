@@ -14,15 +14,20 @@ _SECONDS_TO_FLUSH = 2.0
 _STDERR = 2
 
 
-class JsonLog:
-    """`dropped` is called for each line lost because nobody is reading stderr."""
+class JsonLog(logging.Handler):
+    """`dropped` is called for each line lost because nobody is reading stderr.
+
+    Not `QueueListener` and `StreamHandler`: with stderr full, the process could not exit.
+    """
 
     def __init__(self, server: str, dropped: Callable[[], None]) -> None:
+        super().__init__(logging.WARNING)
         self._server = server
         self._dropped = dropped
         self._lines: Queue[bytes | None] = Queue(_BACKLOG)
 
     def write(self, level: str, event: str, **fields: object) -> None:
+        """Queue a line, without the fields that are None. It never blocks."""
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         line = {"time": time, "level": level, "event": event, "server": self._server}
         known = {key: value for key, value in fields.items() if value is not None}
@@ -31,19 +36,27 @@ class JsonLog:
         except Full:
             self._dropped()
 
+    def emit(self, record: logging.LogRecord) -> None:
+        """Write kgguard's own message, but only the place of a library's."""
+        level = "error" if record.levelno >= logging.ERROR else "warning"
+        if record.name.partition(".")[0] == "kgguard":
+            self.write(level, "fault", error=record.getMessage().removeprefix("kgguard: "))
+        else:
+            # A library's message may quote a query or a password.
+            self.write(level, "library", logger=record.name, at=record.funcName)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """While this is entered, what Python's `logging` and `warnings` say comes here too."""
         thread = threading.Thread(target=self._drain, name="kgguard-log", daemon=True)
         thread.start()
-        handler = _Handler(self)
-        logging.root.addHandler(handler)
+        logging.root.addHandler(self)
         logging.captureWarnings(True)
         try:
             yield
         finally:
             logging.captureWarnings(False)
-            logging.root.removeHandler(handler)
+            logging.root.removeHandler(self)
             with suppress(Full):
                 self._lines.put(None, timeout=_SECONDS_TO_FLUSH)
                 thread.join(_SECONDS_TO_FLUSH)
@@ -56,17 +69,3 @@ class JsonLog:
                     line = line[os.write(_STDERR, line) :]
             except OSError:
                 self._dropped()
-
-
-class _Handler(logging.Handler):
-    def __init__(self, log: JsonLog) -> None:
-        super().__init__(logging.WARNING)
-        self._log = log
-
-    def emit(self, record: logging.LogRecord) -> None:
-        level = "error" if record.levelno >= logging.ERROR else "warning"
-        if record.name.partition(".")[0] == "kgguard":
-            self._log.write(level, "fault", error=record.getMessage().removeprefix("kgguard: "))
-        else:
-            # A library's message may quote a query or a password.
-            self._log.write(level, "library", logger=record.name, at=record.funcName)

@@ -19,6 +19,8 @@ _BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class Metrics:
+    """One server's counters, in a registry of their own."""
+
     content_type = "text/plain; version=0.0.4; charset=utf-8"
 
     def __init__(self) -> None:
@@ -55,13 +57,16 @@ class Metrics:
         )
 
     def request(self, route: str, status: int, seconds: float) -> None:
+        """Count an HTTP request, and its duration."""
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
 
     def call(self, operation: str, code: str) -> None:
+        """Count a call. Past a bound, new label values are counted as `other`."""
         self._calls.labels(self._few("operation", operation), self._few("code", code)).inc()
 
     def text(self, backends: Mapping[str, bool], in_flight: int) -> bytes:
+        """The reply to a scrape, in Prometheus's text format."""
         self._in_flight.set(in_flight)
         for name, up in backends.items():
             self._up.labels(name).set(up)

@@ -9,17 +9,17 @@ import anyio
 from kgguard.errors import KgguardError
 
 FRESH_SECONDS = 1.0
-PATIENCE_SECONDS = 2.0
+TIMEOUT_SECONDS = 2.0
 _POLL_SECONDS = 0.01
 
 # Told a check's name, and why it now fails, or None when it passes again.
-Changed = Callable[[str, KgguardError | None], None]
+_Changed = Callable[[str, KgguardError | None], None]
 
 
 class _Check:
     """At most one run at a time, so a backend that hangs holds one thread however many ask."""
 
-    def __init__(self, name: str, run: Callable[[], object], changed: Changed) -> None:
+    def __init__(self, name: str, run: Callable[[], object], changed: _Changed) -> None:
         self._name = name
         self._run = run
         self._changed = changed
@@ -29,16 +29,18 @@ class _Check:
         self._began = self._ended = float("-inf")
 
     def refresh(self) -> None:
+        """Start a run, unless one is running or the last result is fresh."""
         if not self._running and time.monotonic() - self._ended >= FRESH_SECONDS:
             self._running, self._began = True, time.monotonic()
             threading.Thread(target=self._probe, name="kgguard-ready", daemon=True).start()
 
     async def passes(self) -> bool:
-        while self._running and time.monotonic() - self._began < PATIENCE_SECONDS:
+        """Wait for any run, up to the timeout."""
+        while self._running and time.monotonic() - self._began < TIMEOUT_SECONDS:
             await anyio.sleep(_POLL_SECONDS)
         fault = self._fault
         if self._running:
-            fault = KgguardError(f"no answer within {PATIENCE_SECONDS:g} s", code="timeout")
+            fault = KgguardError(f"no answer within {TIMEOUT_SECONDS:g} s", code="timeout")
         if (code := fault.code if fault else None) != self._reported:
             self._reported = code
             self._changed(self._name, fault)
@@ -57,10 +59,13 @@ class _Check:
 
 
 class Readiness:
-    def __init__(self, checks: Mapping[str, Callable[[], object]], changed: Changed) -> None:
+    """Runs the checks when asked, and tells `changed` when a result changes."""
+
+    def __init__(self, checks: Mapping[str, Callable[[], object]], changed: _Changed) -> None:
         self._checks = {name: _Check(name, run, changed) for name, run in checks.items()}
 
     async def results(self) -> dict[str, bool]:
+        """Whether each check passes. One that is late has failed."""
         for check in self._checks.values():
             check.refresh()
         return {name: await check.passes() for name, check in self._checks.items()}

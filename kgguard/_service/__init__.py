@@ -1,1 +1,1 @@
-"""`kg service`: the one process that holds a workspace, and calls the gate for its clients."""
+"""`kg service`: the one process that opens a workspace, and calls the gate for its clients."""

@@ -1,4 +1,4 @@
-"""One call in progress: a thread at work in the gate, and the requests by which it is heard."""
+"""One call in progress: what opened it, and how its thread and its client's requests meet."""
 
 import asyncio
 import os
@@ -6,13 +6,17 @@ import threading
 import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from kgguard._client import wire
-from kgguard._client.wire import Json
+from kgguard._client.wire import KEY_TAGS, Json, Message
 from kgguard.errors import Denied, InvalidInput, KgguardError, TimedOut
 
+_Tags = Annotated[list[Annotated[str, Field(max_length=16)]], Field(max_length=KEY_TAGS)]
 # For a client to send or take one piece of a file, or to ask after its call.
-PATIENCE_SECONDS = 30.0
+CLIENT_TIMEOUT_SECONDS = 30.0
 # A client's reasons are recorded, so they are from a list and never its own words.
 _FAULTS: dict[str, type[KgguardError]] = {
     "not_consented": Denied,
@@ -24,30 +28,82 @@ _FAULTS: dict[str, type[KgguardError]] = {
     "output_exists": InvalidInput,
     "invalid_input": InvalidInput,
 }
-Message = tuple[Json, bytes]
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
+
+
+class _Fault(BaseModel):
+    """Why a client could not do what it was asked."""
+
+    code: str
+    message: Any
+
+
+class Proof(_Message):
+    """A signed challenge, or why the client could not sign it."""
+
+    principal: Annotated[str, Field(max_length=64)]
+    challenge: Annotated[str, Field(max_length=200)]
+    signature: Annotated[str, Field(max_length=1000)] = ""
+    failed: _Fault | None = None
+
+
+class CallRequest(_Message):
+    """What a client sends to open a call."""
+
+    method: Literal["call", "refuse", "too_large", "login", "ingest", "verify", "doctor"]
+    # These four are the caller's own text, which may be anything, lone surrogates included.
+    operation: Any
+    principal: Any
+    why: Any
+    arguments: dict[Any, Any]
+    via: Literal["library", "cli", "mcp"]
+    use_only_key: bool
+    # The keys that the client holds, in KGGUARD_HOME and elsewhere.
+    keyring: _Tags
+    ssh: _Tags
+    # The sizes of the checkpoints that it wants shown to be continued.
+    seen: Annotated[list[Annotated[int, Field(ge=0, lt=2**53)]], Field(max_length=4)]
+
+
+class IncomingCall(NamedTuple):
+    """A call as it arrived. `uid` is the peer's, from the OS, and None over a network."""
+
+    request: CallRequest
+    # The bytes of `request`, which the proof signs.
+    encoded: bytes
+    proof: Proof | None
+    uid: int | None
 
 
 class Conversation:
+    """The worker's thread calls `send` and `ask`. The event loop calls the rest."""
+
     def __init__(self, uid: int | None) -> None:
         self.uid = uid
         self.ticket = os.urandom(32).hex()
         self.progress: tuple[int, int] | None = None
         self.stop = threading.Event()
-        self.heard_at = time.monotonic()
+        self.last_seen = time.monotonic()
         self._loop = asyncio.get_running_loop()
         self._replies: asyncio.Queue[Message] = asyncio.Queue()
         self._answers: SimpleQueue[Message] = SimpleQueue()
         self._asked = False
         self._gone = False
 
-    def say(self, reply: Json, data: bytes = b"") -> None:
+    def send(self, reply: Json, data: bytes = b"") -> None:
+        """Queue a reply for the client's next request."""
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._replies.put_nowait, (reply, data))
 
-    def ask(self, question: Json, data: bytes = b"", seconds: float = PATIENCE_SECONDS) -> Message:
-        """For the working thread. A client that once stalls is not waited for again."""
+    def ask(
+        self, question: Json, data: bytes = b"", seconds: float = CLIENT_TIMEOUT_SECONDS
+    ) -> Message:
+        """Block until the client answers. A client that once stalls is not waited for again."""
         if not self._gone:
-            self.say(question, data)
+            self.send(question, data)
             try:
                 answer, data = self._answers.get(timeout=max(seconds, 0))
             except Empty:
@@ -66,12 +122,14 @@ class Conversation:
         return answer, data
 
     def abandon(self) -> None:
+        """Stop waiting for the client, now and from here on."""
         self._gone = True
         self.stop.set()
         self._answers.put(({}, b""))
 
-    def hear(self, answer: Json, data: bytes) -> None:
-        self.heard_at = time.monotonic()
+    def receive(self, answer: Json, data: bytes) -> None:
+        """Take a request from the client. It is an answer only if a question was asked."""
+        self.last_seen = time.monotonic()
         if answer.get("stop") is True:
             self.stop.set()
         if self._asked:
@@ -79,6 +137,7 @@ class Conversation:
             self._answers.put((answer, data))
 
     async def next_reply(self) -> Message:
+        """The worker's next reply, or `wait` if it has none in time."""
         try:
             async with asyncio.timeout(wire.BEAT_SECONDS):
                 reply, data = await self._replies.get()

@@ -3,12 +3,16 @@
 import asyncio
 import os
 import socket
+import struct
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-import uvicorn
+from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from kgguard._auth.challenges import Challenges
 from kgguard._auth.keys import LocalKeyAuthenticator
@@ -18,17 +22,63 @@ from kgguard._features.evidence.witnessing import heartbeats
 from kgguard._kernel.gate import Gate
 from kgguard._keys.keyring import Keyring
 from kgguard._keys.passphrases import Passphrases
-from kgguard._ops import Operations
-from kgguard._service.app import BODY_SECONDS, Calls
-from kgguard._service.listening import Protocol, listening
-from kgguard._service.logins import CHALLENGE_SECONDS
+from kgguard._ops.monitor import Monitor
+from kgguard._ops.server import Server, binding, check_tls, tcp_listener, unix_listener
+from kgguard._service.app import BODY_SECONDS, PEER, Calls
+from kgguard._service.auth import CHALLENGE_SECONDS
+from kgguard._service.call import Service
 from kgguard._service.separation import exposure
-from kgguard._service.visit import Held
 from kgguard._settings.service import UNIX
-from kgguard._uvicorn import quiet_server, stopping, tls_files
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 from kgguard.guard import Guard
+
+
+def _peer_uid(connection: socket.socket) -> int:
+    if sys.platform == "linux":
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    else:
+        # LOCAL_PEERCRED's struct xucred, which also has the user ID as its second field.
+        credentials = connection.getsockopt(0, 1, 76)
+    return int(struct.unpack_from("iI", credentials)[1])
+
+
+class _Connection(H11Protocol):
+    """It tells the application the peer's user ID, and drops a connection that stays idle."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        connection, app = transport.get_extra_info("socket"), self.app
+        uid = _peer_uid(connection) if connection.family == socket.AF_UNIX else None
+
+        async def with_peer(scope: Scope, receive: Receive, send: Send) -> None:
+            await app({**scope, PEER: uid}, receive, send)
+
+        self.app = with_peer
+        self._watch = self.loop.call_later(BODY_SECONDS, self._drop_if_idle, None)
+
+    def _drop_if_idle(self, last: object) -> None:
+        """Uvicorn would wait for ever for a request's headers, or for a reply to be read."""
+        if self.cycle is last:
+            self.transport.abort()
+        else:
+            self._watch = self.loop.call_later(2 * BODY_SECONDS, self._drop_if_idle, self.cycle)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
+
+
+def _listen(stack: ExitStack, address: str) -> tuple[socket.socket, str]:
+    """The socket, and its address with any port that was picked."""
+    with binding(f"at {address}", "stop what is there, make its folder, or change service.listen"):
+        if address.startswith(UNIX):
+            return stack.enter_context(unix_listener(Path(address.removeprefix(UNIX)))), address
+        parts = urlsplit(address)
+        port = 443 if parts.port is None else parts.port
+        listener = stack.enter_context(tcp_listener(parts.hostname or "", port))
+    picked = f"{address.rpartition(':')[0]}:{listener.getsockname()[1]}"
+    return listener, address if port else picked
 
 
 def _addresses(config: Config) -> tuple[str, ...]:
@@ -49,7 +99,7 @@ def serve(
 ) -> None:
     """Serve, with heartbeats, until SIGTERM or SIGINT. `ready` is given the addresses."""
     addresses, tls = _addresses(config), config.service.tls
-    cert, key = tls_files(tls.certificate, tls.key, "service.tls")
+    check_tls(tls.certificate, tls.key, "service.tls")
     own = config.model_copy(update={"service": config.service.model_copy(update={"url": None})})
     with Guard(own, env=dict(env)) as guard, ExitStack() as stack:
         workspace = guard._workspace
@@ -62,37 +112,32 @@ def serve(
             log = view.roster.log
         gate = Gate(workspace, LocalKeyAuthenticator(workspace, None, "service", False))
         challenges = Challenges(workspace.sources, CHALLENGE_SECONDS)
-        held = Held(workspace, Refusals(workspace, "service"), challenges)
-        calls = Calls(held)
-        operations = Operations(calls, guard, "service", (wire.PATH,))
-        patience = BODY_SECONDS + int(config.graph.query_timeout_seconds)
-        server = quiet_server(operations, patience, cert, key, config.server.drain_seconds)
-        listeners = [stack.enter_context(listening(each)) for each in addresses]
-        with stopping(server):
+        service = Service(workspace, Refusals(workspace, "service"), challenges)
+        calls = Calls(service)
+        monitor = Monitor(calls, guard, "service", (wire.PATH,))
+        grace = BODY_SECONDS + int(config.graph.query_timeout_seconds)
+        server = Server(monitor, grace, tls.certificate, tls.key, config.server.drain_seconds)
+        listeners = [_listen(stack, each) for each in addresses]
+        with server.stopping_cleanly():
             urls = [url for _, url in listeners]
             ready({"url": urls[0], "listening": urls, "log": log})
-            with operations.running(server), heartbeats(gate), held.refusals.summarising():
+            with monitor.running(server), heartbeats(gate), service.refusals.summarising():
                 try:
-                    asyncio.run(_run(server, calls, [each for each, _ in listeners], patience))
+                    asyncio.run(_run(server, calls, [each for each, _ in listeners], grace))
                 finally:
                     calls.close()
 
 
-async def _run(
-    server: uvicorn.Server, calls: Calls, listeners: list[socket.socket], patience: float
-) -> None:
+async def _run(server: Server, calls: Calls, listeners: list[socket.socket], grace: float) -> None:
     """Uvicorn would put TLS on every socket, and would close them between a call's requests."""
     config, loop = server.config, asyncio.get_running_loop()
     config.load()
     server.lifespan = config.lifespan_class(config)
 
-    def connection() -> Protocol:
-        return Protocol(config, server.server_state, {})
-
     with server.capture_signals():
         server.servers = [
             await loop.create_server(
-                connection,
+                lambda: _Connection(config, server.server_state, {}),
                 sock=each,
                 ssl=None if each.family == socket.AF_UNIX else config.ssl,
                 backlog=config.backlog,
@@ -100,5 +145,5 @@ async def _run(
             for each in listeners
         ]
         await server.main_loop()
-        await calls.finish(patience)
+        await calls.finish(grace)
         await server.shutdown()

@@ -1,6 +1,6 @@
-"""Stand-ins for a client's files, in private folders that last as long as one call.
+"""Copies of a client's files, in private folders that last as long as one call.
 
-No path of a client's is ever opened here. Only its last part is kept, as a stand-in's name.
+No path of a client's is ever opened here. Only its last part is kept, as the copy's name.
 """
 
 import os
@@ -42,11 +42,13 @@ def _holds_path(value: Any) -> bool:
 
 
 class Staging:
+    """One call's files. Only the arguments that its operation declares may name one."""
+
     def __init__(self, operation: str, arguments: Mapping[str, Any], uploads: Path | None) -> None:
-        self._table = remote_of(operation).files
+        self._declared = remote_of(operation).files
         self.given = {
             field: Path(arguments[field])
-            for field in self._table
+            for field in self._declared
             if isinstance(arguments.get(field), str)
         }
         self._uploads = uploads or (_MEMORY if os.access(_MEMORY, os.W_OK) else None)
@@ -57,22 +59,23 @@ class Staging:
         if field not in self._places:
             name = self.given[field].name
             fit = name not in ("", "..") and name.isprintable() and len(name.encode()) < _NAME_BYTES
-            under = self._uploads if self._table[field].reads else None
+            under = self._uploads if self._declared[field].reads else None
             self._places[field] = Path(mkdtemp(prefix="kgguard-", dir=under), name if fit else "in")
         return self._places[field]
 
     def localised(self, request: Request) -> Request:
-        """The request with a stand-in for each path. One that is not carried is refused."""
+        """The request with its paths staged. A path that is not declared is refused."""
         paths = [field for field, value in request if _holds_path(value)]
         if not set(paths) <= set(self.given):
             raise host_only()
         return request.model_copy(update={field: self._place(field) for field in paths})
 
-    def receive(self, talk: Conversation) -> None:
+    def receive(self, conversation: Conversation) -> None:
+        """Ask the client for its input files, within their limits of size and time."""
         sizes = dict.fromkeys(self.given, 0)
         deadline = time.monotonic() + _SECONDS_TO_READ
         while True:
-            piece, data = talk.ask({"ask": "files"}, seconds=deadline - time.monotonic())
+            piece, data = conversation.ask({"ask": "files"}, seconds=deadline - time.monotonic())
             deadline += _SECONDS_A_FILE + len(data) / _SLOWEST_BYTES_A_SECOND
             deadline = min(deadline, time.monotonic() + _SECONDS_TO_READ)
             if piece.get("end"):
@@ -80,31 +83,31 @@ class Staging:
             field, name = str(piece.get("field")), str(piece.get("name"))
             if field not in self.given or len(self._received) >= _MOST_FILES:
                 raise InvalidInput(f"send only this call's files, and at most {_MOST_FILES:,}")
-            carried = self._table[field]
+            declared = self._declared[field]
             sizes[field] += len(data) or 1
-            if sizes[field] > carried.most_bytes + _MOST_FILES:
+            if sizes[field] > declared.most_bytes + _MOST_FILES:
                 raise InvalidInput(
-                    f"{carried.what} passes {carried.most_bytes:,} bytes in all; split it",
+                    f"{declared.what} passes {declared.most_bytes:,} bytes in all; split it",
                     code="too_large",
                 )
             try:
-                self._append(field, carried, name, data)
+                self._append(field, declared, name, data)
             except (OSError, ValueError, Failed):
                 raise Failed(
-                    f"the service has no room for {carried.what}, or cannot use its name; split "
+                    f"the service has no room for {declared.what}, or cannot use its name; split "
                     "it, or have service.upload_dir set to a larger place"
                 ) from None
 
-    def _append(self, field: str, carried: FileArgument, name: str, data: bytes) -> None:
+    def _append(self, field: str, declared: FileArgument, name: str, data: bytes) -> None:
         place = self._place(field)
-        if name in carried.reads:
+        if name in declared.reads:
             path = Path(f"{place}{name}")
-        elif carried.folder and name == "/":
+        elif declared.folder and name == "/":
             private_dir(place)
             return
         else:
             inside = PurePosixPath(name[1:])
-            if not carried.folder or name[:1] != "/" or inside.root or ".." in inside.parts:
+            if not declared.folder or name[:1] != "/" or inside.root or ".." in inside.parts:
                 raise InvalidInput("a file's name leads out of its folder; send only what is in it")
             path = place / inside
             private_dir(path.parent)
@@ -113,24 +116,24 @@ class Staging:
         self._received[path] = path.stat().st_ino
 
     def _written(self) -> Iterator[tuple[str, str, Path]]:
-        for field, carried in self._table.items():
-            for ending in carried.writes if field in self._places else ():
+        for field, declared in self._declared.items():
+            for ending in declared.writes if field in self._places else ():
                 path = Path(f"{self._places[field]}{ending}")
                 if path.is_file() and path.stat().st_ino != self._received.get(path):
                     yield field, ending, path
 
-    def deliver(self, talk: Conversation) -> None:
+    def deliver(self, conversation: Conversation) -> None:
         """An empty piece ends each file."""
         for field, ending, path in self._written():
             with path.open("rb") as file:
                 while True:
                     data = file.read(PIECE_BYTES)
-                    talk.ask({"ask": "keep", "field": field, "ending": ending}, data)
+                    conversation.ask({"ask": "keep", "field": field, "ending": ending}, data)
                     if not data:
                         break
 
     def renamed(self, value: Any, safely: bool = False) -> Any:
-        """The value with the client's own name in place of each stand-in's."""
+        """The value with the client's own path in place of each staged path."""
         if not self._places:
             return value
         if isinstance(value, Mapping):
@@ -144,5 +147,6 @@ class Staging:
         return value
 
     def close(self) -> None:
+        """Delete every copy."""
         for place in self._places.values():
             shutil.rmtree(place.parent, ignore_errors=True)

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 from pathlib import Path
 
-import anyio
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -14,11 +13,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
+from kgguard._ops.server import BodyTooLarge, read_body
 from kgguard.console._api import Console, Endpoint, Visit, json_response
 from kgguard.console._sessions import Credentials, Session
 from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
 
-BODY_SECONDS = 60
+_BODY_SECONDS = 60
 _STATIC = Path(__file__).with_name("static")
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">'
@@ -40,7 +40,7 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "x-frame-options": "DENY",
 }
-_TURNED_AWAY = {
+_REFUSALS = {
     "no_session": (401, "you are not signed in, or your session has ended; sign in again"),
     "no_session_key": (401, "the request has a session's cookie but not its key; sign in again"),
     "bad_link": (401, "this link was used or is too old; run `kg console` again for a new one"),
@@ -52,18 +52,18 @@ _TURNED_AWAY = {
 _STATUS_OF_EXIT = {1: 500, 2: 400, 3: 504, 7: 403}
 
 
-class _TurnedAway(Exception):
-    def __init__(self, code: str) -> None:
-        self.code = code
+class _Refused(Exception):
+    """Its argument is a key of `_REFUSALS`."""
 
 
 def endpoints() -> list[Endpoint]:
+    """The routes that the `routes_*.py` modules declare."""
     names = [each.name for each in pkgutil.iter_modules([str(_STATIC.parent)])]
     modules = [import_module(f"{__package__}.{n}") for n in names if n.startswith("routes_")]
     return [each for module in modules for each in module.ROUTES]
 
 
-def _refusal(error: KgguardError) -> Response:
+def _error_reply(error: KgguardError) -> Response:
     special = {NotFound: 404, LogUnwritable: 503}.get(type(error))
     # Such as a session whose passkey has since been revoked.
     special = 401 if error.code == "unauthenticated" else special
@@ -71,31 +71,17 @@ def _refusal(error: KgguardError) -> Response:
     return json_response(body, special or _STATUS_OF_EXIT.get(error.exit_code, 422))
 
 
-async def _body(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    try:
-        with anyio.fail_after(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise _TurnedAway("too_large")
-    except (TimeoutError, ClientDisconnect):
-        raise _TurnedAway("unfinished") from None
-    return bytes(body)
-
-
 class App:
+    """The ASGI application. It checks the Host header, and adds the security headers."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._shell = (_STATIC / "index.html").read_bytes()
         self.refusals = console.guard._refusals
         self.routes = [
-            Route("/", self._answering(self._index, shell=True)),
-            Route("/open/{token}", self._answering(self._open, shell=True)),
-            *(
-                Route(e.path, self._answering(self._api(e)), methods=[e.method])
-                for e in endpoints()
-            ),
+            Route("/", self._handler(self._index, shell=True)),
+            Route("/open/{token}", self._handler(self._open, shell=True)),
+            *(Route(e.path, self._handler(self._api(e)), methods=[e.method]) for e in endpoints()),
             Route("/icon.svg", lambda _: Response(_ICON, media_type="image/svg+xml")),
             Mount("/static", StaticFiles(directory=_STATIC)),
         ]
@@ -119,33 +105,33 @@ class App:
         if hosts == [self._console.origin.partition("//")[2]]:
             await self._starlette(scope, receive, send_with_headers)
         else:
-            await (await self._turn_away("bad_host"))(scope, receive, send_with_headers)
+            await (await self._refuse("bad_host"))(scope, receive, send_with_headers)
 
-    async def _turn_away(self, code: str, shell: bool = False) -> Response:
-        status, why = _TURNED_AWAY[code]
+    async def _refuse(self, code: str, shell: bool = False) -> Response:
+        status, why = _REFUSALS[code]
         try:
             await run_in_threadpool(self.refusals.turn_away, code)
         except KgguardError as error:
-            return _refusal(error)
+            return _error_reply(error)
         # The shell holds no data, and shows how to sign in.
         if shell:
             return Response(self._shell, status, media_type="text/html")
         return json_response({"error": why, "code": code, "audit_seq": None}, status)
 
-    def _answering(
+    def _handler(
         self, answer: Callable[[Request], Awaitable[Response]], shell: bool = False
     ) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
             try:
                 return await answer(request)
-            except _TurnedAway as refused:
-                return await self._turn_away(refused.code, shell)
+            except _Refused as refused:
+                return await self._refuse(str(refused), shell)
             except KgguardError as error:
-                return _refusal(error)
+                return _error_reply(error)
             except Exception as cause:
                 # Its message may quote the request.
                 why = f"the console met an unexpected {type(cause).__name__}; please report it"
-                return _refusal(Failed(why, code="internal"))
+                return _error_reply(Failed(why, code="internal"))
 
         return respond
 
@@ -157,18 +143,18 @@ class App:
         sessions = self._console.sessions
         if session := sessions.find(given):
             return session
-        raise _TurnedAway("no_session_key" if sessions.knows(given.cookie) else "no_session")
+        raise _Refused("no_session_key" if sessions.knows(given.cookie) else "no_session")
 
     async def _index(self, request: Request) -> Response:
         # A navigation cannot carry the key. The shell is the same with any status.
         if not self._console.sessions.knows(self._credentials(request).cookie):
-            raise _TurnedAway("no_session")
+            raise _Refused("no_session")
         return Response(self._shell, media_type="text/html")
 
     async def _open(self, request: Request) -> Response:
         console = self._console
         if request.method != "GET" or not console.sessions.spend_link(request.path_params["token"]):
-            raise _TurnedAway("bad_link")
+            raise _Refused("bad_link")
         # In the fragment, which a browser sends to no server.
         return console.sign_in(console.guard, lambda key: RedirectResponse(f"/#key={key}", 303))
 
@@ -183,18 +169,18 @@ class App:
             given = self._credentials(request)
             session = None if endpoint.is_open else self._session(given)
             self._check_sender(request)
-            body = await _body(request, endpoint.body_bytes if endpoint.method == "POST" else 0)
+            limit = endpoint.body_bytes if endpoint.method == "POST" else 0
+            try:
+                body = await read_body(request, limit, _BODY_SECONDS)
+            except BodyTooLarge:
+                raise _Refused("too_large") from None
+            except (TimeoutError, ClientDisconnect):
+                raise _Refused("unfinished") from None
             if session:
                 console.sessions.touch(session)
-            visit = Visit(
-                session.guard if session else console.guard.anonymous(),
-                request.path_params,
-                request.query_params,
-                body,
-                console,
-                session,
-                given,
-            )
+            guard = session.guard if session else console.guard.anonymous()
+            path, query = request.path_params, request.query_params
+            visit = Visit(guard, path, query, body, console, session, given)
             return await run_in_threadpool(handle, visit)
 
         return answer
@@ -204,6 +190,6 @@ class App:
         headers, own = request.headers, self._console.origin
         is_post = request.method == "POST"
         if headers.get("origin", None if is_post else own) != own:
-            raise _TurnedAway("bad_origin")
+            raise _Refused("bad_origin")
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
-            raise _TurnedAway("bad_origin")
+            raise _Refused("bad_origin")

@@ -8,19 +8,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from kgguard._uvicorn import bind, quiet_server, stopping, tls_files
+from kgguard._ops.server import Server, binding, check_tls, tcp_listener
 from kgguard.console._api import Console, Json
 from kgguard.console._app import App
 from kgguard.console._sessions import Sessions
-from kgguard.errors import Failed, InvalidInput
+from kgguard.errors import InvalidInput
 from kgguard.guard import Guard
 
 # WebAuthn takes a name, never an address.
 _ORIGIN = re.compile(r"https://(?:[a-z0-9-]+\.)*[a-z][a-z0-9-]*(?::[1-9][0-9]{0,4})?")
-_STOPPING_SECONDS = 10
+_GRACE_SECONDS = 10
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a browser reaches this host as `localhost`. The rest of 127.0.0.0/8 needs TLS."""
     try:
         return ipaddress.ip_address(host) in map(ipaddress.ip_address, ("127.0.0.1", "::1"))
     except ValueError:
@@ -43,28 +44,22 @@ def _tls_origin(host: str, cert: Path | None, key: Path | None, origin: str | No
             "--origin must be https, a host's name and at most a port, such as "
             "https://kg.example.com:8443; passkeys do not work with an IP address"
         )
-    tls_files(cert, key, "--tls-cert and --tls-key")
+    check_tls(cert, key, "--tls-cert and --tls-key")
     return origin
 
 
 def _listen(stack: ExitStack, host: str, port: int) -> list[socket.socket]:
-    try:
+    with binding(f"on port {port}", "check --host, or give another --port, or 0 for a free one"):
         if not is_loopback(host):
-            return [stack.enter_context(bind(host, port))]
-        first = stack.enter_context(bind("127.0.0.1", port))
+            return [stack.enter_context(tcp_listener(host, port))]
+        first = stack.enter_context(tcp_listener("127.0.0.1", port))
         # A browser tries both addresses of localhost. Whoever held the other would get the link.
         try:
-            return [first, stack.enter_context(bind("::1", first.getsockname()[1]))]
+            return [first, stack.enter_context(tcp_listener("::1", first.getsockname()[1]))]
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise
             return [first]
-    except (OSError, ValueError):
-        raise Failed(
-            f"cannot listen on port {port}: it is in use, or --host is not this machine's; "
-            "give another --port, or 0 for a free one",
-            code="cannot_listen",
-        ) from None
 
 
 def serve_console(
@@ -92,7 +87,7 @@ def serve_console(
         origin = origin or f"http://localhost:{listeners[0].getsockname()[1]}".removesuffix(":80")
         url = f"{origin}/open/{sessions.new_link()}" if is_loopback(host) else f"{origin}/"
         app = App(Console(guard, origin, sessions))
-        server = quiet_server(app, _STOPPING_SECONDS, tls_cert, tls_key)
-        with stopping(server), app.refusals.summarising():
+        server = Server(app, _GRACE_SECONDS, tls_cert, tls_key)
+        with server.stopping_cleanly(), app.refusals.summarising():
             ready({"url": url})
             server.run(listeners)

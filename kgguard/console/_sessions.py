@@ -21,19 +21,23 @@ LONGEST_SECONDS = 12 * 60 * 60
 
 @dataclass(frozen=True)
 class Credentials:
+    """The two secrets that a request shows."""
+
     cookie: str
     key: str
 
 
 @dataclass
 class Session:
+    """`guard` acts as whoever signed in."""
+
     guard: Guard
     key: str
     began: float
     seen: float
 
 
-def same(given: str, expected: str) -> bool:
+def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(_digest(given), _digest(expected))
 
 
@@ -42,26 +46,29 @@ def _digest(secret: str) -> bytes:
 
 
 class Sessions:
-    # The wall clock, since a monotonic one stops while a laptop sleeps.
+    """The live sessions. It uses the wall clock: a monotonic one stops while a laptop sleeps."""
+
     def __init__(self, idle_seconds: float, clock: Callable[[], float] = time.time) -> None:
-        self.idle_seconds = idle_seconds
-        self._clock = clock
+        self.idle_seconds, self._clock = idle_seconds, clock
         self._lock = threading.Lock()
         self._open: dict[bytes, Session] = {}
         self._link: tuple[str, float] | None = None
 
     def new_link(self) -> str:
+        """The token of a one-time link. It replaces any earlier one."""
         self._link = (secrets.token_urlsafe(32), self._clock())
         return self._link[0]
 
     def spend_link(self, token: str) -> bool:
+        """Whether the token is the live link's. It is accepted only once."""
         with self._lock:
-            if self._link is None or not same(token, self._link[0]):
+            if self._link is None or not _same(token, self._link[0]):
                 return False
             made, self._link = self._link[1], None
             return self._clock() - made < LINK_SECONDS
 
     def begin(self, guard: Guard) -> Credentials:
+        """Start a session that acts as `guard`, and forget those that have expired."""
         given = Credentials(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
         now = self._clock()
         with self._lock:
@@ -70,8 +77,9 @@ class Sessions:
         return given
 
     def find(self, given: Credentials) -> Session | None:
+        """The live session, if both secrets are right."""
         session = self._with_cookie(given.cookie)
-        return session if session and same(given.key, session.key) else None
+        return session if session and _same(given.key, session.key) else None
 
     def knows(self, cookie: str) -> bool:
         """Whether the cookie is a live session's. That alone admits nobody."""
@@ -86,9 +94,11 @@ class Sessions:
             return None
 
     def touch(self, session: Session) -> None:
+        """Restart the session's idle timeout."""
         session.seen = self._clock()
 
     def end(self, given: Credentials) -> None:
+        """Sign out. It takes both secrets, like any other request."""
         if self.find(given):
             with self._lock:
                 self._open.pop(_digest(given.cookie), None)

@@ -2,9 +2,11 @@
 
 import hashlib
 import hmac
+import math
 import secrets
-from dataclasses import dataclass
-from typing import Any, NoReturn
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 from urllib.parse import unquote, urlsplit
 
 import anyio
@@ -12,10 +14,9 @@ from anyio import to_thread
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
 
-from kgguard._ops import note
+from kgguard._ops.monitor import note, refusal
 from kgguard.errors import Denied
 from kgguard.guard import Guard
-from kgguard.mcp._rate import RateLimit
 
 SESSION_HEADER = "mcp-session-id"
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
@@ -23,18 +24,35 @@ METADATA_PATHS = (WELL_KNOWN, f"{WELL_KNOWN}/mcp")
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
-class TurnedAway(Exception):
-    def __init__(
-        self, status: int, code: str, why: str, headers: dict[str, str] | None = None
-    ) -> None:
-        super().__init__(why)
-        self.status = status
-        self.code = code
-        self.headers = headers
+class RateLimit:
+    """A bucket for each name, which holds a minute's requests and refills evenly."""
+
+    def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._size = per_minute
+        self._clock = clock
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def wait(self, name: str) -> int:
+        """Take one request and return 0, or return the seconds until one can be taken."""
+        now, rate = self._clock(), self._size / 60
+        left, then = self._buckets.get(name, (self._size, now))
+        left = min(self._size, left + (now - then) * rate)
+        if left < 1:
+            return math.ceil((1 - left) / rate)
+        self._buckets[name] = (left - 1, now)
+        return 0
 
 
-@dataclass(frozen=True)
-class Admitted:
+class Refused(Exception):
+    """A request that is refused before it becomes a call."""
+
+    def __init__(self, status: int, code: str, why: str, headers: dict[str, str] | None = None):
+        self.code, self.response = code, refusal(status, code, why, headers)
+
+
+class Admitted(NamedTuple):
+    """`guard` acts as the bearer of the token."""
+
     guard: Guard
     principal: str
     token_id: str
@@ -59,24 +77,24 @@ def _bearer(request: Request) -> str | None:
     return text if scheme.lower() == "bearer" else None
 
 
-def _not_let_in(refusal: Denied, metadata_url: str, scopes: tuple[str, ...]) -> TurnedAway:
+def _challenge(denial: Denied, metadata_url: str, scopes: tuple[str, ...]) -> Refused:
     """The challenge is that of RFC 6750, section 3, and RFC 9728, section 5.1."""
-    if refusal.code == "oauth_keys_unavailable":
+    if denial.code == "oauth_keys_unavailable":
         # Not a 401, on which a client would throw away a token that may be good.
         why = "the server cannot get the identity provider's keys; try again, or tell its operator"
-        return TurnedAway(503, refusal.code, why, {"Retry-After": "10"})
-    status, code, why, error = 401, "unauthenticated", str(refusal), "invalid_token"
-    if refusal.code == "oauth_insufficient_scope":
+        return Refused(503, denial.code, why, {"Retry-After": "10"})
+    status, code, why, error = 401, "unauthenticated", str(denial), "invalid_token"
+    if denial.code == "oauth_insufficient_scope":
         status, code, error = 403, "insufficient_scope", "insufficient_scope"
         why = f"the access token lacks a scope; ask for {' '.join(scopes)}"
     parts = {
-        "error": "" if refusal.code == "token_missing" else error,
+        "error": "" if denial.code == "token_missing" else error,
         "resource_metadata": metadata_url,
         "scope": " ".join(scopes),
     }
     told = ", ".join(f'{key}="{value}"' for key, value in parts.items() if value)
     challenge = f"Bearer {told}" if metadata_url else "Bearer"
-    return TurnedAway(status, code, why, {"WWW-Authenticate": challenge})
+    return Refused(status, code, why, {"WWW-Authenticate": challenge})
 
 
 class Admission:
@@ -92,27 +110,28 @@ class Admission:
         self._threads = anyio.CapacityLimiter(8)
 
     async def admit(self, request: Request) -> Admitted:
+        """Raises `Refused`, once the refusal is recorded or counted."""
         if refused := await self._hosts.validate_request(request):
             why = "the Host or Origin header is not allowed; add it to server.allowed_hosts"
-            await self._refuse(TurnedAway(refused.status_code, "host_not_allowed", why))
+            await self._refuse(Refused(refused.status_code, "host_not_allowed", why))
         token = _bearer(request)
         caller = await to_thread.run_sync(self._bearers.identify, token, limiter=self._threads)
         note(request.scope, principal=caller.name)
         if caller.refusal:
             provider = await to_thread.run_sync(self._bearers.provider, limiter=self._threads)
             oauth = (provider.metadata_url, provider.settings.scopes) if provider else ("", ())
-            reply = _not_let_in(caller.refusal, *oauth)
+            reply = _challenge(caller.refusal, *oauth)
             await self._refuse(reply, caller, reason=caller.refusal.code)
         assert token and caller.token
         if wait := self._rate.wait(caller.name):
             why = f"too many requests; wait {wait} s, or raise server.rate_limit_per_minute"
-            reply = TurnedAway(429, "rate_limited", why, {"Retry-After": str(wait)})
+            reply = Refused(429, "rate_limited", why, {"Retry-After": str(wait)})
             await self._refuse(reply, caller)
         for session in request.headers.getlist(SESSION_HEADER):
             own = self._session(session.partition(".")[0], caller.token)
             if not hmac.compare_digest(session.encode(), own.encode()):
                 why = "this token opened no such session; initialize a new one"
-                await self._refuse(TurnedAway(404, "wrong_session", why), caller)
+                await self._refuse(Refused(404, "wrong_session", why), caller)
         return Admitted(self._guard.with_token(token), caller.name, caller.token)
 
     async def metadata(self, path: str) -> dict[str, Any] | None:
@@ -123,6 +142,7 @@ class Admission:
         return None
 
     def new_session(self, admitted: Admitted) -> str:
+        """A session ID that only this token can use."""
         return self._session(secrets.token_hex(16), admitted.token_id)
 
     def _session(self, nonce: str, token_id: str) -> str:
@@ -134,7 +154,7 @@ class Admission:
         bound = hashlib.sha256(f"kgguard session {token_id} {nonce}".encode())
         return f"{nonce}.{bound.hexdigest()}"
 
-    async def _refuse(self, reply: TurnedAway, *caller: Any, reason: str = "") -> NoReturn:
+    async def _refuse(self, reply: Refused, *caller: Any, reason: str = "") -> NoReturn:
         await to_thread.run_sync(
             self._refusals.turn_away, reason or reply.code, *caller, limiter=self._threads
         )

@@ -38,10 +38,12 @@ def read_frame(stream: BinaryIO) -> types.JSONRPCMessage | Unreadable | None:
 
 
 def trimmed(data: bytes) -> bytes:
+    """Without a byte order mark or the white space around it."""
     return data.removeprefix(b"\xef\xbb\xbf").strip()
 
 
 def too_large(head: bytes, tail: bytes) -> Unreadable:
+    """The refusal of an oversize message, with its ID if that is near either end."""
     why = f"the message is larger than {MAX_LINE_BYTES >> 20} MiB; send less"
     return Unreadable(_id_near(head, tail), types.INVALID_REQUEST, why, "")
 
@@ -54,6 +56,7 @@ def _skip(stream: BinaryIO, tail: bytes) -> bytes:
 
 
 def parse(line: bytes) -> types.JSONRPCMessage | Unreadable:
+    """The message, or why it cannot be taken. It never raises."""
     with suppress(ValueError):
         message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
         # The SDK takes a request with a bad ID for a notification, and drops it unrecorded.

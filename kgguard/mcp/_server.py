@@ -1,4 +1,4 @@
-"""Handing MCP calls to the gate, whose answers and refusals both come back as results."""
+"""Handing MCP calls to the gate, and recording the messages that never reach a tool."""
 
 import json
 import logging
@@ -12,9 +12,11 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from pydantic_core import to_json
 
+from kgguard._limits import MALFORMED_CHARS
 from kgguard._version import __version__
-from kgguard.errors import KgguardError
+from kgguard.errors import CarriesSecret, KgguardError
 from kgguard.guard import Guard
+from kgguard.mcp._frames import Unreadable
 from kgguard.mcp._tools import TOOL_NAMES, TOOLS
 
 _INSTRUCTIONS = (
@@ -24,6 +26,8 @@ _LISTS = ("group_ids", "entity_types", "edge_types", "episode_uuids")
 Json = dict[str, Any]
 Context = ServerRequestContext[Any, Any]
 IN_FLIGHT = 16
+_MALFORMED = "the request is not a well-formed tools/call for this session; see tools/list"
+_TOO_LONG = "the request is not valid, and is too long to quote; correct it, and send less"
 
 
 def silence_sdk() -> None:
@@ -31,7 +35,7 @@ def silence_sdk() -> None:
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
 
 
-def refusal(guard: Guard, tool: Any, sent: Any, why: str) -> KgguardError:
+def _refusal(guard: Guard, tool: Any, sent: Any, why: str) -> KgguardError:
     """Record a call that cannot be made. Returns the error to answer it with."""
     try:
         guard.refuse(tool if isinstance(tool, str) and tool in TOOL_NAMES else "", [sent], why)
@@ -40,7 +44,7 @@ def refusal(guard: Guard, tool: Any, sent: Any, why: str) -> KgguardError:
     raise AssertionError("a refusal always raises")
 
 
-def _as_meant(key: str, value: Any) -> Any:
+def _normalised(key: str, value: Any) -> Any:
     """Some clients send a list as a string of JSON, and models send "" for no group."""
     if key in ("group_id", "group_ids") and value == "":
         return None
@@ -50,17 +54,17 @@ def _as_meant(key: str, value: Any) -> Any:
     return value
 
 
-def answer(
+def tool_result(
     guard: Guard, tool: str, arguments: Mapping[str, Any]
 ) -> tuple[Json, KgguardError | None]:
-    """A tool's result as the protocol spells it, and the refusal that it holds, if any."""
+    """A tool's result in the protocol's form, and the refusal that it holds, if any."""
     failure = None
     # Only the six names are passed on, since the gate has other operations.
     try:
         if tool not in TOOL_NAMES:
             why = f"there is no such tool; use one of {', '.join(sorted(TOOL_NAMES))}"
-            raise refusal(guard, tool, [tool, arguments], why)
-        result = guard.call(tool, {key: _as_meant(key, each) for key, each in arguments.items()})
+            raise _refusal(guard, tool, [tool, arguments], why)
+        result = guard.call(tool, {key: _normalised(key, each) for key, each in arguments.items()})
     except KgguardError as error:
         failure = error
         # With no entry number: gaps between them would show an agent that others were active.
@@ -77,6 +81,8 @@ def build_server(
     guard_of: Callable[[Context], Guard],
     answered: Callable[[Context, str, KgguardError | None], None] = lambda *_: None,
 ) -> Server[Any]:
+    """The SDK's server. The gate's refusals are results too, and `answered` hears of each call."""
+
     async def list_tools(context: Context, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(TOOLS))
 
@@ -84,7 +90,9 @@ def build_server(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         guard = guard_of(context)
-        reply, error = await to_thread.run_sync(answer, guard, params.name, params.arguments or {})
+        reply, error = await to_thread.run_sync(
+            tool_result, guard, params.name, params.arguments or {}
+        )
         answered(context, params.name, error)
         return types.CallToolResult.model_validate(reply)
 
@@ -98,3 +106,33 @@ def build_server(
     # The SDK's tracing would hand tool names and errors to any exporter.
     server.middleware.clear()
     return server
+
+
+async def unreadable_reply(guard: Guard, frame: Unreadable) -> types.JSONRPCError:
+    """Record a message that could not be read, and return the error to answer it with."""
+    params = frame.sent.get("params") if isinstance(frame.sent, dict) else None
+    why = await _record(guard, params, frame.sent, frame.why)
+    error = types.ErrorData(code=frame.code, message=why)
+    return types.JSONRPCError(jsonrpc="2.0", id=frame.id, error=error)
+
+
+async def recorded_error(
+    guard: Guard, request: types.JSONRPCRequest, sdk: types.ErrorData
+) -> types.ErrorData:
+    """The gate's own refusals are results, so a protocol error has no entry yet."""
+    # The SDK's errors may quote the request.
+    if len(sdk.model_dump_json()) > MALFORMED_CHARS:
+        sdk = types.ErrorData(code=sdk.code, message=_TOO_LONG)
+    try:
+        await to_thread.run_sync(Guard.screen, sdk.model_dump())
+    except CarriesSecret as secret:
+        sdk = types.ErrorData(code=sdk.code, message=str(secret))
+    if request.method != "tools/call":
+        return sdk
+    why = await _record(guard, request.params, request.params, _MALFORMED)
+    return sdk.model_copy(update={"message": why})
+
+
+async def _record(guard: Guard, params: Any, sent: Any, why: str) -> str:
+    tool = params.get("name") if isinstance(params, dict) else None
+    return str(await to_thread.run_sync(_refusal, guard, tool, sent, why))

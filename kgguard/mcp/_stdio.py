@@ -2,35 +2,164 @@
 
 Threads take turns to read a line, and each answers the one that it read, since handing a call
 from thread to thread takes long beside the call itself.
+
+The SDK settles the handshake, the protocol's version and what is well formed. It refuses some
+calls before any handler runs, so its replies pass through `_Session`, and no refusal of a call
+leaves without its entry.
 """
 
 import fcntl
+import itertools
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
+import anyio
 import mcp_types as types
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from mcp.shared.message import SessionMessage
 from pydantic_core import to_json
 
+from kgguard._ops.server import on_signals
 from kgguard._waking import wait_intervals
 from kgguard.guard import Guard
-from kgguard.mcp._frames import read_frame
-from kgguard.mcp._server import IN_FLIGHT, Json, silence_sdk
-from kgguard.mcp._session import Session, session_for
+from kgguard.mcp._frames import Unreadable, read_frame
+from kgguard.mcp._server import (
+    IN_FLIGHT,
+    Json,
+    build_server,
+    recorded_error,
+    silence_sdk,
+    tool_result,
+    unreadable_reply,
+)
 
+_Reply = types.JSONRPCResponse | types.JSONRPCError
+_FAULT = types.ErrorData(code=types.INTERNAL_ERROR, message="the call failed")
 _CANCELLED = "notifications/cancelled"
 
 
+class _Accepted(NamedTuple):
+    """A call that the SDK took: its parameters besides the tool's own, and its result."""
+
+    envelope: Json
+    result: Json
+
+
+def _envelope(request: types.JSONRPCRequest) -> Json | None:
+    """What a tools/call holds besides a name and arguments, if those have the right types."""
+    rest = dict(request.params or {})
+    name, arguments = rest.pop("name", None), rest.pop("arguments", {})
+    is_call = request.method == "tools/call" and isinstance(name, str)
+    return rest if is_call and isinstance(arguments, dict) else None
+
+
+def _plain(reply: _Reply, request_id: types.RequestId | None) -> Json:
+    return {**reply.model_dump(mode="json", by_alias=True, exclude_unset=True), "id": request_id}
+
+
+class _Session:
+    """One client's session, for threads: messages are taken in order, and answered in any."""
+
+    def __init__(self, guard: Guard, portal: BlockingPortal) -> None:
+        self._guard = guard
+        self._portal = portal
+        self._to_sdk, self._requests = anyio.create_memory_object_stream[SessionMessage]()
+        # Under numbers of our own, since a client may use one ID twice.
+        self._waiting: dict[types.RequestId | None, Future[_Reply]] = {}
+        self._numbers = itertools.count()
+        self._accepted: _Accepted | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        server = build_server(lambda _: self._guard)
+        replies, from_sdk = anyio.create_memory_object_stream[SessionMessage]()
+
+        async def hand_back() -> None:
+            try:
+                async for item in from_sdk:
+                    reply = item.message
+                    if isinstance(reply, _Reply) and reply.id in self._waiting:
+                        self._waiting.pop(reply.id).set_result(reply)
+            finally:
+                # If the SDK stops, no thread may wait on it for ever.
+                self._requests.close()
+                for waiting in list(self._waiting.values()):
+                    waiting.cancel()
+
+        async with from_sdk, anyio.create_task_group() as tasks, self._to_sdk:
+            options = server.create_initialization_options()
+            tasks.start_soon(server.run, self._requests, replies, options)
+            tasks.start_soon(hand_back)
+            yield
+
+    def take(self, frame: types.JSONRPCMessage | Unreadable) -> Callable[[], Json] | None:
+        """Call this for one message at a time. It returns the work that gives any reply."""
+        if isinstance(frame, Unreadable):
+            return lambda: _plain(self._portal.call(unreadable_reply, self._guard, frame), frame.id)
+        if not isinstance(frame, types.JSONRPCRequest):
+            self._portal.call(self._to_sdk.send, SessionMessage(frame))
+            return None
+        accepted = self._accepted
+        # The SDK would treat this call as it did that one, so its slow route is skipped. The
+        # tool's name and arguments are the gate's to check, on either route.
+        if accepted and repr(accepted.envelope) == repr(_envelope(frame)):
+            return lambda: self._directly(frame, accepted)
+        if frame.method == "initialize":
+            self._accepted = None
+        number = next(self._numbers)
+        reply = self._waiting[number] = Future()
+        self._portal.call(
+            self._to_sdk.send, SessionMessage(frame.model_copy(update={"id": number}))
+        )
+        return lambda: self._from_sdk(frame, reply.result())
+
+    def _directly(self, request: types.JSONRPCRequest, like: _Accepted) -> Json:
+        params: Any = request.params
+        try:
+            result, _ = tool_result(self._guard, params["name"], params.get("arguments", {}))
+        except Exception:
+            return self._refused(request, _FAULT)
+        return {"jsonrpc": "2.0", "id": request.id, "result": {**like.result, **result}}
+
+    def _from_sdk(self, request: types.JSONRPCRequest, reply: _Reply) -> Json:
+        if isinstance(reply, types.JSONRPCError):
+            return self._refused(request, reply.error)
+        if (envelope := _envelope(request)) is not None:
+            # Nothing of the answer itself is kept.
+            wrapping = {**reply.result, "content": None, "structuredContent": None}
+            self._accepted = _Accepted(envelope, wrapping)
+        return _plain(reply, request.id)
+
+    def _refused(self, request: types.JSONRPCRequest, error: types.ErrorData) -> Json:
+        error = self._portal.call(recorded_error, self._guard, request, error)
+        return _plain(types.JSONRPCError(jsonrpc="2.0", id=request.id, error=error), request.id)
+
+
+@contextmanager
+def _session_for(guard: Guard) -> Iterator[_Session]:
+    """The SDK abandons the calls in flight when this ends, so finish them first."""
+    with start_blocking_portal() as portal:
+        session, running = _Session(guard, portal), ExitStack()
+        running.enter_context(portal.wrap_async_context_manager(session.running()))
+        try:
+            yield session
+        finally:
+            # The SDK's tasks would wrap a caller's exception in a group, so they never see it.
+            running.close()
+
+
 @dataclass(eq=False)
-class _Taken:
+class _Call:
     id: types.RequestId | None
     cancelled: bool = False
 
@@ -38,7 +167,7 @@ class _Taken:
 class _Workers:
     """With all of them busy, input is not read, so a client that outruns the log waits."""
 
-    def __init__(self, session: Session, stdin: BinaryIO, wire: int) -> None:
+    def __init__(self, session: _Session, stdin: BinaryIO, wire: int) -> None:
         self._session = session
         self._stdin = stdin
         self._wire = wire
@@ -46,7 +175,7 @@ class _Workers:
         self._writing = threading.Lock()
         # It guards the three that follow.
         self._changed = threading.Condition()
-        self._in_flight: set[_Taken] = set()
+        self._in_flight: set[_Call] = set()
         self._threads = 0
         self._stopping = False
         # A signal's handler may put to this kind of queue, as it may not take a lock.
@@ -59,15 +188,15 @@ class _Workers:
         """Until the input ends, or `stop`. Calls in flight are still recorded and answered."""
         self._add_thread()
         try:
-            for spell in wait_intervals():
+            for seconds in wait_intervals():
                 with suppress(Empty):
-                    fault = self._ends.get(timeout=spell)
+                    fault = self._ends.get(timeout=seconds)
                     break
         finally:
             with self._changed:
                 self._stopping = True
-                for spell in wait_intervals():
-                    if self._changed.wait_for(lambda: not self._in_flight, spell):
+                for seconds in wait_intervals():
+                    if self._changed.wait_for(lambda: not self._in_flight, seconds):
                         break
         if fault:
             raise fault
@@ -86,31 +215,31 @@ class _Workers:
         self.stop()
 
     def _answer_one(self) -> bool:
-        taken = _Taken(None)
+        call = _Call(None)
         try:
             with self._reading:
                 frame = None if self._stopping else read_frame(self._stdin)
-                taken.id = getattr(frame, "id", None)
-                if frame is None or not self._admit(taken):
+                call.id = getattr(frame, "id", None)
+                if frame is None or not self._admit(call):
                     return False
                 if isinstance(frame, types.JSONRPCNotification) and frame.method == _CANCELLED:
                     self._cancel(frame.params or {})
                     return True
                 work = self._session.take(frame)
             reply = work and work()
-            if reply and not taken.cancelled:
+            if reply and not call.cancelled:
                 self._write(to_json(reply) + b"\n")
             return True
         finally:
             with self._changed:
-                self._in_flight.discard(taken)
+                self._in_flight.discard(call)
                 self._changed.notify()
 
-    def _admit(self, taken: _Taken) -> bool:
+    def _admit(self, call: _Call) -> bool:
         with self._changed:
             if self._stopping:
                 return False
-            self._in_flight.add(taken)
+            self._in_flight.add(call)
             if len(self._in_flight) == self._threads < IN_FLIGHT:
                 self._add_thread()
             return True
@@ -126,18 +255,6 @@ class _Workers:
         with self._writing:
             while unsent:
                 unsent = unsent[os.write(self._wire, unsent) :]
-
-
-@contextmanager
-def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda *_: stop())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
@@ -162,9 +279,9 @@ def serve_stdio(guard: Guard) -> None:
     # Not sys.stdin: Python aborts at exit if a thread is still waiting to read that.
     stdin = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
     try:
-        with _private_stdout() as wire, session_for(guard) as session:
+        with _private_stdout() as wire, _session_for(guard) as session:
             workers = _Workers(session, stdin, wire)
-            with _on_sigterm(workers.stop):
+            with on_signals(workers.stop, signal.SIGTERM):
                 workers.run()
     except* (BrokenPipeError, ConnectionResetError):
         logging.getLogger(__name__).debug("the client has gone")

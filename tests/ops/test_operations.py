@@ -76,7 +76,7 @@ def test_a_gateway_without_the_logs_key_is_not_ready_and_tells_only_its_operator
 
 
 def test_many_probes_share_one_check_even_of_a_backend_that_hangs(monkeypatch):
-    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(readiness, "TIMEOUT_SECONDS", 0.5)
     monkeypatch.setattr(readiness, "FRESH_SECONDS", 600)
     runs, free, changes = [], threading.Event(), []
     checks = {

@@ -7,8 +7,8 @@ import pytest
 from kernel.samples import FACT
 
 from kgguard._client import wire
+from kgguard._client.client import RemoteCall
 from kgguard._client.link import Link
-from kgguard._client.talk import Talk
 from kgguard.audit._encoding import canonical
 from kgguard.errors import Denied, Failed, Tampered, TimedOut
 
@@ -95,10 +95,10 @@ def test_a_service_that_runs_another_call_gets_no_signature(world, desk, monkeyp
     ]
     given = altering(monkeypatch, lambda reply, data: None)
     for meant, (name, arguments) in pairs:
-        talk = desk.ada._client.talk("call", *meant)
-        talk._request |= {"operation": name, "arguments": arguments}
+        call = desk.ada._client.prepare("call", *meant)
+        call._request |= {"operation": name, "arguments": arguments}
         with pytest.raises(Denied, match="not meant"):
-            talk.run()
+            call.run()
     assert given == []
 
 
@@ -145,12 +145,12 @@ def test_a_service_cannot_ask_for_a_file_or_a_key_that_the_call_does_not_name(de
 
 def test_a_client_that_stalls_does_not_keep_the_change_lock(world, desk, monkeypatch):
     first, second = (desk.local.propose("example", f"Queue {n} is up.")["proposed"] for n in "AB")
-    stalled, released, errors, sign = threading.Event(), threading.Event(), [], Talk._sign
+    stalled, released, errors, sign = threading.Event(), threading.Event(), [], RemoteCall._sign
 
-    def slowly(talk, reply, message):
+    def slowly(call, reply, message):
         stalled.set()
         released.wait(60)
-        return sign(talk, reply, message)
+        return sign(call, reply, message)
 
     def approve():
         try:
@@ -158,7 +158,7 @@ def test_a_client_that_stalls_does_not_keep_the_change_lock(world, desk, monkeyp
         except TimedOut as error:
             errors.append(error)
 
-    monkeypatch.setattr(Talk, "_sign", slowly)
+    monkeypatch.setattr(RemoteCall, "_sign", slowly)
     (thread := threading.Thread(target=approve)).start()
     assert stalled.wait(60)
     assert world.ada.approve(second)["changed"] == 1

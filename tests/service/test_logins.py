@@ -50,7 +50,7 @@ def test_a_proof_is_good_once_and_for_its_own_request(world, serve, monkeypatch)
     assert link.exchange(sent[1])[0]["error"]["code"] == "unauthenticated"
 
     login = link.exchange(sent[0])[0]["login"]
-    fresh = desk.ada._client.talk("call", "status", {})._prove(login, request)
+    fresh = desk.ada._client.prepare("call", "status", {})._prove(login, request)
     other = request.replace(b'"status"', b'"principal_list"')
     assert (
         link.exchange(wire.frame({"proof": fresh}, other))[0]["error"]["code"] == "unauthenticated"

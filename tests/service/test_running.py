@@ -18,7 +18,7 @@ from service.remote import Desk, Served
 from shared_data import ROOT
 from world import program
 
-from kgguard._client.talk import Talk
+from kgguard._client.client import RemoteCall
 from kgguard.errors import Tampered
 
 
@@ -53,14 +53,14 @@ def test_a_silent_service_is_a_timeout(world, serve):
 def test_a_call_in_hand_outlasts_a_stop_and_a_kill_leaves_none_of_it(
     world, serve, monkeypatch, how
 ):
-    served, sign = serve(), Talk._sign
+    served, sign = serve(), RemoteCall._sign
 
     def interrupted(*arguments):
         served.process.send_signal(how)
         time.sleep(0.5)
         return sign(*arguments)
 
-    monkeypatch.setattr(Talk, "_sign", interrupted)
+    monkeypatch.setattr(RemoteCall, "_sign", interrupted)
     ran = served.desk().kg("propose", "example", FACT, "--as", "ada")
     stopped = how == signal.SIGTERM
     assert (ran.exit, served.process.wait(60)) == ((0, 0) if stopped else (1, -how))

@@ -15,8 +15,8 @@ from mcp_wire import PATIENCE, Wire, request, tool_call
 from signals import either_way
 
 from kgguard._auth.refusals import OWN_ENTRIES
+from kgguard.mcp._admission import RateLimit
 from kgguard.mcp._frames import MAX_LINE_BYTES
-from kgguard.mcp._rate import RateLimit
 
 STATUS = tool_call("get_status", {})
 

@@ -1,73 +1,54 @@
 """An ASGI application around another: it answers the probes, and counts and logs the rest."""
 
 import hmac
-import ipaddress
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-import uvicorn
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kgguard import errors
+from kgguard._addresses import is_loopback
 from kgguard._ops.json_log import JsonLog
 from kgguard._ops.readiness import Readiness
-from kgguard._uvicorn import is_stopping
+from kgguard._ops.server import Server
 from kgguard._version import __version__
-from kgguard.errors import (
-    Failed,
-    InvalidInput,
-    KgguardError,
-    LogUnwritable,
-    Tampered,
-    TimedOut,
-    Unverifiable,
-)
+from kgguard.errors import InvalidInput, KgguardError
 from kgguard.guard import Guard
 
 if TYPE_CHECKING:
     from kgguard._ops.metrics import Metrics
 
-_OWN_ROUTES = ("/healthz", "/readyz", "/metrics")
+_PROBES = ("/healthz", "/readyz", "/metrics")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _PROXIED = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
 _NOTES = "kgguard.notes"
+_FAULTS = errors.Failed, errors.LogUnwritable, errors.TimedOut, errors.Tampered, errors.Unverifiable
 _NO_EXTRA = "metrics need the extra `metrics`, as in `pip install '.[metrics]'`"
 
 
-def note(
-    scope: Scope,
-    *,
-    operation: str | None = None,
-    principal: str | None = None,
-    code: str | None = None,
-    fault: bool = False,
-) -> None:
-    """Add to a request's line and its count. Never pass a word that the caller made up.
+def note(scope: Scope, error: KgguardError | None = None, **fields: str | None) -> None:
+    """Add `operation`, `principal` or `code` to a request's log line and its count.
 
-    A `fault` is the server's or a backend's, and not the caller's.
+    Never pass a word that the caller made up. An `error` gives its code, and whether it is a
+    fault: the server's or a backend's, and not the caller's.
     """
-    given = {"operation": operation, "principal": principal, "code": code, "fault": fault}
-    scope.get(_NOTES, {}).update({key: value for key, value in given.items() if value})
+    notes = scope.get(_NOTES, {})
+    notes.update({key: value for key, value in fields.items() if value})
+    if error:
+        notes["code"] = error.code
+        if isinstance(error, _FAULTS) or error.code.startswith("policy_"):
+            notes["fault"] = True
 
 
-def is_fault(error: KgguardError) -> bool:
-    backend = isinstance(error, Failed | LogUnwritable | TimedOut | Tampered | Unverifiable)
-    return backend or error.code.startswith("policy_")
-
-
-def _error(status: int, code: str, why: str, headers: dict[str, str] | None = None) -> Response:
+def refusal(status: int, code: str, why: str, headers: dict[str, str] | None = None) -> Response:
+    """An error in the JSON form that the probes and the gateway share."""
     return JSONResponse({"error": why, "code": code}, status, headers)
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _is_local(request: Request) -> bool:
@@ -78,16 +59,16 @@ def _is_local(request: Request) -> bool:
         return True
     host = request.headers.get("host", "")
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    return _is_loopback(request.client.host) and _is_loopback(name)
+    return is_loopback(request.client.host) and is_loopback(name)
 
 
-class Operations:
+class Monitor:
     """`name` is the server's, for the log. A path that is not in `routes` is noted as `other`."""
 
     def __init__(self, app: ASGIApp, guard: Guard, name: str, routes: Collection[str]) -> None:
         self._app = app
         self._settings = guard.config.server
-        self._routes = {*routes, *_OWN_ROUTES}
+        self._routes = {*routes, *_PROBES}
         self._metrics: Metrics | None = None
         if find_spec("prometheus_client"):
             from kgguard._ops import metrics
@@ -97,11 +78,12 @@ class Operations:
             raise InvalidInput(f"server.metrics_token is set, but {_NO_EXTRA}", code="unsupported")
         self._log = JsonLog(name, self._metrics.dropped.inc if self._metrics else lambda: None)
         self._readiness = Readiness(guard._probes(), self._changed)
-        self._server: uvicorn.Server | None = None
+        self._server: Server | None = None
         self._in_flight = 0
 
     @contextmanager
-    def running(self, server: uvicorn.Server) -> Iterator[None]:
+    def running(self, server: Server) -> Iterator[None]:
+        """Write the log while this is entered, from a `start` line to a `stop` line."""
         self._server = server
         with self._log.writing():
             self._log.write("info", "start", version=__version__, pid=os.getpid())
@@ -121,8 +103,8 @@ class Operations:
 
         self._in_flight += 1
         try:
-            if scope["path"] in _OWN_ROUTES:
-                response = await self._own(Request(scope))
+            if scope["path"] in _PROBES:
+                response = await self._probe(Request(scope))
                 response.headers["Cache-Control"] = "no-store"
                 await response(scope, receive, sending)
             else:
@@ -143,7 +125,7 @@ class Operations:
             if "operation" in notes or "code" in notes:
                 self._metrics.call(notes.get("operation", "none"), notes.get("code", "ok"))
         # A probe's result is logged when it changes, and not each time that it is asked for.
-        if route in _OWN_ROUTES and status in (200, 503):
+        if route in _PROBES and status in (200, 503):
             return
         fault = notes.pop("fault", False) or status >= 500
         if fault or self._settings.log == "requests":
@@ -164,14 +146,14 @@ class Operations:
         else:
             self._log.write("info", "recovered", backend=backend)
 
-    async def _own(self, request: Request) -> Response:
+    async def _probe(self, request: Request) -> Response:
         if request.method not in ("GET", "HEAD"):
-            return _error(405, "method_not_allowed", "use GET", {"Allow": "GET, HEAD"})
+            return refusal(405, "method_not_allowed", "use GET", {"Allow": "GET, HEAD"})
         if request.scope["path"] == "/healthz":
             return JSONResponse({"status": "ok"})
         if request.scope["path"] == "/metrics":
             return await self._scrape(request)
-        if self._server and is_stopping(self._server):
+        if self._server and self._server.is_stopping:
             return JSONResponse({"status": "stopping"}, 503)
         results = await self._readiness.results()
         ready = all(results.values())
@@ -189,9 +171,9 @@ class Operations:
             allowed = _is_local(request)
         if not allowed:
             why = "set server.metrics_token, and send it as `Authorization: Bearer TOKEN`"
-            return _error(401, "unauthenticated", why, {"WWW-Authenticate": "Bearer"})
+            return refusal(401, "unauthenticated", why, {"WWW-Authenticate": "Bearer"})
         if self._metrics is None:
-            return _error(404, "not_found", _NO_EXTRA)
+            return refusal(404, "not_found", _NO_EXTRA)
         backends = await self._readiness.results()
         text = self._metrics.text(backends, self._in_flight - 1)
         return Response(text, media_type=self._metrics.content_type)

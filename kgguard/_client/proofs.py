@@ -18,6 +18,7 @@ READ = ("details", "entity_edge", "ending", "reason")
 
 
 def item_rows(items: Iterable[Item], shown: Container[str] | None = None) -> list[list[str]]:
+    """Items as they are sent. One that is erased, or not of a kind in `shown`, goes as its hash."""
     return [
         [item.kind, item.id, item.salt.hex(), item.body.decode(errors="surrogateescape")]
         if not item.erased and (shown is None or item.kind in shown)

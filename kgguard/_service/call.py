@@ -1,4 +1,4 @@
-"""One client's call: it goes through the gate, with keys and files that are far away."""
+"""One client's call: it goes through the gate, with the keys and files on the client."""
 
 import threading
 import time
@@ -12,20 +12,22 @@ from typing import Any
 from kgguard._auth.challenges import Challenges
 from kgguard._auth.refusals import Refusals
 from kgguard._client import wire
-from kgguard._client.evidence import item_rows
+from kgguard._client.proofs import item_rows
 from kgguard._client.wire import Json
 from kgguard._features.catalog import operation_named
+from kgguard._features.evidence.verifying import verify_workspace
 from kgguard._kernel import Call, Operation, Outcome, Request
 from kgguard._kernel.caller import Authenticator, Caller
 from kgguard._kernel.gate import Gate
 from kgguard._kernel.scope import Scope, named_groups
-from kgguard._service.conversation import PATIENCE_SECONDS, Conversation
-from kgguard._service.holder import ClientKeys, KeyWanted, head_of
-from kgguard._service.logins import (
-    Arrival,
+from kgguard._service.auth import (
     ClientAuthenticator,
-    ProofWanted,
+    ClientKeys,
+    KeyNeeded,
+    ProofNeeded,
+    proved_head,
 )
+from kgguard._service.conversation import CLIENT_TIMEOUT_SECONDS, Conversation, IncomingCall
 from kgguard._service.separation import exposure
 from kgguard._service.staging import Staging
 from kgguard._store.queue import Queue
@@ -35,81 +37,85 @@ from kgguard.audit._changes import EVERY_GROUP, ROLES, Role
 from kgguard.audit._documents import parse_trust_root
 from kgguard.errors import Failed, InvalidInput, KgguardError, TimedOut
 
-_CARRIERS = 16
-_OVERSEERS: tuple[Role, ...] = ("auditor", "operator", "admin")
-_FOR_OVERSEERS = "an auditor, operator or admin of every group is told more"
+_UPLOADS = 16
+_DETAIL_ROLES: tuple[Role, ...] = ("auditor", "operator", "admin")
+_NO_DETAILS = "an auditor, operator or admin of every group is told more"
 # Where the ledger fails before it can say who is calling, its error is not for the caller.
 _NO_LEDGER = "the service cannot use its ledger; its operator can run `kg doctor` on its host"
 _VERDICT = ("verdict", "entries", "first_bad_seq", "assurance", "witnessed", "unwitnessed", "log")
 
 
 @dataclass(frozen=True)
-class Held:
-    """What the service holds for all its clients."""
+class Service:
+    """What all calls share."""
 
     workspace: Workspace
     refusals: Refusals
     challenges: Challenges
-    # Files take room, and a slow client keeps a worker, so only some calls carry them at once.
-    carrying: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_CARRIERS))
+    # Files take room, and a slow client keeps a worker, so only some calls send them at once.
+    uploads: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_UPLOADS))
     # A verification reads the whole log, so they take turns.
-    examining: threading.Lock = field(default_factory=threading.Lock)
+    diagnosing: threading.Lock = field(default_factory=threading.Lock)
 
 
-def _recorded(call: Call, request: Request) -> Outcome:
+def _record_only(call: Call, request: Request) -> Outcome:
     return Outcome({}, [call.draft(None)])
 
 
 # Neither asks the policy, which could otherwise keep its own faults from being found.
-_CHECKUPS = {
-    method: Operation(name, "audit", ROLES, Request, _recorded, "log", asks_policy=False)
+_DIAGNOSTICS = {
+    method: Operation(name, "audit", ROLES, Request, _record_only, "log", asks_policy=False)
     for method, name in (("verify", "audit_verify"), ("doctor", "doctor"))
 }
 
 
-class ClientCall(Authenticator):
-    """As the gate's authenticator, it also receives the client's files and stands in for them."""
+class _ClientCall(Authenticator):
+    """As the gate's authenticator, it also receives and stages the client's files."""
 
-    def __init__(self, held: Held, arrival: Arrival, talk: Conversation) -> None:
-        opening, settings = arrival.opening, held.workspace.config.service
-        self.workspace, self.via = held.workspace, opening.via
-        self._gate = Gate(held.workspace, self)
-        self._held, self._opening, self._talk = held, opening, talk
-        self._keys = ClientKeys(talk, opening, settings.signing_seconds)
-        self._login = ClientAuthenticator(held.workspace, arrival, held.challenges, self._keys)
-        self._name = "ingest" if opening.method == "ingest" else str(opening.operation)
-        carries = self._name if opening.method in ("call", "ingest") else ""
-        self._staging = Staging(carries, opening.arguments, settings.upload_dir)
-        self._ending = ExitStack()
-        self._ending.callback(self._staging.close)
+    def __init__(
+        self, service: Service, incoming: IncomingCall, conversation: Conversation
+    ) -> None:
+        request, settings = incoming.request, service.workspace.config.service
+        self.workspace, self.via = service.workspace, request.via
+        self._gate = Gate(service.workspace, self)
+        self._service, self._request, self._conversation = service, request, conversation
+        self._keys = ClientKeys(conversation, request, settings.signing_seconds)
+        self._login = ClientAuthenticator(
+            service.workspace, incoming, service.challenges, self._keys
+        )
+        self._name = "ingest" if request.method == "ingest" else str(request.operation)
+        with_files = self._name if request.method in ("call", "ingest") else ""
+        self._staging = Staging(with_files, request.arguments, settings.upload_dir)
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self._staging.close)
         self._staged = False
         self._fault: KgguardError | None = None
-        self._known: Caller | None = None
-        self._oversees = False
+        self._caller: Caller | None = None
+        self._sees_details = False
         self._operation: str | None = None
 
     def reply(self) -> Json:
         """The call's last reply. `noted` is for the service's own log."""
         try:
             reply = self._answer()
-        except ProofWanted as wanted:
-            return self._challenge(wanted)
+        except ProofNeeded as needed:
+            return self._challenge(needed)
         except KgguardError as error:
-            reply = {"error": self._told(error)}
+            reply = {"error": self._error_fields(error)}
         finally:
-            self._ending.close()
-        noted = {"operation": self._operation, "principal": self._known and self._known.name}
+            self._cleanup.close()
+        noted = {"operation": self._operation, "principal": self._caller and self._caller.name}
         return {**reply, "noted": noted}
 
-    def _challenge(self, wanted: ProofWanted) -> Json:
+    def _challenge(self, needed: ProofNeeded) -> Json:
         with self.workspace.ledger.view() as view:
             root = view.head.authority.trust_root().encode().decode()
-        login = {"principal": wanted.principal, "public": wanted.public, "root": root}
-        return {"login": {**login, "challenge": self._held.challenges.issue()}}
+        login = {"principal": needed.principal, "public": needed.public, "root": root}
+        return {"login": {**login, "challenge": self._service.challenges.issue()}}
 
-    def _told(self, error: KgguardError) -> Json:
+    def _error_fields(self, error: KgguardError) -> Json:
         fields = wire.error_fields(error)
-        if self._known is None and error.exit_code != 7:
+        if self._caller is None and error.exit_code != 7:
             return {**fields, "message": _NO_LEDGER}
         return {**fields, "message": self._staging.renamed(fields["message"], safely=True)}
 
@@ -118,13 +124,13 @@ class ClientCall(Authenticator):
             try:
                 result = self._result()
                 break
-            except KeyWanted as wanted:
-                self._keys.fetch(wanted)
-        self._staging.deliver(self._talk)
+            except KeyNeeded as needed:
+                self._keys.fetch(needed)
+        self._staging.deliver(self._conversation)
         reply = {"result": self._staging.renamed(result)}
         with self.workspace.ledger.view() as view:
-            reply["head"] = head_of(view, self._opening.seen)
-            if self._operation in ("review", "review_to_approve"):
+            reply["head"] = proved_head(view, self._request.seen)
+            if self._operation in wire.REVIEWS:
                 queue, reply["proofs"] = Queue(view), {}
                 for each in result["proposals"]:
                     if proposal := queue.get(each["id"], [each["domain"]]):
@@ -132,103 +138,104 @@ class ClientCall(Authenticator):
                             "statement": proposal.entry.said.encode().decode(),
                             "items": item_rows(view.items(proposal.entry)),
                         }
-        assessed = "assurance" in result or self._opening.method == "doctor"
+        assessed = "assurance" in result or self._request.method == "doctor"
         if assessed and exposure(self.workspace.config, self.workspace.home) is None:
             reply["holder"] = wire.this_user()
         return reply
 
     def _result(self) -> Json:
-        method, arguments = self._opening.method, self._opening.arguments
+        method, arguments = self._request.method, self._request.arguments
         if method == "call":
             return self._gate.run(operation_named(self._name), arguments)
         if method == "ingest":
+            # Imported when first needed, as is `doctor`: each is slow to import.
             from kgguard._features.documents.run import Watch, ingest
 
-            return ingest(self._gate, arguments, Watch(self._talk.stop, self._progress))
+            return ingest(self._gate, arguments, Watch(self._conversation.stop, self._progress))
         if method == "login":
-            self._enter(replace(_CHECKUPS["doctor"], name="login"), {}, alone=True)
+            self._authenticate(replace(_DIAGNOSTICS["doctor"], name="login"), {}, alone=True)
             return {}
-        if method in _CHECKUPS:
-            return self._check_up(_CHECKUPS[method], arguments)
+        if method in _DIAGNOSTICS:
+            return self._diagnose(_DIAGNOSTICS[method], arguments)
         code = "malformed" if method == "refuse" else "too_large"
-        error = InvalidInput(str(self._opening.why), code=code)
+        error = InvalidInput(str(self._request.why), code=code)
         return self._gate.refuse(operation_named(self._name), arguments, error)
 
     def _progress(self, done: int, total: int) -> None:
-        self._talk.progress = done, total
-        if time.monotonic() - self._talk.heard_at > PATIENCE_SECONDS:
-            self._talk.stop.set()
+        self._conversation.progress = done, total
+        if time.monotonic() - self._conversation.last_seen > CLIENT_TIMEOUT_SECONDS:
+            self._conversation.stop.set()
 
-    def _enter(
+    def _authenticate(
         self, operation: Operation, arguments: Mapping[str, Any], alone: bool = False
     ) -> Scope:
-        """Turn away whoever has proved nothing, before any lock is taken or file is sent."""
+        """Refuse whoever has proved nothing, before any lock is taken or file is sent."""
         self._operation = self._operation or operation.name
         with self.workspace.ledger.view() as view:
             caller = self.identify(view, None if alone else operation, arguments)
             scope = Scope.of(view.roster, self.workspace.config.graph.groups, caller.name)
-            self._oversees = any(view.roster.holds(caller.name, r, EVERY_GROUP) for r in _OVERSEERS)
+            self._sees_details = any(
+                view.roster.holds(caller.name, r, EVERY_GROUP) for r in _DETAIL_ROLES
+            )
         if caller.refusal and caller.auth == "failed":
-            raise self._held.refusals.refuse(caller.refusal, caller)
-        self._known = caller
+            raise self._service.refusals.refuse(caller.refusal, caller)
+        self._caller = caller
         return scope
 
     def identify(
         self, view: View, operation: Operation | None, arguments: Mapping[str, Any]
     ) -> Caller:
-        """Raises `ProofWanted` if the client has yet to sign a challenge."""
+        """Raises `ProofNeeded` if the client has yet to sign a challenge."""
         return self._login.identify(view, operation, arguments)
 
     def before(self, operation: Operation, arguments: Mapping[str, Any]) -> None:
         """Files are received only from a caller who has the role, and under no lock."""
-        scope = self._enter(operation, arguments)
+        scope = self._authenticate(operation, arguments)
         if self._staging.given and not self._staged:
             self._staged = True
             try:
                 if denial := scope.lacking(operation.needs, named_groups(operation, arguments)):
                     raise denial
-                if not self._held.carrying.acquire(blocking=False):
+                if not self._service.uploads.acquire(blocking=False):
                     raise TimedOut("the service is busy with other clients' files; try again")
-                self._ending.callback(self._held.carrying.release)
-                self._staging.receive(self._talk)
+                self._cleanup.callback(self._service.uploads.release)
+                self._staging.receive(self._conversation)
             except KgguardError as error:
                 self._fault = error
         self._keys.begin()
 
     def restrict(self, caller: Caller, operation: Operation, request: Request) -> Request:
-        """The request with a stand-in for each of the client's paths."""
+        """The request with a staged path for each of the client's paths."""
         if operation.remote.host_only:
             raise wire.host_only()
         if self._fault:
             raise self._fault
         return self._staging.localised(request)
 
-    def _check_up(self, operation: Operation, arguments: Json) -> Json:
+    def _diagnose(self, operation: Operation, arguments: Json) -> Json:
         """As on the host, these write nothing, and work where nothing can be written."""
-        if self._enter(operation, {}).lacking(ROLES, ()):
+        if self._authenticate(operation, {}).lacking(ROLES, ()):
             # For its refusal, which is recorded.
             self._gate.run(operation, {})
-        if not self._held.examining.acquire(timeout=PATIENCE_SECONDS):
+        if not self._service.diagnosing.acquire(timeout=CLIENT_TIMEOUT_SECONDS):
             raise TimedOut("the service is still verifying for another client; try again")
         try:
             return (
                 self._doctor(arguments) if operation.name == "doctor" else self._verify(arguments)
             )
         finally:
-            self._held.examining.release()
+            self._service.diagnosing.release()
 
     def _doctor(self, arguments: Json) -> Json:
         from kgguard._features.maintenance.doctor.examine import examine
 
         # Calling the models costs money, so it is not for everyone to ask for.
-        offline = arguments.get("offline") is True or not self._oversees
+        offline = arguments.get("offline") is True or not self._sees_details
         checks = examine(self.workspace.config, self.workspace.env, offline)["checks"]
-        told = {} if self._oversees else {"detail": _FOR_OVERSEERS}
+        told = {} if self._sees_details else {"detail": _NO_DETAILS}
         return {"checks": [{**each, **told} for each in checks]}
 
     def _verify(self, arguments: Json) -> Json:
-        from kgguard._features.evidence.verifying import verify_workspace
-
         root = parse_trust_root(str(arguments.get("root")))
         if not arguments.get("own_witnesses"):
             witnesses = tuple(each.vkey for each in self.workspace.config.audit.witnesses)
@@ -238,20 +245,20 @@ class ClientCall(Authenticator):
             try:
                 found = verify_workspace(self.workspace, trust, None, False)
             except KgguardError as fault:
-                if not self._oversees:
-                    fault.args = (f"the log does not verify; {_FOR_OVERSEERS}",)
+                if not self._sees_details:
+                    fault.args = (f"the log does not verify; {_NO_DETAILS}",)
                 raise
-        return found if self._oversees else {key: found[key] for key in _VERDICT}
+        return found if self._sees_details else {key: found[key] for key in _VERDICT}
 
 
-def answer(held: Held, arrival: Arrival, talk: Conversation) -> None:
+def run_call(service: Service, incoming: IncomingCall, conversation: Conversation) -> None:
     """Runs in a thread of its own, and always ends the call."""
     try:
-        reply = ClientCall(held, arrival, talk).reply()
+        reply = _ClientCall(service, incoming, conversation).reply()
     except KgguardError as error:
         reply = {"error": {**wire.error_fields(error), "message": _NO_LEDGER}}
     except Exception as cause:
         # Its own message may quote the request.
         why = f"the service met an unexpected {type(cause).__name__}; please report it"
         reply = {"error": wire.error_fields(Failed(why, code="internal"))}
-    talk.say(reply)
+    conversation.send(reply)
