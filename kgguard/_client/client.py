@@ -110,7 +110,7 @@ class RemoteCall:
         self._client, self._name, self._arguments = client, name, arguments
         self._request = {"method": method, "operation": name, "arguments": arguments, "why": why}
         ours = [client.config.path, client.home / "keys", client.home / "pins"]
-        self._files = Files(name if method in ("call", "ingest") else "", arguments, ours)
+        self._files = Files(method, name, arguments, ours)
         self._pieces = self._files.pieces()
         self._signer: tuple[str, Signer, TrustRoot] | None = None
         self._signed = False

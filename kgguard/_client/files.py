@@ -2,13 +2,11 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from kgguard._client.wire import PIECE_BYTES, Json
-from kgguard._features.catalog import remote_of
+from kgguard._client.wire import PIECE_BYTES, Json, files_of
 from kgguard._files import private_dir, read_bytes, shown, writable_target, write_private
 from kgguard._remote import FileArgument
 from kgguard.errors import InvalidInput
@@ -17,14 +15,9 @@ from kgguard.errors import InvalidInput
 class Files:
     """It reads and writes only what the operation declares, and never writes under `ours`."""
 
-    def __init__(self, operation: str, arguments: Mapping[str, Any], ours: list[Path]) -> None:
+    def __init__(self, method: str, operation: str, arguments: Json, ours: list[Path]) -> None:
         self._operation, self._ours = operation, ours
-        self._declared = remote_of(operation)
-        self._paths = {
-            field: Path(arguments[field])
-            for field in self._declared.files
-            if isinstance(arguments.get(field), str)
-        }
+        self._declared, self._paths = files_of(method, operation, arguments)
 
     def _outputs(self) -> dict[tuple[str, str], Path]:
         reviewed = "review_decisions" in self._paths and "approved_output" not in self._paths

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from kgguard import errors
+from kgguard._features.catalog import remote_of
+from kgguard._remote import Remote
 from kgguard.audit._encoding import canonical, sha256_hex
 from kgguard.errors import Failed, InvalidInput, KgguardError, Tampered
 
@@ -85,6 +87,15 @@ def login(log: str, principal: str, challenge: str, request: bytes) -> bytes:
     """What proves a key, for one request. Its `type` keeps it from passing for a statement."""
     bound = {"log": log, "principal": principal, "challenge": challenge}
     return canonical({"type": "kgguard/login/v1", **bound, "request": sha256_hex(request)})
+
+
+def files_of(
+    method: str, operation: str, arguments: Mapping[str, Any]
+) -> tuple[Remote, dict[str, Path]]:
+    """What the operation declares, and the paths given for its files. Only a real call has any."""
+    declared = remote_of(operation) if method in ("call", "ingest") else Remote()
+    given = (name for name in declared.files if isinstance(arguments.get(name), str))
+    return declared, {name: Path(arguments[name]) for name in given}
 
 
 def key_tag(public: str) -> str:

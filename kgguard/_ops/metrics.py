@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from prometheus_client import (
     CollectorRegistry,
@@ -24,37 +25,25 @@ class Metrics:
     content_type = "text/plain; version=0.0.4; charset=utf-8"
 
     def __init__(self) -> None:
-        self._registry = own = CollectorRegistry()
+        self._registry = CollectorRegistry()
         self._seen: dict[str, set[str]] = defaultdict(set)
-        ProcessCollector(registry=own)
-        Gauge("kgguard_build_info", "The version.", ["version"], registry=own).labels(
-            __version__
-        ).set(1)
-        self._requests = Counter(
-            "kgguard_http_requests", "Requests answered.", ["route", "status"], registry=own
-        )
+        ProcessCollector(registry=self._registry)
+        counter = partial(Counter, registry=self._registry)
+        gauge = partial(Gauge, registry=self._registry)
+        gauge("kgguard_build_info", "The version.", ["version"]).labels(__version__).set(1)
+        self._requests = counter("kgguard_http_requests", "Requests answered.", ["route", "status"])
         self._seconds = Histogram(
             "kgguard_http_request_duration_seconds",
             "Time from a request's headers to its reply.",
             ["route"],
             buckets=_BUCKETS,
-            registry=own,
+            registry=self._registry,
         )
-        self._calls = Counter(
-            "kgguard_calls",
-            "Calls and refusals, by the code that the caller was given.",
-            ["operation", "code"],
-            registry=own,
-        )
-        self._in_flight = Gauge(
-            "kgguard_http_requests_in_flight", "Requests not yet answered.", registry=own
-        )
-        self._up = Gauge(
-            "kgguard_backend_up", "1 if its readiness check passes.", ["backend"], registry=own
-        )
-        self.dropped = Counter(
-            "kgguard_log_lines_dropped", "Lines that stderr did not take.", registry=own
-        )
+        about = "Calls and refusals, by the code that the caller was given."
+        self._calls = counter("kgguard_calls", about, ["operation", "code"])
+        self._in_flight = gauge("kgguard_http_requests_in_flight", "Requests not yet answered.")
+        self._up = gauge("kgguard_backend_up", "1 if its readiness check passes.", ["backend"])
+        self.dropped = counter("kgguard_log_lines_dropped", "Lines that stderr did not take.")
 
     def request(self, route: str, status: int, seconds: float) -> None:
         """Count an HTTP request, and its duration."""

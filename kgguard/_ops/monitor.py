@@ -16,7 +16,8 @@ from kgguard import errors
 from kgguard._addresses import is_loopback
 from kgguard._ops.json_log import JsonLog
 from kgguard._ops.readiness import Readiness
-from kgguard._ops.server import Server
+from kgguard._ops.server import BODY_SECONDS, Server
+from kgguard._settings.server import Tls
 from kgguard._version import __version__
 from kgguard.errors import InvalidInput, KgguardError
 from kgguard.guard import Guard
@@ -63,11 +64,12 @@ def _is_local(request: Request) -> bool:
 
 
 class Monitor:
-    """`name` is the server's, for the log. A path that is not in `routes` is noted as `other`."""
+    """Run its `server`, which `name` labels in the log. A path not in `routes` is `other`."""
 
-    def __init__(self, app: ASGIApp, guard: Guard, name: str, routes: Collection[str]) -> None:
-        self._app = app
-        self._settings = guard.config.server
+    def __init__(
+        self, app: ASGIApp, guard: Guard, name: str, routes: Collection[str], tls: Tls
+    ) -> None:
+        self._app, self._settings = app, guard.config.server
         self._routes = {*routes, *_PROBES}
         self._metrics: Metrics | None = None
         if find_spec("prometheus_client"):
@@ -78,13 +80,13 @@ class Monitor:
             raise InvalidInput(f"server.metrics_token is set, but {_NO_EXTRA}", code="unsupported")
         self._log = JsonLog(name, self._metrics.dropped.inc if self._metrics else lambda: None)
         self._readiness = Readiness(guard._probes(), self._changed)
-        self._server: Server | None = None
+        grace = BODY_SECONDS + int(guard.config.graph.query_timeout_seconds)
+        self.server = Server(self, grace, tls.certificate, tls.key, self._settings.drain_seconds)
         self._in_flight = 0
 
     @contextmanager
-    def running(self, server: Server) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """Write the log while this is entered, from a `start` line to a `stop` line."""
-        self._server = server
         with self._log.writing():
             self._log.write("info", "start", version=__version__, pid=os.getpid())
             try:
@@ -153,7 +155,7 @@ class Monitor:
             return JSONResponse({"status": "ok"})
         if request.scope["path"] == "/metrics":
             return await self._scrape(request)
-        if self._server and self._server.is_stopping:
+        if self.server.is_stopping:
             return JSONResponse({"status": "stopping"}, 503)
         results = await self._readiness.results()
         ready = all(results.values())
@@ -164,9 +166,8 @@ class Monitor:
     async def _scrape(self, request: Request) -> Response:
         if token := self._settings.metrics_token.get_secret_value():
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            allowed = scheme.lower() == "bearer" and hmac.compare_digest(
-                given.encode("latin-1"), token.encode()
-            )
+            matches = hmac.compare_digest(given.encode("latin-1"), token.encode())
+            allowed = scheme.lower() == "bearer" and matches
         else:
             allowed = _is_local(request)
         if not allowed:

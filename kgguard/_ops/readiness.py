@@ -20,9 +20,7 @@ class _Check:
     """At most one run at a time, so a backend that hangs holds one thread however many ask."""
 
     def __init__(self, name: str, run: Callable[[], object], changed: _Changed) -> None:
-        self._name = name
-        self._run = run
-        self._changed = changed
+        self._name, self._run, self._changed = name, run, changed
         self._fault: KgguardError | None = None
         self._reported: str | None = None
         self._running = False

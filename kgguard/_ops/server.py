@@ -20,6 +20,7 @@ from starlette.types import ASGIApp
 
 from kgguard.errors import Failed, InvalidInput
 
+BODY_SECONDS = 30
 _BACKLOG = 1024
 
 

@@ -13,21 +13,14 @@ from kgguard._client import wire
 from kgguard._client.wire import Message
 from kgguard._kernel.caller import Caller
 from kgguard._ops.monitor import note
-from kgguard._ops.server import BodyTooLarge, read_body
+from kgguard._ops.server import BODY_SECONDS, BodyTooLarge, read_body
 from kgguard._service.auth import peer_name
 from kgguard._service.call import Service, run_call
-from kgguard._service.conversation import (
-    CLIENT_TIMEOUT_SECONDS,
-    CallRequest,
-    Conversation,
-    IncomingCall,
-    Proof,
-)
+from kgguard._service.conversation import CLIENT_SECONDS, Conversation
 from kgguard.audit._entry import INVALID_NAME
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
 PEER = "kgguard.peer_uid"
-BODY_SECONDS = 30
 _WORKERS = 64
 _MOST_CALLS = 512
 _MOST_BUFFERED = 16 * wire.REQUEST_BYTES
@@ -51,7 +44,6 @@ def _busy() -> _Refused:
 class _Open(NamedTuple):
     conversation: Conversation
     work: "asyncio.Future[None]"
-    size: int
 
 
 class Calls:
@@ -116,9 +108,8 @@ class Calls:
                 conversation = self._resumed(str(message["ticket"]), uid)
                 conversation.receive(message, data)
             else:
-                proof = Proof.model_validate(message["proof"]) if "proof" in message else None
-                call = CallRequest.model_validate(wire.loads(data))
-                conversation = self._opened(IncomingCall(call, data, proof, uid))
+                conversation = Conversation(message, data, uid)
+                self._start(conversation)
         except ValueError:
             raise _malformed(400, "the body is not a call") from None
         reply = await conversation.next_reply()
@@ -136,23 +127,22 @@ class Calls:
             raise _Refused(410, Failed(why, code="call_lost"))
         return found.conversation
 
-    def _opened(self, incoming: IncomingCall) -> Conversation:
+    def _start(self, conversation: Conversation) -> None:
         self._sweep()
         if self._closing or len(self._open) >= _MOST_CALLS:
             raise _busy()
-        conversation, loop = Conversation(incoming.uid), asyncio.get_running_loop()
-        work = loop.run_in_executor(self._workers, run_call, self._service, incoming, conversation)
-        self._open[conversation.ticket] = _Open(conversation, work, len(incoming.encoded))
-        self._buffered += len(incoming.encoded)
-        return conversation
+        loop = asyncio.get_running_loop()
+        work = loop.run_in_executor(self._workers, run_call, self._service, conversation)
+        self._open[conversation.ticket] = _Open(conversation, work)
+        self._buffered += len(conversation.encoded)
 
     def _forget(self, ticket: str) -> None:
         if found := self._open.pop(ticket, None):
-            self._buffered -= found.size
+            self._buffered -= len(found.conversation.encoded)
 
     def _sweep(self) -> None:
         """Forget the calls that have ended, and whose clients never came for the answer."""
-        long_ago = time.monotonic() - 2 * CLIENT_TIMEOUT_SECONDS
+        long_ago = time.monotonic() - 2 * CLIENT_SECONDS
         for ticket, each in list(self._open.items()):
             if each.work.done() and each.conversation.last_seen < long_ago:
                 self._forget(ticket)

@@ -15,7 +15,7 @@ from kgguard._client.wire import Json
 from kgguard._features.shared.permissions import APPROVE
 from kgguard._kernel.caller import Caller, Signatory, user_name
 from kgguard._keys.new_keys import KeyChange
-from kgguard._service.conversation import CallRequest, Conversation, IncomingCall
+from kgguard._service.conversation import Conversation
 from kgguard._store.view import View
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit import _sshsig
@@ -25,8 +25,6 @@ from kgguard.audit._entry import INVALID_NAME, Statement
 from kgguard.audit._roster import Principal, Roster
 from kgguard.errors import Denied, InvalidInput, KgguardError
 
-# Long enough to type a passphrase. A client with an older one is given another.
-CHALLENGE_SECONDS = 120
 # One answer, so that it does not tell who is enrolled.
 _NOT_ACCEPTED = (
     "the login was not accepted: that principal is not in the roster, or is revoked, or their key "
@@ -56,13 +54,13 @@ class ClientAuthenticator(KeyAuthenticator):
     """For a service's client. It never looks at a key on this machine."""
 
     def __init__(
-        self, workspace: Workspace, incoming: IncomingCall, challenges: Challenges, keys: Signatory
+        self, workspace: Workspace, client: Conversation, challenges: Challenges, keys: Signatory
     ) -> None:
-        request = incoming.request
+        request = client.request
         claimed = None if request.principal is None else str(request.principal)
         super().__init__(workspace, claimed, request.via, request.use_only_key)
-        self._incoming, self._challenges, self._keys = incoming, challenges, keys
-        self._os_user = peer_name(incoming.uid)
+        self._client, self._challenges, self._keys = client, challenges, keys
+        self._os_user = peer_name(client.uid)
         self._log = ""
         self._proved: tuple[str, str] | None = None
 
@@ -71,8 +69,8 @@ class ClientAuthenticator(KeyAuthenticator):
 
     def _claimant(self, roster: Roster) -> Caller:
         self._log = roster.log
-        if self._claimed in (None, LOCAL) and self._incoming.uid is None:
-            free = self._claimed is None and self._incoming.request.use_only_key
+        if self._claimed in (None, LOCAL) and self._client.uid is None:
+            free = self._claimed is None and self._client.request.use_only_key
             person = self._only_human(roster) if free else None
             return self._prove(person) if person else self._failed(INVALID_NAME, _NO_LOCAL)
         if self._claimed in (None, LOCAL):
@@ -83,7 +81,7 @@ class ClientAuthenticator(KeyAuthenticator):
         return self._prove(principal)
 
     def _holds(self, key: Key) -> bool:
-        return wire.key_tag(key.public) in self._incoming.request.keyring
+        return wire.key_tag(key.public) in self._client.request.keyring
 
     def _is_encrypted(self, key: Key) -> bool:
         """The file is on the client, so only the roster can say."""
@@ -91,7 +89,7 @@ class ClientAuthenticator(KeyAuthenticator):
 
     def _prove(self, principal: Principal) -> Caller:
         name, public = principal.id, principal.key.public if principal.key else ""
-        proof, request = self._incoming.proof, self._incoming.request
+        proof, request = self._client.proof, self._client.request
         if self._proved is None:
             if not public or wire.key_tag(public) not in (*request.keyring, *request.ssh):
                 return self._failed(name)
@@ -101,7 +99,7 @@ class ClientAuthenticator(KeyAuthenticator):
                 code = "key_locked" if fault.code == "key_locked" else "unauthenticated"
                 return self._failed(name, str(fault.message)[:2000], code)
             try:
-                signed = wire.login(self._log, name, proof.challenge, self._incoming.encoded)
+                signed = wire.login(self._log, name, proof.challenge, self._client.encoded)
                 _sshsig.check(signed, public, proof.signature)
             except ValueError:
                 return self._failed(name)
@@ -132,10 +130,8 @@ class KeyNeeded(BaseException):
 class ClientKeys(Signatory):
     """Signs and makes keys by asking the client, who checks each request first."""
 
-    def __init__(
-        self, conversation: Conversation, request: CallRequest, signing_seconds: float
-    ) -> None:
-        self._conversation, self._request = conversation, request
+    def __init__(self, client: Conversation, signing_seconds: float) -> None:
+        self._client, self._request = client, client.request
         self._seconds = self._left = signing_seconds
         self._key: Key | KgguardError | None = None
         self.keys = self
@@ -162,7 +158,7 @@ class ClientKeys(Signatory):
         }
         self._left += _SECONDS_A_ROW * len(items) + _SECONDS_A_ROSTER * len(rosters)
         began, message = time.monotonic(), statement.encode()
-        answer, _ = self._conversation.ask(question, message, self._left)
+        answer, _ = self._client.ask(question, message, self._left)
         self._left -= max(time.monotonic() - began - _SECONDS_A_SIGNATURE, 0)
         self._approves = answer.get("approves") is True
         key, signature = view.roster.principals[statement.principal].key, answer.get("signature")
@@ -176,7 +172,7 @@ class ClientKeys(Signatory):
     def fetch(self, needed: KeyNeeded) -> None:
         """A failure is kept for the next attempt to raise, so that it is recorded."""
         try:
-            answer, _ = self._conversation.ask(
+            answer, _ = self._client.ask(
                 {"ask": "key", **needed.question}, seconds=_SECONDS_TO_TYPE
             )
             self._key = Key.model_validate(answer.get("key"))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,7 +27,7 @@ from kgguard._service.auth import (
     ProofNeeded,
     proved_head,
 )
-from kgguard._service.conversation import CLIENT_TIMEOUT_SECONDS, Conversation, IncomingCall
+from kgguard._service.conversation import CLIENT_SECONDS, Conversation
 from kgguard._service.separation import exposure
 from kgguard._service.staging import Staging
 from kgguard._store.queue import Queue
@@ -37,6 +37,8 @@ from kgguard.audit._changes import EVERY_GROUP, ROLES, Role
 from kgguard.audit._documents import parse_trust_root
 from kgguard.errors import Failed, InvalidInput, KgguardError, TimedOut
 
+# Long enough to type a passphrase. A client with an older one is given another.
+_CHALLENGE_SECONDS = 120
 _UPLOADS = 16
 _DETAIL_ROLES: tuple[Role, ...] = ("auditor", "operator", "admin")
 _NO_DETAILS = "an auditor, operator or admin of every group is told more"
@@ -45,17 +47,16 @@ _NO_LEDGER = "the service cannot use its ledger; its operator can run `kg doctor
 _VERDICT = ("verdict", "entries", "first_bad_seq", "assurance", "witnessed", "unwitnessed", "log")
 
 
-@dataclass(frozen=True)
 class Service:
     """What all calls share."""
 
-    workspace: Workspace
-    refusals: Refusals
-    challenges: Challenges
-    # Files take room, and a slow client keeps a worker, so only some calls send them at once.
-    uploads: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_UPLOADS))
-    # A verification reads the whole log, so they take turns.
-    diagnosing: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.refusals = workspace, Refusals(workspace, "service")
+        self.challenges = Challenges(workspace.sources, _CHALLENGE_SECONDS)
+        # Files take room, and a slow client keeps a worker, so only some calls send them at once.
+        self.uploads = threading.Semaphore(_UPLOADS)
+        # A verification reads the whole log, so they take turns.
+        self.diagnosing = threading.Lock()
 
 
 def _record_only(call: Call, request: Request) -> Outcome:
@@ -72,20 +73,16 @@ _DIAGNOSTICS = {
 class _ClientCall(Authenticator):
     """As the gate's authenticator, it also receives and stages the client's files."""
 
-    def __init__(
-        self, service: Service, incoming: IncomingCall, conversation: Conversation
-    ) -> None:
-        request, settings = incoming.request, service.workspace.config.service
+    def __init__(self, service: Service, client: Conversation) -> None:
+        request, settings = client.request, service.workspace.config.service
         self.workspace, self.via = service.workspace, request.via
-        self._gate = Gate(service.workspace, self)
-        self._service, self._request, self._conversation = service, request, conversation
-        self._keys = ClientKeys(conversation, request, settings.signing_seconds)
-        self._login = ClientAuthenticator(
-            service.workspace, incoming, service.challenges, self._keys
-        )
+        self._gate = Gate(self.workspace, self)
+        self._service, self._request, self._client = service, request, client
+        self._keys = ClientKeys(client, settings.signing_seconds)
+        self._login = ClientAuthenticator(self.workspace, client, service.challenges, self._keys)
         self._name = "ingest" if request.method == "ingest" else str(request.operation)
-        with_files = self._name if request.method in ("call", "ingest") else ""
-        self._staging = Staging(with_files, request.arguments, settings.upload_dir)
+        files = wire.files_of(request.method, self._name, request.arguments)
+        self._staging = Staging(*files, settings.upload_dir)
         self._cleanup = ExitStack()
         self._cleanup.callback(self._staging.close)
         self._staged = False
@@ -126,7 +123,7 @@ class _ClientCall(Authenticator):
                 break
             except KeyNeeded as needed:
                 self._keys.fetch(needed)
-        self._staging.deliver(self._conversation)
+        self._staging.deliver(self._client)
         reply = {"result": self._staging.renamed(result)}
         with self.workspace.ledger.view() as view:
             reply["head"] = proved_head(view, self._request.seen)
@@ -151,7 +148,7 @@ class _ClientCall(Authenticator):
             # Imported when first needed, as is `doctor`: each is slow to import.
             from kgguard._features.documents.run import Watch, ingest
 
-            return ingest(self._gate, arguments, Watch(self._conversation.stop, self._progress))
+            return ingest(self._gate, arguments, Watch(self._client.stop, self._progress))
         if method == "login":
             self._authenticate(replace(_DIAGNOSTICS["doctor"], name="login"), {}, alone=True)
             return {}
@@ -162,9 +159,9 @@ class _ClientCall(Authenticator):
         return self._gate.refuse(operation_named(self._name), arguments, error)
 
     def _progress(self, done: int, total: int) -> None:
-        self._conversation.progress = done, total
-        if time.monotonic() - self._conversation.last_seen > CLIENT_TIMEOUT_SECONDS:
-            self._conversation.stop.set()
+        self._client.progress = done, total
+        if time.monotonic() - self._client.last_seen > CLIENT_SECONDS:
+            self._client.stop.set()
 
     def _authenticate(
         self, operation: Operation, arguments: Mapping[str, Any], alone: bool = False
@@ -173,10 +170,9 @@ class _ClientCall(Authenticator):
         self._operation = self._operation or operation.name
         with self.workspace.ledger.view() as view:
             caller = self.identify(view, None if alone else operation, arguments)
-            scope = Scope.of(view.roster, self.workspace.config.graph.groups, caller.name)
-            self._sees_details = any(
-                view.roster.holds(caller.name, r, EVERY_GROUP) for r in _DETAIL_ROLES
-            )
+            roster, name = view.roster, caller.name
+            scope = Scope.of(roster, self.workspace.config.graph.groups, name)
+            self._sees_details = any(roster.holds(name, r, EVERY_GROUP) for r in _DETAIL_ROLES)
         if caller.refusal and caller.auth == "failed":
             raise self._service.refusals.refuse(caller.refusal, caller)
         self._caller = caller
@@ -199,7 +195,7 @@ class _ClientCall(Authenticator):
                 if not self._service.uploads.acquire(blocking=False):
                     raise TimedOut("the service is busy with other clients' files; try again")
                 self._cleanup.callback(self._service.uploads.release)
-                self._staging.receive(self._conversation)
+                self._staging.receive(self._client)
             except KgguardError as error:
                 self._fault = error
         self._keys.begin()
@@ -217,12 +213,11 @@ class _ClientCall(Authenticator):
         if self._authenticate(operation, {}).lacking(ROLES, ()):
             # For its refusal, which is recorded.
             self._gate.run(operation, {})
-        if not self._service.diagnosing.acquire(timeout=CLIENT_TIMEOUT_SECONDS):
+        if not self._service.diagnosing.acquire(timeout=CLIENT_SECONDS):
             raise TimedOut("the service is still verifying for another client; try again")
         try:
-            return (
-                self._doctor(arguments) if operation.name == "doctor" else self._verify(arguments)
-            )
+            diagnose = self._doctor if operation.name == "doctor" else self._verify
+            return diagnose(arguments)
         finally:
             self._service.diagnosing.release()
 
@@ -251,14 +246,14 @@ class _ClientCall(Authenticator):
         return found if self._sees_details else {key: found[key] for key in _VERDICT}
 
 
-def run_call(service: Service, incoming: IncomingCall, conversation: Conversation) -> None:
+def run_call(service: Service, client: Conversation) -> None:
     """Runs in a thread of its own, and always ends the call."""
     try:
-        reply = _ClientCall(service, incoming, conversation).reply()
+        reply = _ClientCall(service, client).reply()
     except KgguardError as error:
         reply = {"error": {**wire.error_fields(error), "message": _NO_LEDGER}}
     except Exception as cause:
         # Its own message may quote the request.
         why = f"the service met an unexpected {type(cause).__name__}; please report it"
         reply = {"error": wire.error_fields(Failed(why, code="internal"))}
-    conversation.send(reply)
+    client.send(reply)

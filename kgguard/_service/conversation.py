@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,7 +16,7 @@ from kgguard.errors import Denied, InvalidInput, KgguardError, TimedOut
 
 _Tags = Annotated[list[Annotated[str, Field(max_length=16)]], Field(max_length=KEY_TAGS)]
 # For a client to send or take one piece of a file, or to ask after its call.
-CLIENT_TIMEOUT_SECONDS = 30.0
+CLIENT_SECONDS = 30.0
 # A client's reasons are recorded, so they are from a list and never its own words.
 _FAULTS: dict[str, type[KgguardError]] = {
     "not_consented": Denied,
@@ -41,7 +41,7 @@ class _Fault(BaseModel):
     message: Any
 
 
-class Proof(_Message):
+class _Proof(_Message):
     """A signed challenge, or why the client could not sign it."""
 
     principal: Annotated[str, Field(max_length=64)]
@@ -50,7 +50,7 @@ class Proof(_Message):
     failed: _Fault | None = None
 
 
-class CallRequest(_Message):
+class _CallRequest(_Message):
     """What a client sends to open a call."""
 
     method: Literal["call", "refuse", "too_large", "login", "ingest", "verify", "doctor"]
@@ -68,20 +68,16 @@ class CallRequest(_Message):
     seen: Annotated[list[Annotated[int, Field(ge=0, lt=2**53)]], Field(max_length=4)]
 
 
-class IncomingCall(NamedTuple):
-    """A call as it arrived. `uid` is the peer's, from the OS, and None over a network."""
-
-    request: CallRequest
-    # The bytes of `request`, which the proof signs.
-    encoded: bytes
-    proof: Proof | None
-    uid: int | None
-
-
 class Conversation:
-    """The worker's thread calls `send` and `ask`. The event loop calls the rest."""
+    """The worker's thread calls `send` and `ask`. The event loop calls the rest.
 
-    def __init__(self, uid: int | None) -> None:
+    It is opened by a frame, or raises ValueError. `uid` is the peer's, and None over a network.
+    """
+
+    def __init__(self, message: Json, data: bytes, uid: int | None) -> None:
+        self.proof = _Proof.model_validate(message["proof"]) if "proof" in message else None
+        # The proof signs the request's own bytes.
+        self.request, self.encoded = _CallRequest.model_validate(wire.loads(data)), data
         self.uid = uid
         self.ticket = os.urandom(32).hex()
         self.progress: tuple[int, int] | None = None
@@ -98,9 +94,7 @@ class Conversation:
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._replies.put_nowait, (reply, data))
 
-    def ask(
-        self, question: Json, data: bytes = b"", seconds: float = CLIENT_TIMEOUT_SECONDS
-    ) -> Message:
+    def ask(self, question: Json, data: bytes = b"", seconds: float = CLIENT_SECONDS) -> Message:
         """Block until the client answers. A client that once stalls is not waited for again."""
         if not self._gone:
             self.send(question, data)

@@ -14,18 +14,22 @@ from urllib.parse import urlsplit
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from kgguard._auth.challenges import Challenges
 from kgguard._auth.keys import LocalKeyAuthenticator
-from kgguard._auth.refusals import Refusals
 from kgguard._client import wire
 from kgguard._features.evidence.witnessing import heartbeats
 from kgguard._kernel.gate import Gate
 from kgguard._keys.keyring import Keyring
 from kgguard._keys.passphrases import Passphrases
 from kgguard._ops.monitor import Monitor
-from kgguard._ops.server import Server, binding, check_tls, tcp_listener, unix_listener
-from kgguard._service.app import BODY_SECONDS, PEER, Calls
-from kgguard._service.auth import CHALLENGE_SECONDS
+from kgguard._ops.server import (
+    BODY_SECONDS,
+    Server,
+    binding,
+    check_tls,
+    tcp_listener,
+    unix_listener,
+)
+from kgguard._service.app import PEER, Calls
 from kgguard._service.call import Service
 from kgguard._service.separation import exposure
 from kgguard._settings.service import UNIX
@@ -111,24 +115,20 @@ def serve(
         with workspace.ledger.view() as view:
             log = view.roster.log
         gate = Gate(workspace, LocalKeyAuthenticator(workspace, None, "service", False))
-        challenges = Challenges(workspace.sources, CHALLENGE_SECONDS)
-        service = Service(workspace, Refusals(workspace, "service"), challenges)
-        calls = Calls(service)
-        monitor = Monitor(calls, guard, "service", (wire.PATH,))
-        grace = BODY_SECONDS + int(config.graph.query_timeout_seconds)
-        server = Server(monitor, grace, tls.certificate, tls.key, config.server.drain_seconds)
+        calls = Calls(service := Service(workspace))
+        monitor = Monitor(calls, guard, "service", (wire.PATH,), tls)
         listeners = [_listen(stack, each) for each in addresses]
-        with server.stopping_cleanly():
+        with monitor.server.stopping_cleanly():
             urls = [url for _, url in listeners]
             ready({"url": urls[0], "listening": urls, "log": log})
-            with monitor.running(server), heartbeats(gate), service.refusals.summarising():
+            with monitor.running(), heartbeats(gate), service.refusals.summarising():
                 try:
-                    asyncio.run(_run(server, calls, [each for each, _ in listeners], grace))
+                    asyncio.run(_run(monitor.server, calls, [each for each, _ in listeners]))
                 finally:
                     calls.close()
 
 
-async def _run(server: Server, calls: Calls, listeners: list[socket.socket], grace: float) -> None:
+async def _run(server: Server, calls: Calls, listeners: list[socket.socket]) -> None:
     """Uvicorn would put TLS on every socket, and would close them between a call's requests."""
     config, loop = server.config, asyncio.get_running_loop()
     config.load()
@@ -145,5 +145,5 @@ async def _run(server: Server, calls: Calls, listeners: list[socket.socket], gra
             for each in listeners
         ]
         await server.main_loop()
-        await calls.finish(grace)
+        await calls.finish(config.timeout_graceful_shutdown or 0)
         await server.shutdown()

@@ -14,10 +14,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from kgguard._client.wire import PIECE_BYTES, host_only
-from kgguard._features.catalog import remote_of
 from kgguard._files import private_dir, shown
 from kgguard._kernel import Request
-from kgguard._remote import FileArgument
+from kgguard._remote import FileArgument, Remote
 from kgguard._service.conversation import Conversation
 from kgguard.errors import Failed, InvalidInput
 
@@ -44,13 +43,8 @@ def _holds_path(value: Any) -> bool:
 class Staging:
     """One call's files. Only the arguments that its operation declares may name one."""
 
-    def __init__(self, operation: str, arguments: Mapping[str, Any], uploads: Path | None) -> None:
-        self._declared = remote_of(operation).files
-        self.given = {
-            field: Path(arguments[field])
-            for field in self._declared
-            if isinstance(arguments.get(field), str)
-        }
+    def __init__(self, declared: Remote, given: dict[str, Path], uploads: Path | None) -> None:
+        self._declared, self.given = declared.files, given
         self._uploads = uploads or (_MEMORY if os.access(_MEMORY, os.W_OK) else None)
         self._places: dict[str, Path] = {}
         self._received: dict[Path, int] = {}

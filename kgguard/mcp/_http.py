@@ -5,7 +5,6 @@ has an entry.
 """
 
 import logging
-import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+from anyio import to_thread
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -21,7 +21,14 @@ from starlette.types import Message, Receive, Scope, Send
 
 from kgguard._addresses import is_loopback
 from kgguard._ops.monitor import Monitor, note, refusal
-from kgguard._ops.server import BodyTooLarge, Server, binding, check_tls, read_body, tcp_listener
+from kgguard._ops.server import (
+    BODY_SECONDS,
+    BodyTooLarge,
+    binding,
+    check_tls,
+    read_body,
+    tcp_listener,
+)
 from kgguard.errors import KgguardError
 from kgguard.guard import Guard
 from kgguard.mcp._admission import (
@@ -44,11 +51,10 @@ from kgguard.mcp._server import (
 from kgguard.mcp._tools import TOOL_NAMES
 
 _PATH = "/mcp"
-_BODY_SECONDS = 30
 _QUIET_SECONDS = 60
 _GUARD = "kgguard.guard"
 _HEADERS = "send Content-Type: application/json, and Accept: application/json, text/event-stream"
-_LATE = f"the body did not arrive whole within {_BODY_SECONDS} s; send it again"
+_LATE = f"the body did not arrive whole within {BODY_SECONDS} s; send it again"
 _UNFINISHED = Unreadable(None, types.INVALID_REQUEST, _LATE, "")
 _PLAIN = (
     "server.host is not loopback, and tokens cross the network in clear; set server.tls, or put "
@@ -74,7 +80,7 @@ def _reply(message: types.JSONRPCError, status: int) -> Response:
 
 async def _unreadable(scope: Scope, guard: Guard, frame: Unreadable, status: int) -> Response:
     note(scope, code="malformed")
-    return _reply(await unreadable_reply(guard, frame), status)
+    return _reply(await to_thread.run_sync(unreadable_reply, guard, frame), status)
 
 
 class _App:
@@ -119,7 +125,7 @@ class _App:
             raise Refused(405, "method_not_allowed", why, {"Allow": "POST"})
         async with self._slots[admitted.principal]:
             try:
-                body = trimmed(await read_body(request, MAX_LINE_BYTES, _BODY_SECONDS))
+                body = trimmed(await read_body(request, MAX_LINE_BYTES, BODY_SECONDS))
             except BodyTooLarge as error:
                 return await _unreadable(scope, admitted.guard, too_large(error.start, b""), 413)
             except (TimeoutError, ClientDisconnect):
@@ -144,7 +150,7 @@ class _App:
             if isinstance(reply, types.JSONRPCError):
                 error = reply.error
         note(scope, code="malformed")
-        error = await recorded_error(admitted.guard, frame, error)
+        error = await to_thread.run_sync(recorded_error, admitted.guard, frame, error)
         return _reply(types.JSONRPCError(jsonrpc="2.0", id=frame.id, error=error), status)
 
     async def _ask_sdk(self, scope: Scope, body: bytes) -> tuple[int, bytes]:
@@ -166,11 +172,6 @@ class _App:
         return sent[0]["status"], b"".join(each.get("body", b"") for each in sent)
 
 
-async def _serve(app: _App, server: Server, listener: socket.socket) -> None:
-    async with app.sdk.run():
-        await server.serve([listener])
-
-
 def serve_http(
     guard: Guard, port: int | None = None, ready: Callable[[dict[str, Any]], object] | None = None
 ) -> None:
@@ -186,14 +187,17 @@ def serve_http(
         address, port = listener.getsockname()[:2]
         host = f"[{address}]" if ":" in address else address
         app = _App(Admission(guard, host if is_loopback(address) else None))
-        monitor = Monitor(app, guard, "gateway", (_PATH, f"{_PATH}/", *METADATA_PATHS))
-        grace = _BODY_SECONDS + int(guard.config.graph.query_timeout_seconds)
-        server = Server(monitor, grace, tls.certificate, tls.key, settings.drain_seconds)
+        monitor = Monitor(app, guard, "gateway", (_PATH, f"{_PATH}/", *METADATA_PATHS), tls)
+
+        async def serve() -> None:
+            async with app.sdk.run():
+                await monitor.server.serve([listener])
+
         heartbeats = guard.with_token("").heartbeats()
-        with server.stopping_cleanly():
+        with monitor.server.stopping_cleanly():
             if ready:
                 warnings += [] if is_loopback(address) or tls.certificate else [_PLAIN]
                 scheme = "https" if tls.certificate else "http"
                 ready({"url": f"{scheme}://{host}:{port}{_PATH}", "warnings": warnings})
-            with monitor.running(server), heartbeats, guard._refusals.summarising():
-                anyio.run(_serve, app, server, listener)
+            with monitor.running(), heartbeats, guard._refusals.summarising():
+                anyio.run(serve)

@@ -35,8 +35,9 @@ def silence_sdk() -> None:
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
 
 
-def _refusal(guard: Guard, tool: Any, sent: Any, why: str) -> KgguardError:
+def _refusal(guard: Guard, params: Any, sent: Any, why: str) -> KgguardError:
     """Record a call that cannot be made. Returns the error to answer it with."""
+    tool = params.get("name") if isinstance(params, dict) else None
     try:
         guard.refuse(tool if isinstance(tool, str) and tool in TOOL_NAMES else "", [sent], why)
     except KgguardError as error:
@@ -63,7 +64,7 @@ def tool_result(
     try:
         if tool not in TOOL_NAMES:
             why = f"there is no such tool; use one of {', '.join(sorted(TOOL_NAMES))}"
-            raise _refusal(guard, tool, [tool, arguments], why)
+            raise _refusal(guard, None, [tool, arguments], why)
         result = guard.call(tool, {key: _normalised(key, each) for key, each in arguments.items()})
     except KgguardError as error:
         failure = error
@@ -108,15 +109,15 @@ def build_server(
     return server
 
 
-async def unreadable_reply(guard: Guard, frame: Unreadable) -> types.JSONRPCError:
+def unreadable_reply(guard: Guard, frame: Unreadable) -> types.JSONRPCError:
     """Record a message that could not be read, and return the error to answer it with."""
     params = frame.sent.get("params") if isinstance(frame.sent, dict) else None
-    why = await _record(guard, params, frame.sent, frame.why)
+    why = str(_refusal(guard, params, frame.sent, frame.why))
     error = types.ErrorData(code=frame.code, message=why)
     return types.JSONRPCError(jsonrpc="2.0", id=frame.id, error=error)
 
 
-async def recorded_error(
+def recorded_error(
     guard: Guard, request: types.JSONRPCRequest, sdk: types.ErrorData
 ) -> types.ErrorData:
     """The gate's own refusals are results, so a protocol error has no entry yet."""
@@ -124,15 +125,10 @@ async def recorded_error(
     if len(sdk.model_dump_json()) > MALFORMED_CHARS:
         sdk = types.ErrorData(code=sdk.code, message=_TOO_LONG)
     try:
-        await to_thread.run_sync(Guard.screen, sdk.model_dump())
+        Guard.screen(sdk.model_dump())
     except CarriesSecret as secret:
         sdk = types.ErrorData(code=sdk.code, message=str(secret))
     if request.method != "tools/call":
         return sdk
-    why = await _record(guard, request.params, request.params, _MALFORMED)
+    why = str(_refusal(guard, request.params, request.params, _MALFORMED))
     return sdk.model_copy(update={"message": why})
-
-
-async def _record(guard: Guard, params: Any, sent: Any, why: str) -> str:
-    tool = params.get("name") if isinstance(params, dict) else None
-    return str(await to_thread.run_sync(_refusal, guard, tool, sent, why))

@@ -71,8 +71,7 @@ class _Session:
     """One client's session, for threads: messages are taken in order, and answered in any."""
 
     def __init__(self, guard: Guard, portal: BlockingPortal) -> None:
-        self._guard = guard
-        self._portal = portal
+        self._guard, self._portal = guard, portal
         self._to_sdk, self._requests = anyio.create_memory_object_stream[SessionMessage]()
         # Under numbers of our own, since a client may use one ID twice.
         self._waiting: dict[types.RequestId | None, Future[_Reply]] = {}
@@ -105,7 +104,7 @@ class _Session:
     def take(self, frame: types.JSONRPCMessage | Unreadable) -> Callable[[], Json] | None:
         """Call this for one message at a time. It returns the work that gives any reply."""
         if isinstance(frame, Unreadable):
-            return lambda: _plain(self._portal.call(unreadable_reply, self._guard, frame), frame.id)
+            return lambda: _plain(unreadable_reply(self._guard, frame), frame.id)
         if not isinstance(frame, types.JSONRPCRequest):
             self._portal.call(self._to_sdk.send, SessionMessage(frame))
             return None
@@ -118,9 +117,8 @@ class _Session:
             self._accepted = None
         number = next(self._numbers)
         reply = self._waiting[number] = Future()
-        self._portal.call(
-            self._to_sdk.send, SessionMessage(frame.model_copy(update={"id": number}))
-        )
+        renumbered = frame.model_copy(update={"id": number})
+        self._portal.call(self._to_sdk.send, SessionMessage(renumbered))
         return lambda: self._from_sdk(frame, reply.result())
 
     def _directly(self, request: types.JSONRPCRequest, like: _Accepted) -> Json:
@@ -141,7 +139,7 @@ class _Session:
         return _plain(reply, request.id)
 
     def _refused(self, request: types.JSONRPCRequest, error: types.ErrorData) -> Json:
-        error = self._portal.call(recorded_error, self._guard, request, error)
+        error = recorded_error(self._guard, request, error)
         return _plain(types.JSONRPCError(jsonrpc="2.0", id=request.id, error=error), request.id)
 
 
@@ -168,9 +166,7 @@ class _Workers:
     """With all of them busy, input is not read, so a client that outruns the log waits."""
 
     def __init__(self, session: _Session, stdin: BinaryIO, wire: int) -> None:
-        self._session = session
-        self._stdin = stdin
-        self._wire = wire
+        self._session, self._stdin, self._wire = session, stdin, wire
         self._reading = threading.Lock()
         self._writing = threading.Lock()
         # It guards the three that follow.

@@ -115,6 +115,10 @@ def test_a_client_of_the_handshake_protocol_gets_six_read_only_tools(world):
     assert [each["fact"] for each in answer["facts"]] == [FACT]
 
 
+def types_of(schema):
+    return {each["type"] for each in schema.get("anyOf", [schema])}
+
+
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.name)
 def test_a_tools_schema_says_what_the_gate_takes(tool):
     operation, schema = operations()[tool.name], tool.input_schema
@@ -127,3 +131,9 @@ def test_a_tools_schema_says_what_the_gate_takes(tool):
             assert schema["properties"][name]["default"] == (
                 None if field.default == () else field.default
             )
+    for name, declared in operation.request.model_json_schema()["properties"].items():
+        published = schema["properties"][name]
+        # Null stands for a default, and one group for a list of one.
+        assert types_of(declared) <= types_of(published) <= {*types_of(declared), "null", "string"}
+        if "maximum" in declared:
+            assert f"to {declared['maximum']}." in published["description"]
