@@ -10,10 +10,11 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+import kgguard
 from kgguard._version import __version__
 from kgguard._visible import visible
 from kgguard.cli import _collector
-from kgguard.cli._session import As, ConfigFile, Human, Session, group
+from kgguard.cli._session import As, ConfigFile, Human, Session, new_app
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
@@ -25,19 +26,14 @@ _MODULES = {
     "_console": ("console",),
     "_reading": ("ask", "nodes", "episodes", "edge", "status"),
     "_exploring": ("timeline", "trace", "subgraph", "brief", "agents-md"),
-    "_snapshots": ("export", "ingest"),
-    "_documents": ("documents",),
-    "_migrate": ("migrate",),
-    "_adopt": ("adopt",),
+    "_documents": ("export", "ingest", "documents"),
+    "_migrating": ("migrate", "adopt"),
     "_audit": ("audit",),
     "_erasing": ("erase", "retention", "hold"),
-    "_roster": ("principal", "key"),
-    "_token": ("token",),
-    "_passkey": ("passkey",),
+    "_roster": ("principal", "key", "token", "passkey"),
     "_policy": ("policy",),
     "_health": ("doctor", "verify", "duplicates", "setup"),
-    "_operating": ("rebuild", "backup", "trust"),
-    "_ledger": ("ledger",),
+    "_operating": ("rebuild", "backup", "trust", "ledger"),
 }
 # What Typer returns in place of raising KeyboardInterrupt.
 _INTERRUPTED = 130
@@ -65,15 +61,22 @@ def _root(
 
 
 def build(first_word: str = "") -> Any:
-    app = group(_HELP)
+    """The root command. If the first word names a command, only that one is built."""
+    app = new_app(_HELP)
     app.callback()(_root)
     asked = [module for module, commands in _MODULES.items() if first_word in commands]
-    for module in asked or _MODULES:
-        app.add_typer(import_module(f"kgguard.cli.{module}").app)
+    # --version exits before any command is looked up.
+    for module in [] if first_word == "--version" else asked or _MODULES:
+        its = import_module(f"kgguard.cli.{module}").app
+        if named := [each for each in its.registered_commands if each.name == first_word]:
+            app.registered_commands += named
+        else:
+            app.add_typer(its)
     return typer.main.get_command(app)
 
 
 def execute(words: Sequence[str]) -> int:
+    """Run a command line, print its result or its refusal, and return the exit code."""
     session = Session()
     try:
         try:
@@ -102,8 +105,6 @@ def execute(words: Sequence[str]) -> int:
 
 def _refuse_usage(session: Session, words: Sequence[str], misuse: Any) -> NoReturn:
     """The parser's message can quote any word of the command line, and so a secret."""
-    from kgguard.guard import Guard
-
     context = getattr(misuse, "ctx", None)
     path = context.command_path if context else "kg"
     operation = getattr(context.command.callback, "operation", None) if context else None
@@ -117,7 +118,7 @@ def _refuse_usage(session: Session, words: Sequence[str], misuse: Any) -> NoRetu
     except KgguardError as error:
         if error.audit_seq is not None:
             raise
-    Guard.screen(whole)
+    kgguard.Guard.screen(whole)
     raise InvalidInput(why, code="malformed")
 
 
@@ -129,6 +130,7 @@ def _option(words: Sequence[str], name: str) -> str | None:
 
 
 def run(words: Sequence[str]) -> NoReturn:
+    """Run a command line as the whole process, and exit."""
     _collector.for_a_command()
     # Looking for plugins reads every installed package, and one would be shown callers' text.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

@@ -1,59 +1,54 @@
-"""kg audit: questions about the log, and its verification."""
+"""kg audit: questions about the log, its verification, and access reviews."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from kgguard.cli import _access_review, _activity, _human
-from kgguard.cli._session import Session, command, given, group
-from kgguard.cli._witness import witness
+import kgguard
+from kgguard.cli import _human
+from kgguard.cli._session import InGroups, Name, Session, Since, Until, command, given, subcommands
 from kgguard.errors import Tampered, Unverifiable
 
 app = typer.Typer()
-audit = group("Read the log, and prove what it says.")
-app.add_typer(audit, name="audit")
-audit.add_typer(_access_review.commands)
-audit.add_typer(_activity.commands)
+audit = subcommands(app, "audit", "Read the log, and prove what it says.")
 
+Audited = Annotated[list[str] | None, "By default, all that you audit."]
+FactUuid = Annotated[str, typer.Argument(metavar="FACT_UUID")]
+Outcome = Annotated[str | None, "allow, deny or error."]
+Principal = Annotated[str | None, "Only this principal."]
 Filter = Annotated[str | None, typer.Option()]
-Output = Annotated[Path | None, typer.Option(help="The file to write.")]
-Trust = Annotated[Path | None, typer.Option(help="A trust root from `kg audit trust`.")]
+Output = Annotated[Path | None, "The file to write."]
+Trust = Annotated[Path | None, "A trust root from `kg audit trust`."]
 
 
-@command(audit, "log", "audit_log")
+@command(audit, "log", "audit_log", "kg audit log --outcome deny --since 2026-01-01")
 def log(
     session: Session,
     action: Filter = None,
     principal: Filter = None,
     group: Annotated[list[str] | None, typer.Option()] = None,
-    outcome: Annotated[str | None, typer.Option(help="allow, deny or error.")] = None,
-    since: Annotated[str | None, typer.Option(help="From this time on (ISO 8601).")] = None,
-    until: Annotated[str | None, typer.Option(help="Before this time.")] = None,
-    limit: Annotated[int, typer.Option(help="Give the newest so many; 0 gives all.")] = 100,
+    outcome: Outcome = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, "Give the newest so many; 0 gives all."] = 100,
     before: Annotated[int | None, typer.Option(metavar="SEQ", help="Only earlier entries.")] = None,
 ) -> None:
-    """List entries, oldest first.
-
-    Example: kg audit log --outcome deny --since 2026-01-01
-    """
+    """List entries, oldest first."""
     filters = given(action=action, principal=principal, outcome=outcome, since=since, until=until)
     columns = ("seq", "time", "principal", "via", "operation", "group", "outcome", "reasons")
     form = _human.listing("entries", *columns, empty="No entry matches.")
-    session.emit(session.guard.audit_log(group or (), limit=limit, before=before, **filters), form)
+    session.emit(session.guard.audit_log(group, limit=limit, before=before, **filters), form)
 
 
-@command(audit, "who", "who")
-def who(session: Session, uuid: Annotated[str, typer.Argument(metavar="FACT_UUID")]) -> None:
-    """Show who proposed, approved and applied a fact.
-
-    Example: kg audit who FACT_UUID -H
-    """
+@command(audit, "who", "who", "kg audit who FACT_UUID -H")
+def who(session: Session, uuid: FactUuid) -> None:
+    """Show who proposed, approved and applied a fact."""
     session.emit(session.guard.who(uuid), _human.who)
 
 
-def report(session: Session, check: Callable[[], _human.Json]) -> None:
+def _verdict(session: Session, check: Callable[[], _human.Json]) -> None:
     """A verdict is a result, so it goes to stdout whichever it is."""
     try:
         result = check()
@@ -69,129 +64,231 @@ def report(session: Session, check: Callable[[], _human.Json]) -> None:
     session.emit(result)
 
 
-@command(audit, "reset-clock", "clock_reset")
-def reset_clock(
-    session: Session, reason: Annotated[str, typer.Option(help="What was wrong with the clock.")]
-) -> None:
-    """Set the log's time back to this clock's, after a wrong clock moved it ahead.
-
-    Example: kg audit reset-clock --reason "The host started with the wrong date." --as ada
-    """
+@command(
+    audit,
+    "reset-clock",
+    "clock_reset",
+    'kg audit reset-clock --reason "The host started with the wrong date." --as ada',
+)
+def reset_clock(session: Session, reason: Annotated[str, "What was wrong with the clock."]) -> None:
+    """Set the log's time back to this clock's, after a wrong clock moved it ahead."""
     session.emit(session.guard.clock_reset(reason=reason))
 
 
-@command(audit, "verify", None)
+@command(audit, "verify", None, "kg audit verify --since last-month.checkpoint")
 def verify(
     session: Session,
     trust: Trust = None,
-    since: Annotated[Path | None, typer.Option(help="A checkpoint that you kept.")] = None,
-    pin: Annotated[
-        bool, typer.Option("--pin", help="If valid, trust this root hereafter.")
-    ] = False,
+    since: Annotated[Path | None, "A checkpoint that you kept."] = None,
+    pin: Annotated[bool, "If valid, trust this root hereafter."] = False,
 ) -> None:
-    """Check the chain, the tree, every signature and every table.
-
-    Example: kg audit verify --since last-month.checkpoint
-    """
-    report(session, lambda: session.guard.audit_verify(trust=trust, since=since, pin=pin))
+    """Check the chain, the tree, every signature and every table."""
+    _verdict(session, lambda: session.guard.audit_verify(trust=trust, since=since, pin=pin))
 
 
-@command(audit, "checkpoint", "checkpoint")
+@command(audit, "checkpoint", "checkpoint", "kg audit checkpoint --output today.checkpoint")
 def checkpoint(session: Session, output: Output = None) -> None:
-    """Give the signed checkpoint. Kept elsewhere, it exposes a later rollback.
-
-    Example: kg audit checkpoint --output today.checkpoint
-    """
+    """Give the signed checkpoint. Kept elsewhere, it exposes a later rollback."""
     session.emit(session.guard.checkpoint(output=output))
 
 
-command(audit, "witness", "witness")(witness)
+@command(audit, "witness", "witness", "kg audit witness --as ada")
+def witness(session: Session) -> None:
+    """Have the newest checkpoint cosigned, timestamped and copied, as the configuration says."""
+    session.emit(session.guard.witness())
 
 
-@command(audit, "trust", "trust_root")
+@command(audit, "trust", "trust_root", "kg audit trust --output trust.json")
 def trust(session: Session, output: Output = None) -> None:
-    """Give the trust root, which others need in order to verify this log.
-
-    Example: kg audit trust --output trust.json
-    """
+    """Give the trust root, which others need in order to verify this log."""
     session.emit(session.guard.trust_root(output=output))
 
 
-@command(audit, "receipt", "receipt")
-def receipt(
-    session: Session,
-    uuid: Annotated[str, typer.Argument(metavar="FACT_UUID")],
-    output: Output = None,
-) -> None:
-    """Give a small file that proves to an outsider who approved one fact.
-
-    Example: kg audit receipt FACT_UUID --output receipt.json
-    """
+@command(audit, "receipt", "receipt", "kg audit receipt FACT_UUID --output receipt.json")
+def receipt(session: Session, uuid: FactUuid, output: Output = None) -> None:
+    """Give a small file that proves to an outsider who approved one fact."""
     session.emit(session.guard.receipt(uuid, output=output))
 
 
-@command(audit, "check", None)
+@command(audit, "check", None, "kg audit check receipt.json --trust trust.json")
 def check(session: Session, file: Path, trust: Trust = None) -> None:
-    """Verify a receipt, a snapshot, an exported log or an evidence pack. It needs no workspace.
-
-    Example: kg audit check receipt.json --trust trust.json
-    """
-    from kgguard.guard import Guard
-
-    report(session, lambda: Guard.audit_check(file, trust=trust))
+    """Verify a receipt, a snapshot, an exported log or an evidence pack. It needs no workspace."""
+    _verdict(session, lambda: kgguard.Guard.audit_check(file, trust=trust))
 
 
-Since = Annotated[str | None, typer.Option(help="From this time on (ISO 8601).")]
-Until = Annotated[str | None, typer.Option(help="Before this time.")]
-Groups = Annotated[list[str] | None, typer.Option(help="By default, all that you audit.")]
-
-
-@command(audit, "export", "audit_export")
+@command(
+    audit,
+    "export",
+    "audit_export",
+    "kg audit export --format ocsf --output events.jsonl --cursor siem.cursor",
+)
 def export(
     session: Session,
-    output: Annotated[Path, typer.Option(help="The file to write.")],
+    output: Annotated[Path, "The file to write."],
     format: Annotated[
-        str | None, typer.Option(help="jsonl (the default, and verifiable), csv, ocsf or sqlite.")
+        str | None, "jsonl (the default, and verifiable), csv, ocsf or sqlite."
     ] = None,
-    group: Groups = None,
+    group: Audited = None,
     since: Since = None,
     until: Until = None,
-    cursor: Annotated[
-        Path | None, typer.Option(help="Go on from where this file says, and then advance it.")
-    ] = None,
+    cursor: Annotated[Path | None, "Go on from where this file says, and then advance it."] = None,
     after: Annotated[int | None, typer.Option(metavar="SEQ", help="Start past this entry.")] = None,
 ) -> None:
-    """Write the log for an outsider, a spreadsheet, a SIEM or Datasette.
-
-    Example: kg audit export --format ocsf --output events.jsonl --cursor siem.cursor
-    """
+    """Write the log for an outsider, a spreadsheet, a SIEM or Datasette."""
     options = given(format=format, groups=group, since=since, until=until, cursor=cursor)
     session.emit(session.guard.audit_export(output, after=after, **options))
 
 
-@command(audit, "report", "audit_report")
+@command(
+    audit,
+    "report",
+    "audit_report",
+    "kg audit report --group example --since 2026-01-01 --output pack.zip",
+)
 def evidence_pack(
     session: Session,
-    output: Annotated[Path, typer.Option(help="The zip file to write.")],
-    group: Groups = None,
+    output: Annotated[Path, "The zip file to write."],
+    group: Audited = None,
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Write a signed evidence pack: a printable report, and the proofs behind it.
-
-    Example: kg audit report --group example --since 2026-01-01 --output pack.zip
-    """
-    options = given(groups=group, since=since, until=until)
-    session.emit(session.guard.audit_report(output, **options))
+    """Write a signed evidence pack: a printable report, and the proofs behind it."""
+    session.emit(session.guard.audit_report(output, groups=group, since=since, until=until))
 
 
-@command(audit, "drift", "drift")
+@command(audit, "drift", "drift", "kg audit drift")
 def drift(session: Session) -> None:
-    """Compare the graph and the index with the ledger.
-
-    Example: kg audit drift
-    """
+    """Compare the graph and the index with the ledger."""
     result = session.guard.drift()
     columns = ("store", "problem", "group", "kind", "uuid")
     session.emit(result, _human.listing("drift", *columns, empty="Both agree with the ledger."))
     session.exit_code = Tampered.exit_code if result["drift"] else 0
+
+
+@command(audit, "exposure", "exposure", "kg audit exposure FACT_UUID -H")
+def exposure(session: Session, uuid: FactUuid) -> None:
+    """List everyone who was served a fact, by any route, and when."""
+
+    def form(result: _human.Json) -> list[str]:
+        columns = ("seq", "time", "principal", "via", "operation", "through")
+        reads = _human.listing("reads", *columns, empty="Nobody has been served it.")(result)
+        reviews = _human.table(result["reviews"], columns)
+        return [*reads, *(["", "Shown as a proposal:", *reviews] if result["reviews"] else [])]
+
+    session.emit(session.guard.exposure(uuid), form)
+
+
+@command(audit, "usage", "usage", "kg audit usage --since 2026-01-01 -H")
+def usage(
+    session: Session,
+    principal: Principal = None,
+    group: InGroups = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Count each principal's calls."""
+    columns = ("principal", "allowed", "denied", "errors", "records_served", "last", "operations")
+    form = _human.listing("usage", *columns, empty="They made no call in that period.")
+    session.emit(session.guard.usage(group, principal=principal, since=since, until=until), form)
+
+
+@command(audit, "denials", "denials", "kg audit denials -H")
+def denials(
+    session: Session,
+    principal: Principal = None,
+    group: InGroups = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Count the refusals, by reason."""
+    columns = ("reason", "count", "last", "last_seq", "principals")
+    form = _human.listing("denials", *columns, empty="No call was refused in that period.")
+    session.emit(session.guard.denials(group, principal=principal, since=since, until=until), form)
+
+
+@command(audit, "unused", "unused_grants", "kg audit unused --since 2026-01-01 -H")
+def unused(
+    session: Session, group: InGroups = None, since: Since = None, until: Until = None
+) -> None:
+    """List the roles that are granted now, and that no allowed call has needed."""
+    columns = ("principal", "kind", "group", "role")
+    form = _human.listing("unused", *columns, empty="Every grant has been used.")
+    session.emit(session.guard.unused_grants(group, since=since, until=until), form)
+
+
+@command(audit, "signed", "signed", "kg audit signed bo --since 2026-03-01 -H")
+def signed(
+    session: Session,
+    principal: Name,
+    group: InGroups = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """List all that one principal signed, for when a key is stolen."""
+
+    def form(result: _human.Json) -> list[str]:
+        columns = ("seq", "time", "meaning", "group", "proposal", "status", "changes", "facts")
+        lines = _human.listing("signed", *columns, empty="They signed nothing in that period.")
+        resting = f"{result['current_facts']} current fact(s) rest on these approvals."
+        return [*lines(result), resting]
+
+    session.emit(session.guard.signed(principal, groups=group, since=since, until=until), form)
+
+
+_COUNTS = ("allowed", "denied", "errors")
+
+
+@command(audit, "activity", "activity", "kg audit activity --since 2026-01-01 --step day -H")
+def activity(
+    session: Session,
+    principal: Principal = None,
+    action: Annotated[str | None, "Only this action."] = None,
+    outcome: Outcome = None,
+    group: InGroups = None,
+    since: Since = None,
+    until: Until = None,
+    step: Annotated[str | None, "hour, day or month, in UTC."] = None,
+) -> None:
+    """Count allowed and denied calls over time, without reading the log."""
+
+    def form(result: _human.Json) -> list[str]:
+        busy = [each for each in result["buckets"] if any(each[name] for name in _COUNTS)]
+        if not busy:
+            return [f"No call matches from {result['since']} to {result['until']}."]
+        by_principal = _human.table(result["principals"], ("principal", *_COUNTS, "last_seq"))
+        return [*_human.table(busy, ("start", *_COUNTS)), "", *by_principal]
+
+    options = given(principal=principal, action=action, outcome=outcome, step=step)
+    session.emit(session.guard.activity(group, since=since, until=until, **options), form)
+
+
+@command(audit, "health", "health", "kg audit health --verify -H")
+def health(
+    session: Session,
+    group: InGroups = None,
+    verify: Annotated[bool, "First verify the log, and record the verdict."] = False,
+) -> None:
+    """Show the last verdict and drift check, the witness lag, the queue and the policy."""
+
+    def form(result: _human.Json) -> list[str]:
+        rows = [
+            {
+                **each,
+                "waiting_since": each["oldest"] and each["oldest"]["time"],
+                "drift": each["drift"]["found"] if each["drift"] else "not checked",
+                "checked": each["drift"] and each["drift"]["time"],
+            }
+            for each in result["groups"]
+        ]
+        rest = {key: value for key, value in result.items() if key != "groups"}
+        columns = ("group", "pending", "approved", "waiting_since", "drift", "checked")
+        lines = _human.fields({**rest, "verified": rest["verified"] or "never; add --verify"})
+        return [*lines, "", *_human.table(rows, columns)]
+
+    found = session.guard.health_verify() if verify else None
+    result: dict[str, Any] = dict(session.guard.health(group))
+    if found:
+        result["verified"] = {**(result["verified"] or {}), **found}
+    session.emit(result, form)
+    exits = {"tampered": Tampered.exit_code, "unverifiable": Unverifiable.exit_code}
+    session.exit_code = exits.get((result["verified"] or {}).get("verdict", ""), 0)

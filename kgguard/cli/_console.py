@@ -5,42 +5,36 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import kgguard
 from kgguard.cli import _collector
 from kgguard.cli._session import Session, command
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Denied
 
-if TYPE_CHECKING:
-    from kgguard.guard import Guard
-
 app = typer.Typer()
 
 
-@command(app, "console", None)
+@command(app, "console", None, "kg console --as ada")
 def console(
     session: Session,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
-    host: Annotated[str, typer.Option(help="Any other than localhost needs TLS.")] = "localhost",
-    tls_cert: Annotated[Path | None, typer.Option(help="The certificate chain, as PEM.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
-    origin: Annotated[str | None, typer.Option(help="The https URL that browsers use.")] = None,
-    idle_minutes: Annotated[float, typer.Option(help="End a session that is this idle.")] = 15,
+    host: Annotated[str, "Any other than localhost needs TLS."] = "localhost",
+    tls_cert: Annotated[Path | None, "The certificate chain, as PEM."] = None,
+    tls_key: Annotated[Path | None, "Its private key."] = None,
+    origin: Annotated[str | None, "The https URL that browsers use."] = None,
+    idle_minutes: Annotated[float, "End a session that is this idle."] = 15,
 ) -> None:
-    """Serve the review console, and print a link that opens it once.
-
-    Example: kg console --as ada
-    """
+    """Serve the review console, and print a link that opens it once."""
     from kgguard.console import serve_console
     from kgguard.console._server import is_loopback
-    from kgguard.guard import Guard
 
     # The key is unlocked twice, and the passphrase is typed once.
     prompt = cache(session.prompt) if session.prompt else None
-    opener = partial(Guard, session.config, prompt=prompt, via="console")
+    opener = partial(kgguard.Guard, session.config, prompt=prompt, via="console")
     # With no link, no session is the launcher's, so their key stays locked.
     name = _launcher(opener, session.principal) if is_loopback(host) else "local"
     with opener(principal=name) as guard:
@@ -57,11 +51,11 @@ def console(
         )
 
 
-def _launcher(opener: "Callable[..., Guard]", named: str | None) -> str:
+def _launcher(opener: "Callable[..., kgguard.Guard]", named: str | None) -> str:
     """Settled once, so that a session is not `local` for one page and a person for the next."""
     with opener(principal=named, use_only_key=True) as guard:
         try:
-            return str(guard.whoami()["principal"])
+            return guard.whoami()["principal"]
         except Denied as error:
             if error.code != "key_locked" or named or os.environ.get("KGGUARD_PRINCIPAL"):
                 raise

@@ -55,9 +55,11 @@ class _Story:
         self.steps: list[dict[str, Any]] = []
 
     def tell(self, step: str, result: str, exit_code: int = 0) -> None:
+        """Add a step, and what came of it."""
         self.steps.append({"step": step, "result": result, "exit": exit_code})
 
     def refused(self, step: str, attempt: Callable[[], object]) -> None:
+        """Add a step that must raise a `KgguardError`."""
         try:
             attempt()
         except KgguardError as error:
@@ -67,6 +69,7 @@ class _Story:
 
 
 def play(asked: Path | None) -> Json:
+    """Run the demo in a new or empty folder, and return its steps."""
     folder, story = _new_folder(asked), _Story()
     config = folder / "kgguard.yaml"
     # The demo must not be steered into a real workspace.
@@ -102,7 +105,7 @@ def _ask(story: _Story, scout: Guard, question: str) -> str:
     found = scout.ask(question)["facts"][0]
     stale = "; stale: a newer version is waiting" if found["stale"] else ""
     story.tell(f"scout asks: {question}?", f"{found['fact']} ({citation(found['source'])}{stale})")
-    return str(found["uuid"])
+    return found["uuid"]
 
 
 def _first_version(story: _Story, policy: Path, ada: Guard, scout: Guard) -> None:
@@ -164,15 +167,11 @@ def _tampering(story: _Story, folder: Path, env: dict[str, str]) -> None:
 
 
 def story(result: Json) -> list[str]:
+    """The -H form of `play`'s result."""
     lines = []
     for number, step in enumerate(result["steps"], 1):
         mark = f"refused (exit {step['exit']}): " if step["exit"] else ""
         lines += [f"{number:>2}. {step['step']}", f"      {mark}{visible(step['result'])}"]
     folder = visible(shlex.quote(result["folder"]))
-    return [
-        *lines,
-        "",
-        "Explore it:",
-        f"  cd {folder}",
-        *(f"  {each}" for each in result["explore"]),
-    ]
+    commands = [f"cd {folder}", *result["explore"]]
+    return [*lines, "", "Explore it:", *(f"  {each}" for each in commands)]

@@ -1,20 +1,24 @@
-"""kg documents, and the -H form of kg ingest."""
+"""kg export, kg ingest and kg documents."""
 
+import gc
 import shutil
+import signal
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, zip_longest
-from typing import Annotated
+from pathlib import Path
+from threading import Event, current_thread, main_thread
+from typing import Annotated, Any, Self
 
 import typer
 
 from kgguard._visible import visible
 from kgguard.cli import _human
 from kgguard.cli._human import Json
-from kgguard.cli._session import Groups, Session, command, given
-from kgguard.cli._terminal import is_terminal
+from kgguard.cli._session import Apply, Groups, Session, command, given
+from kgguard.cli._terminal import is_terminal, progress
 
 app = typer.Typer()
 
@@ -23,26 +27,107 @@ _PLACES_SHOWN = 8
 _WIDEST_COLUMN = 80
 # A new document is all additions, and its first few show how it was read.
 _NEW_FACTS_SHOWN = 20
+_BAR_WIDTH = 30
 
 
-@command(app, "documents", "documents")
+@command(app, "export", "export", "kg export example --output example.jsonl")
+def export(
+    session: Session,
+    groups: Groups = None,
+    output: Annotated[Path | None, "By default, in the workspace."] = None,
+) -> None:
+    """Write groups to a snapshot."""
+    session.emit(session.guard.export(groups, output=output))
+
+
+@command(app, "ingest", "ingest", "kg ingest notes.jsonl --apply")
+def ingest(
+    session: Session,
+    file: Annotated[Path, typer.Argument(metavar="INPUT", help="A file or a folder.")],
+    apply: Apply = False,
+    domain: Annotated[str | None, "The group of records that name none."] = None,
+    input_format: Annotated[
+        str | None, "docx, pdf, xlsx, html, markdown, text, csv, json, jsonl, or by ending: auto."
+    ] = None,
+    collection: Annotated[
+        str | None, "The documents' collection. By default, their folder's name."
+    ] = None,
+    confirm_removals: Annotated[
+        bool, "Go on though most of the folder's documents are gone."
+    ] = False,
+    link: Annotated[str | None, "Where readers can open the file or folder."] = None,
+    max_chars: Annotated[int | None, "Split longer bodies: 12000 by default, 0 for never."] = None,
+    no_resume: Annotated[bool, "Read again what has landed."] = False,
+    fail_fast: Annotated[bool, "Stop at the first failed record."] = False,
+    skip_invalid: Annotated[
+        bool, "Leave out malformed records; in a restore, refused ones too."
+    ] = False,
+    review_output: Annotated[Path | None, "Write the facts to this snapshot, for review."] = None,
+    restore: Annotated[bool, "INPUT is a snapshot."] = False,
+    group: Annotated[str | None, "Restore every record into this group."] = None,
+    review_decisions: Annotated[
+        Path | None, "Restore only the facts that this file accepts."
+    ] = None,
+    approved_output: Annotated[
+        Path | None, "Where to write the snapshot of the accepted facts."
+    ] = None,
+) -> None:
+    """Ingest documents, or restore a snapshot. Also installed as kg-ingest."""
+    for_snapshots = given(
+        group=group, review_decisions=review_decisions, approved_output=approved_output
+    )
+    for_documents = given(
+        domain=domain,
+        review_output=review_output,
+        collection=collection,
+        link=link,
+        confirm_removals=confirm_removals or None,
+    )
+    if misplaced := for_documents if restore else for_snapshots:
+        flag = f"--{next(iter(misplaced)).replace('_', '-')}"
+        why = f"{flag} {'does not go with' if restore else 'needs'} --restore"
+        words = [file, *for_snapshots.values(), *for_documents.values()]
+        advice = "documents take --domain, and snapshots --group"
+        session.guard.refuse("restore" if restore else "ingest", words, f"{why}; {advice}")
+    common = {"apply": apply, "skip_invalid": skip_invalid}
+    if restore:
+        progress(f"Checking {file.name} ...")
+        _restore(session, file, {**common, **for_snapshots})
+    else:
+        reading = given(input_format=input_format, max_chars=max_chars, resume=not no_resume)
+        _ingest(session, file, {**common, **for_documents, **reading, "fail_fast": fail_fast})
+
+
+def _restore(session: Session, file: Path, options: Mapping[str, Any]) -> None:
+    # A restore makes millions of objects and no cycles, which the collector would only rescan.
+    gc.disable()
+    try:
+        session.emit(session.guard.restore(file, **options))
+    finally:
+        gc.enable()
+
+
+def _ingest(session: Session, file: Path, options: Mapping[str, Any]) -> None:
+    with _Watch() as watch:
+        result = session.guard.ingest(
+            file, stop=watch.stop, progress=watch.progress, status=watch.status, **options
+        )
+    session.emit(result, _ingested)
+    if exits := {each["exit"] for each in result["failed"]}:
+        session.exit_code = 3 if exits == {3} else 1
+
+
+@command(app, "documents", "documents", "kg documents example -H")
 def documents(
     session: Session,
     groups: Groups = None,
-    document: Annotated[
-        str | None, typer.Option(help="Show this one's versions and current facts.")
-    ] = None,
-    collection: Annotated[str | None, typer.Option(help="Only those of this collection.")] = None,
-    max_chars: Annotated[
-        int | None, typer.Option(help="The most characters of JSON: by default, 2000000.")
-    ] = None,
+    document: Annotated[str | None, "Show this one's versions and current facts."] = None,
+    collection: Annotated[str | None, "Only those of this collection."] = None,
+    max_chars: Annotated[int | None, "The most characters of JSON: by default, 2000000."] = None,
 ) -> None:
-    """List the ingested documents, or show one.
-
-    Example: kg documents example -H
-    """
+    """List the ingested documents, or show one."""
     options = given(document=document, collection=collection, max_chars=max_chars)
-    session.emit(session.guard.documents(groups or (), **options), _listed)
+    session.emit(session.guard.documents(groups, **options), _listed)
 
 
 def _listed(result: Json) -> list[str]:
@@ -57,7 +142,7 @@ def _listed(result: Json) -> list[str]:
     return [*lines, *_human.footnotes(result)]
 
 
-def ingested(result: Json) -> list[str]:
+def _ingested(result: Json) -> list[str]:
     """The difference, what gave no fact, and last a summary that says what to do."""
     rows = [each for each in result["documents"] if each["status"] != "unchanged"]
     parts = [
@@ -127,3 +212,48 @@ def _summary(result: Json) -> Iterator[str]:
         yield "It is signed and applied; `kg ask` now finds it."
     else:
         yield "Nothing is new."
+
+
+class _Watch:
+    """Watches a long run: a progress bar at a terminal, and a clean stop on a signal."""
+
+    def __init__(self) -> None:
+        self.stop = Event()
+        self._handlers: dict[int, Any] = {}
+        # The length of the line that is showing.
+        self._drawn = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._drawn:
+            print(file=sys.stderr, flush=True)
+
+    def progress(self, done: int, total: int) -> None:
+        """Draw the bar. From the first call on, a signal sets `stop`."""
+        # Until the first record nothing is half done, and Ctrl-C must still end a prompt.
+        if not self._handlers and current_thread() is main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._handlers[number] = signal.signal(number, self._on_signal)
+        due = total and (done == total or done % (total // 200 + 1) == 0)
+        if due and is_terminal(sys.stderr):
+            bar = "#" * (_BAR_WIDTH * done // total)
+            self._draw(f"[{bar:<{_BAR_WIDTH}}] {done}/{total}")
+
+    def status(self, text: str) -> None:
+        """Show one line of text in place of the bar."""
+        if is_terminal(sys.stderr):
+            self._draw(visible(text)[1 - shutil.get_terminal_size().columns :])
+
+    def _draw(self, line: str) -> None:
+        print(f"\r{line:<{self._drawn}}", end="", file=sys.stderr, flush=True)
+        self._drawn = len(line)
+
+    def _on_signal(self, *_: object) -> None:
+        # A second handler that interrupted `set` would wait for ever on the event's lock.
+        for number in self._handlers:
+            signal.signal(number, signal.SIG_IGN)
+        self.stop.set()

@@ -1,13 +1,16 @@
-"""kg timeline, trace, subgraph, brief and agents-md."""
+"""kg timeline, trace, subgraph, brief and agents-md, with their -H forms."""
 
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from kgguard.cli import _stories
+import kgguard
+from kgguard._visible import visible
+from kgguard.cli._human import Json, approved, cell, footnotes, table
 from kgguard.cli._reading import AsOf, KnownAt, MaxChars
-from kgguard.cli._session import Groups, InGroups, Session, command
+from kgguard.cli._session import Groups, InGroups, Session, command, given
 from kgguard.cli._terminal import write
 
 app = typer.Typer()
@@ -15,7 +18,7 @@ app = typer.Typer()
 Entity = Annotated[str, typer.Argument(help="An entity's name or UUID.")]
 
 
-@command(app, "timeline", "timeline")
+@command(app, "timeline", "timeline", "kg timeline Billing -H")
 def timeline(
     session: Session,
     subject: Annotated[str, typer.Argument(help="A fact's UUID, or an entity's name or UUID.")],
@@ -23,79 +26,160 @@ def timeline(
     known_at: KnownAt = None,
     max_chars: MaxChars = None,
 ) -> None:
-    """Show what held when, what superseded what, why, and who approved.
-
-    Example: kg timeline Billing -H
-    """
-    result = session.guard.timeline(subject, group or (), known_at=known_at, max_chars=max_chars)
-    session.emit(result, _stories.timeline)
+    """Show what held when, what superseded what, why, and who approved."""
+    result = session.guard.timeline(subject, group, known_at=known_at, max_chars=max_chars)
+    session.emit(result, _timeline)
 
 
-@command(app, "trace", "trace")
+@command(app, "trace", "trace", "kg trace Billing Frankfurt -H")
 def trace(
     session: Session,
     source: Entity,
     target: Entity,
     group: InGroups = None,
-    max_hops: Annotated[int, typer.Option(help="The longest path to look for, up to 20.")] = 8,
+    max_hops: Annotated[int, "The longest path to look for, up to 20."] = 8,
     as_of: AsOf = None,
     known_at: KnownAt = None,
     max_chars: MaxChars = None,
 ) -> None:
-    """Find a shortest chain of facts between two entities, each step with its approvers.
-
-    Example: kg trace Billing Frankfurt -H
-    """
-    options = {"max_hops": max_hops, "as_of": as_of, "known_at": known_at, "max_chars": max_chars}
-    session.emit(session.guard.trace(source, target, group or (), **options), _stories.trace)
+    """Find a shortest chain of facts between two entities, each step with its approvers."""
+    options = given(max_hops=max_hops, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    session.emit(session.guard.trace(source, target, group, **options), _trace)
 
 
-@command(app, "subgraph", "subgraph")
+@command(app, "subgraph", "subgraph", "kg subgraph Billing --depth 2 --format mermaid")
 def subgraph(
     session: Session,
     entity: Entity,
     group: InGroups = None,
-    depth: Annotated[int, typer.Option(help="How many hops to go, up to 6.")] = 2,
-    format_: Annotated[str, typer.Option("--format", help="json or mermaid.")] = "json",
+    depth: Annotated[int, "How many hops to go, up to 6."] = 2,
+    format_: Annotated[str, "json or mermaid.", "--format"] = "json",
     as_of: AsOf = None,
     known_at: KnownAt = None,
     max_chars: MaxChars = None,
 ) -> None:
-    """Give the facts around an entity, as JSON or as a Mermaid flowchart.
-
-    Example: kg subgraph Billing --depth 2 --format mermaid
-    """
-    options = {"as_of": as_of, "known_at": known_at, "max_chars": max_chars}
-    result = session.guard.subgraph(entity, group or (), depth=depth, format=format_, **options)
+    """Give the facts around an entity, as JSON or as a Mermaid flowchart."""
+    options = given(format=format_, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    result = session.guard.subgraph(entity, group, depth=depth, **options)
     if "mermaid" in result:
-        write(sys.stdout, "\n".join(_stories.diagram(result)))
+        write(sys.stdout, "\n".join(_diagram(result)))
     else:
-        session.emit(result, _stories.subgraph)
+        session.emit(result, _subgraph)
 
 
-@command(app, "brief", "brief")
+@command(app, "brief", "brief", "kg brief example -H")
 def brief(
     session: Session,
     groups: Groups = None,
-    limit: Annotated[int, typer.Option(help="How many of each group's newest facts.")] = 20,
+    limit: Annotated[int, "How many of each group's newest facts."] = 20,
     as_of: AsOf = None,
     known_at: KnownAt = None,
     max_chars: MaxChars = None,
 ) -> None:
-    """Sum up a group: its size, its main entities and its newest facts.
-
-    Example: kg brief example -H
-    """
-    options = {"limit": limit, "as_of": as_of, "known_at": known_at, "max_chars": max_chars}
-    session.emit(session.guard.brief(groups or (), **options), _stories.brief)
+    """Sum up a group: its size, its main entities and its newest facts."""
+    options = given(limit=limit, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    session.emit(session.guard.brief(groups, **options), _brief)
 
 
-@command(app, "agents-md", None)
+@command(app, "agents-md", None, "kg agents-md")
 def agents_md(session: Session) -> None:
-    """Print instructions to paste into an agent's prompt. It needs no workspace.
+    """Print instructions to paste into an agent's prompt. It needs no workspace."""
+    write(sys.stdout, kgguard.Guard.agents_md())
 
-    Example: kg agents-md
-    """
-    from kgguard.guard import Guard
 
-    write(sys.stdout, Guard.agents_md())
+def _when(moment: str) -> str:
+    return moment[:16].replace("T", " ")
+
+
+def _limits(result: Json) -> list[str]:
+    parts = result.get("groups", [result])
+    bounded = not all(each["complete"] for each in parts) and "message" not in result
+    return [*(["The walk met its limits, so there may be more."] * bounded), *footnotes(result)]
+
+
+def _cause(step: Json) -> Iterator[str]:
+    if step["why"]:
+        yield f"why: {visible(step['why'])}"
+    yield f"proposed by {step['proposer']}, {approved(step)}, recorded {_when(step['known_from'])}"
+
+
+def _timeline(result: Json) -> list[str]:
+    subject, facts = result["subject"], result["facts"]
+    numbers = {fact["uuid"]: f"[{number}]" for number, fact in enumerate(facts, 1)}
+    events: list[tuple[str, int, str, list[str]]] = []
+    for fact in facts:
+        number, text = numbers[fact["uuid"]], visible(fact["fact"])
+        earlier = ", ".join(numbers.get(uuid, uuid) for uuid in fact["supersedes"])
+        notes = [*([f"supersedes {earlier}"] if earlier else []), *_cause(fact), fact["uuid"]]
+        still = "  (current)" if fact["status"] == "current" else ""
+        began = fact["valid_at"] or fact["created_at"]
+        events.append((began, 1, f"+ {number} {text}{still}", notes))
+        if end := fact["invalid_at"] or fact["expired_at"]:
+            successor = fact.get("superseded_by")
+            how = f"superseded by {numbers.get(successor, successor)}" if successor else "ended"
+            # A successor's own lines say why, unless another proposal ended this one.
+            ending = fact.get("ended")
+            told = any(
+                each["uuid"] == successor and ending and each["entry"] == ending["entry"]
+                for each in facts
+            )
+            notes = list(_cause(ending)) if ending and not told else []
+            events.append((max(end, began), 0 if end > began else 2, f"- {number} {how}", notes))
+    title = cell(subject.get("name") or subject.get("fact_uuid"))
+    lines = [f"{title}, in {result['group']} (times in UTC)", ""]
+    for moment, _, headline, notes in sorted(events, key=lambda event: event[:2]):
+        lines += [f"{_when(moment)}  {headline}", *(f"{'':20}{note}" for note in notes)]
+    return [*lines, *([] if facts else ["No fact is shown."]), *_limits(result)]
+
+
+def _trace(result: Json) -> list[str]:
+    start, end = cell(result["from"]["name"]), cell(result["to"]["name"])
+    if result["answer"] == "unknown":
+        return [f"Unknown: for {start} and {end}, {result['message']}.", *footnotes(result)]
+    lines = [start]
+    for step in result["steps"]:
+        lines += [
+            f"  |  {visible(step['fact'])}",
+            f"  |  {approved(step)}  {step['uuid']}",
+            cell(step["to"]["name"]),
+        ]
+    return [*lines, *_limits(result)]
+
+
+def _subgraph(result: Json) -> list[str]:
+    names = {node["uuid"]: cell(node["name"]) for node in result["nodes"]}
+    size = f"{len(result['edges'])} fact(s) within {result['depth']} hop(s)"
+    lines, hop = [f"{cell(result['center']['name'])}, in {result['group']}: {size}"], 0
+    for edge in result["edges"]:
+        if edge["hop"] != hop:
+            hop = edge["hop"]
+            lines += ["", f"Hop {hop}"]
+        lines += [
+            f"  {names[edge['source_node_uuid']]} -> {names[edge['target_node_uuid']]}",
+            f"      {visible(edge['fact'])}",
+            f"      {approved(edge)}  {edge['uuid']}",
+        ]
+    return [*lines, *_limits(result)]
+
+
+def _diagram(result: Json) -> list[str]:
+    warnings = (f"    %% warning: {each}" for each in result.get("warnings", ()))
+    return [visible(line) for line in (*result["mermaid"].split("\n"), *warnings)]
+
+
+def _brief(result: Json) -> list[str]:
+    lines: list[str] = []
+    for counts in result["groups"]:
+        group = counts["group"]
+        waiting = f", {counts['pending']} proposal(s) waiting" if counts.get("pending") else ""
+        lines += [f"{group}: {counts['current']} current fact(s), {counts['ended']} ended{waiting}"]
+        if entities := [each for each in result["entities"] if each["group_id"] == group]:
+            lines += ["", "  Mostly about"]
+            lines += (f"    {line}" for line in table(entities, ("facts", "name")))
+        if facts := [each for each in result["facts"] if each["group_id"] == group]:
+            lines += ["", "  Newest"]
+            for fact in facts:
+                lines.append(f"    {visible(fact['fact'])}")
+                lines.append(f"        {approved(fact)}  {fact['uuid']}")
+        lines.append("")
+    return [*lines[:-1], *_limits(result)]

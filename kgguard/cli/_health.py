@@ -7,14 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+import kgguard
 from kgguard._visible import visible
 from kgguard.cli import _human
-from kgguard.cli._session import Groups, Session, command, given
+from kgguard.cli._session import Apply, Groups, Session, command, given
 from kgguard.errors import KgguardError
 
 app = typer.Typer()
 
-Offline = Annotated[bool, typer.Option("--offline", help="Call no model, and search nothing.")]
+Offline = Annotated[bool, "Call no model, and search nothing."]
 _READ_TOOLS = {
     "search_nodes",
     "search_memory_facts",
@@ -25,36 +26,27 @@ _READ_TOOLS = {
 }
 
 
-@command(app, "doctor", None)
+@command(app, "doctor", None, "kg doctor --offline")
 def doctor(session: Session, offline: Offline = False) -> None:
-    """Check the configuration, the ledger, the policy, the graph and the models.
-
-    Example: kg doctor --offline
-    """
+    """Check the configuration, the ledger, the policy, the graph and the models."""
     _report(session, _examined(session, offline))
 
 
-def _examined(session: Session, offline: bool) -> list[dict[str, str]]:
-    from kgguard.guard import Guard
-
+def _examined(session: Session, offline: bool) -> list[_human.Json]:
     # A service answers according to who asks.
     named = {} if session.principal is None else {"KGGUARD_PRINCIPAL": session.principal}
     env = {**os.environ, **named}
-    return list(
-        Guard.doctor(session.config, offline=offline, env=env, prompt=session.prompt)["checks"]
-    )
+    report = kgguard.Guard.doctor(session.config, offline=offline, env=env, prompt=session.prompt)
+    return list(report["checks"])
 
 
-@command(app, "verify", "verify_retrieval")
+@command(app, "verify", "verify_retrieval", 'kg verify --query "where are invoices stored"')
 def verify(
     session: Session,
     offline: Offline = False,
-    query: Annotated[str | None, typer.Option(help="What to search for.")] = None,
+    query: Annotated[str | None, "What to search for."] = None,
 ) -> None:
-    """Run the doctor, check that MCP has only its six read tools, and try a real search.
-
-    Example: kg verify --query "where are invoices stored"
-    """
+    """Run the doctor, check that MCP has only its six read tools, and try a real search."""
     checks = [*_examined(session, offline), *_tool_checks()]
     if offline:
         checks.append(_check("retrieval", "warn", "skipped (--offline)"))
@@ -66,7 +58,7 @@ def verify(
     _report(session, checks)
 
 
-def _tool_checks() -> Iterator[dict[str, str]]:
+def _tool_checks() -> Iterator[_human.Json]:
     from kgguard.mcp._tools import TOOLS
 
     odd = sorted({tool.name for tool in TOOLS} ^ _READ_TOOLS)
@@ -77,11 +69,11 @@ def _tool_checks() -> Iterator[dict[str, str]]:
     yield _check("no-write-tools", "fail" if writing else "ok", detail)
 
 
-def _check(name: str, status: str, detail: str) -> dict[str, str]:
+def _check(name: str, status: str, detail: str) -> _human.Json:
     return {"check": name, "status": status, "detail": detail}
 
 
-def _report(session: Session, checks: list[dict[str, str]]) -> None:
+def _report(session: Session, checks: list[_human.Json]) -> None:
     def form(result: _human.Json) -> list[str]:
         return [*_human.table(checks, ("status", "check", "detail")), f"overall: {worst}"]
 
@@ -90,22 +82,19 @@ def _report(session: Session, checks: list[dict[str, str]]) -> None:
     session.emit({"status": worst, "checks": checks}, form)
 
 
-@command(app, "duplicates", "duplicates")
+@command(app, "duplicates", "duplicates", "kg duplicates example --facts --propose")
 def duplicates(
     session: Session,
     groups: Groups = None,
-    limit: Annotated[int | None, typer.Option(help="The most clusters; 50 by default.")] = None,
-    facts: Annotated[bool, typer.Option("--facts", help="Repeated facts, not entities.")] = False,
-    propose: Annotated[bool, typer.Option("--propose", help="Queue a merge of each.")] = False,
-    source: Annotated[str | None, typer.Option(help="With --propose, its source.")] = None,
-    link: Annotated[str | None, typer.Option(help="With --propose, its link.")] = None,
+    limit: Annotated[int | None, "The most clusters; 50 by default."] = None,
+    facts: Annotated[bool, "Repeated facts, not entities."] = False,
+    propose: Annotated[bool, "Queue a merge of each."] = False,
+    source: Annotated[str | None, "With --propose, its source."] = None,
+    link: Annotated[str | None, "With --propose, its link."] = None,
 ) -> None:
-    """List entities whose names differ only in case and punctuation, or repeated facts.
-
-    Example: kg duplicates example --facts --propose
-    """
+    """List entities whose names differ only in case and punctuation, or repeated facts."""
     options = given(limit=limit, source=source, link=link)
-    result = session.guard.duplicates(groups or (), facts=facts, propose=propose, **options)
+    result = session.guard.duplicates(groups, facts=facts, propose=propose, **options)
     session.exit_code = int(any("refused" in each for each in result["clusters"]))
     session.emit(result, _clusters)
 
@@ -124,21 +113,17 @@ def _clusters(result: _human.Json) -> list[str]:
     return [*lines, f"{result['duplicates']} of {result[kind]} {kind} repeat."]
 
 
-@command(app, "setup", None)
+@command(app, "setup", None, "kg setup --database memory.ladybug --apply")
 def setup(
     session: Session,
-    database: Annotated[Path, typer.Option(help="The Ladybug file.")],
-    apply: Annotated[bool, typer.Option("--apply", help="Without it, only a dry run.")] = False,
-    lock_timeout: Annotated[float, typer.Option(help="Seconds to wait for a writer.")] = 30.0,
+    database: Annotated[Path, "The Ladybug file."],
+    apply: Apply = False,
+    lock_timeout: Annotated[float, "Seconds to wait for a writer."] = 30.0,
 ) -> None:
-    """Make a Ladybug file with Graphiti's schema. It downloads nothing.
-
-    Example: kg setup --database memory.ladybug --apply
-    """
-    from kgguard.guard import Guard
+    """Make a Ladybug file with Graphiti's schema. It downloads nothing."""
     from kgguard.ladybug import setup_database
 
-    Guard.screen(str(database))
+    kgguard.Guard.screen(str(database))
     target = database.expanduser().resolve()
     created = apply and setup_database(target, lock_timeout=lock_timeout)
     session.emit({"applied": apply, "database": str(target), "created": created})

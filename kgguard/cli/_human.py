@@ -11,6 +11,7 @@ Form = Callable[[Json], Sequence[str]]
 
 
 def cell(value: Any) -> str:
+    """Any value as one line of safe text. An empty one is "-"."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -28,6 +29,7 @@ def _width(text: str) -> int:
 
 
 def padded(text: str, width: int) -> str:
+    """Pad text to a width in terminal columns, of which a wide character takes two."""
     return text + " " * (width - _width(text))
 
 
@@ -59,6 +61,8 @@ def fields(result: Json) -> list[str]:
 
 
 def listing(key: str, *columns: str, empty: str) -> Form:
+    """The form that shows the rows under `key` as a table, or else says `empty`."""
+
     def form(result: Json) -> list[str]:
         lines = table(result[key], columns) if result[key] else [empty]
         return [*lines, *footnotes(result)]
@@ -67,6 +71,7 @@ def listing(key: str, *columns: str, empty: str) -> Form:
 
 
 def footnotes(result: Json) -> list[str]:
+    """The times that a read was asked about, what it left out, and its warnings."""
     notes = [
         result.get("as_of") and f"As things were at {result['as_of']}.",
         result.get("known_at") and f"As the ledger knew them at {result['known_at']}.",
@@ -77,6 +82,7 @@ def footnotes(result: Json) -> list[str]:
 
 
 def approved(fact: Json) -> str:
+    """Who approved a fact, and in which entry."""
     origin = f" in the log {fact['origin']['log']}" if "origin" in fact else ""
     by = fact.get("rule") or " and ".join(fact["approvers"])
     return visible(f"approved by {by}{origin}, entry {fact['entry']}")
@@ -89,6 +95,7 @@ def place(source: Json) -> str:
 
 
 def citation(source: Json) -> str:
+    """A source on one line: its document, version, place, system and link."""
     version = f"version {source['version']}" if "version" in source else None
     parts = (source.get("document"), version, place(source), source.get("system"))
     return ", ".join(filter(None, (*parts, source.get("link"))))
@@ -106,6 +113,7 @@ def cited(fact: Json) -> list[str]:
 
 
 def answer(result: Json) -> list[str]:
+    """The form of `kg ask`."""
     weak = result["facts"] and result["answer"] == "unknown"
     lines = ["Unknown: no fact is a good match. The nearest are:"] if weak else []
     for fact in result["facts"]:
@@ -124,6 +132,8 @@ def answer(result: Json) -> list[str]:
 
 
 def who(result: Json) -> list[str]:
+    """The form of `kg audit who`: a table of signatures for each change to the fact."""
+
     def steps(part: Json) -> list[str]:
         rows = [part["proposer"], *part["approvals"], part["applied_by"]]
         more = [key for key in ("passkey", "reason") if any(key in row for row in rows)]
@@ -150,14 +160,8 @@ def who(result: Json) -> list[str]:
     return lines
 
 
-def policy(result: Json) -> list[str]:
-    lines = fields({key: value for key, value in result.items() if key != "modules"})
-    for name, source in result["modules"].items():
-        lines += ["", f"--- {name}", *(visible(line.expandtabs(4)) for line in source.split("\n"))]
-    return lines
-
-
 def ends_nothing(proposal: Json) -> bool:
+    """Whether a revision would leave every current fact in place."""
     return "ends_no_fact" in proposal["flags"]
 
 

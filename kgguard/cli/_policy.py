@@ -7,51 +7,47 @@ import typer
 
 from kgguard._visible import visible
 from kgguard.cli import _human
-from kgguard.cli._session import InGroups, Session, Since, Until, command, given, group
+from kgguard.cli._session import InGroups, Session, Since, Until, command, subcommands
 
 app = typer.Typer()
-policy = group("See, try and change the rules of the gate.")
-app.add_typer(policy, name="policy")
+policy = subcommands(app, "policy", "See, try and change the rules of the gate.")
 
 
-@command(policy, "check", "policy_check")
+@command(policy, "check", "policy_check", "kg policy check facts.jsonl")
 def check(
-    session: Session,
-    file: Annotated[Path, typer.Argument(help='JSON Lines of {"group", "fact"}.')],
+    session: Session, file: Annotated[Path, typer.Argument(help='JSON Lines of {"group", "fact"}.')]
 ) -> None:
-    """Say what the gate would do with each fact. Nothing is queued or kept.
-
-    Example: kg policy check facts.jsonl
-    """
+    """Say what the gate would do with each fact. Nothing is queued or kept."""
     form = _human.listing("results", "exit", "reasons", "flags", "error", empty="")
     session.emit(session.guard.policy_check(file), form)
 
 
-@command(policy, "show", "policy_show")
+@command(policy, "show", "policy_show", "kg policy show -H")
 def show(session: Session) -> None:
-    """Show the policy and the settings in force, and who activated them.
-
-    Example: kg policy show -H
-    """
-    session.emit(session.guard.policy_show(), _human.policy)
+    """Show the policy and the settings in force, and who activated them."""
+    session.emit(session.guard.policy_show(), _policy)
 
 
-@command(policy, "activate", "policy_activate")
+def _policy(result: _human.Json) -> list[str]:
+    lines = _human.fields({key: value for key, value in result.items() if key != "modules"})
+    for name, source in result["modules"].items():
+        lines += ["", f"--- {name}", *(visible(line.expandtabs(4)) for line in source.split("\n"))]
+    return lines
+
+
+@command(policy, "activate", "policy_activate", "kg policy activate policies --as ada")
 def activate(
     session: Session,
     folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="By default policy.dir, or no change.")
     ] = None,
-    default: Annotated[bool, typer.Option("--default", help="Use kgguard's own Rego.")] = False,
+    default: Annotated[bool, "Use kgguard's own Rego."] = False,
 ) -> None:
-    """Sign a folder of Rego, and the configuration's settings, into force.
-
-    Example: kg policy activate policies --as ada
-    """
+    """Sign a folder of Rego, and the configuration's settings, into force."""
     session.emit(session.guard.policy_activate(folder, default=default))
 
 
-@command(policy, "test", "policy_test")
+@command(policy, "test", "policy_test", "kg policy test config/policies/expiring-access")
 def test(
     session: Session,
     folder: Annotated[
@@ -59,21 +55,15 @@ def test(
         typer.Argument(metavar="[DIR]", help="By default policy.dir, or kgguard's own."),
     ] = None,
 ) -> None:
-    """Run a policy's Rego tests, on the engine that makes the decisions.
-
-    Example: kg policy test config/policies/expiring-access
-    """
+    """Run a policy's Rego tests, on the engine that makes the decisions."""
     result = session.guard.policy_test(folder)
     session.emit(result)
     session.exit_code = int(bool(result["failed"]))
 
 
-@command(policy, "explain", "policy_explain")
+@command(policy, "explain", "policy_explain", "kg policy explain 42 -H")
 def explain(session: Session, seq: int) -> None:
-    """Show the rules and the input behind a past decision.
-
-    Example: kg policy explain 42 -H
-    """
+    """Show the rules and the input behind a past decision."""
     session.emit(session.guard.policy_explain(seq), _explanation)
 
 
@@ -90,11 +80,8 @@ def _explanation(result: _human.Json) -> list[str]:
     for rule in result["rules"]:
         if rule["gives"]:
             source = rule["source"].expandtabs(4).split("\n")
-            lines += [
-                "",
-                f"{rule['at']} can give {', '.join(rule['gives'])}:",
-                *(f"  {s}" for s in source),
-            ]
+            lines += ["", f"{rule['at']} can give {', '.join(rule['gives'])}:"]
+            lines += (f"  {line}" for line in source)
     lines = [visible(line) for line in lines]
     if result["input"]:
         values = {rule["rule"]: rule["value"] for rule in result["rules"]}
@@ -103,7 +90,7 @@ def _explanation(result: _human.Json) -> list[str]:
     return lines
 
 
-@command(policy, "replay", "policy_replay")
+@command(policy, "replay", "policy_replay", "kg policy replay draft --since 2026-01-01 -H")
 def replay(
     session: Session,
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
@@ -111,10 +98,7 @@ def replay(
     since: Since = None,
     until: Until = None,
 ) -> None:
-    """Show which past decisions a draft policy would have changed.
-
-    Example: kg policy replay draft --since 2026-01-01 -H
-    """
+    """Show which past decisions a draft policy would have changed."""
 
     def form(result: _human.Json) -> list[str]:
         columns = ("seq", "time", "principal", "operation", "group", "was", "now", "reasons")
@@ -122,5 +106,4 @@ def replay(
         total = f"{len(result['changed'])} of {result['replayed']} decisions would change."
         return [*filter(None, lines), total]
 
-    options = given(groups=group, since=since, until=until)
-    session.emit(session.guard.policy_replay(folder, **options), form)
+    session.emit(session.guard.policy_replay(folder, groups=group, since=since, until=until), form)

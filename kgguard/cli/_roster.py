@@ -1,117 +1,163 @@
-"""kg principal and kg key."""
+"""kg principal, kg key, kg token and kg passkey."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import kgguard
 from kgguard.cli import _human
-from kgguard.cli._session import NoPassphrase, Session, command, given, group
+from kgguard.cli._session import Name, NoPassphrase, Session, command, given, subcommands
 
 app = typer.Typer()
-principals = group("Say who may do what.")
-keys = group("Make and replace keys.")
-app.add_typer(principals, name="principal")
-app.add_typer(keys, name="key")
+principals = subcommands(app, "principal", "Say who may do what.")
+keys = subcommands(app, "key", "Make and replace keys.")
 
-Who = Annotated[str, typer.Argument(metavar="NAME")]
-PublicKey = Annotated[Path | None, typer.Option(help="Their own key. Without it, one is made.")]
+LogKey = Annotated[bool, "The log's key, as an admin."]
+PublicKey = Annotated[Path | None, "Their own key. Without it, one is made."]
 _ROLES = "reader, proposer, approver, operator, auditor or admin. Repeatable."
 _GROUPS = "A group, or '*' for all, now and later. Repeatable."
 
 
-@command(principals, "add", "principal_add")
+@command(
+    principals,
+    "add",
+    "principal_add",
+    "kg principal add scout --kind agent --role reader --group example",
+)
 def add(
     session: Session,
-    principal: Who,
-    role: Annotated[list[str], typer.Option(help=_ROLES)],
-    group: Annotated[list[str], typer.Option(help=_GROUPS)],
-    kind: Annotated[str | None, typer.Option(help="human (the default) or agent.")] = None,
-    name: Annotated[str | None, typer.Option(help="The name printed beside signatures.")] = None,
+    principal: Name,
+    role: Annotated[list[str], _ROLES],
+    group: Annotated[list[str], _GROUPS],
+    kind: Annotated[str | None, "human (the default) or agent."] = None,
+    name: Annotated[str | None, "The name printed beside signatures."] = None,
     public_key: PublicKey = None,
     no_passphrase: NoPassphrase = False,
 ) -> None:
-    """Enrol a principal, or give one more roles.
-
-    Example: kg principal add scout --kind agent --role reader --group example
-    """
-    options = given(kind=kind, name=name, public_key=public_key, no_passphrase=no_passphrase)
-    session.emit(session.guard.principal_add(principal, roles=role, groups=group, **options))
+    """Enrol a principal, or give one more roles."""
+    options = given(roles=role, groups=group, kind=kind, name=name, public_key=public_key)
+    session.emit(session.guard.principal_add(principal, no_passphrase=no_passphrase, **options))
 
 
-@command(principals, "list", "principal_list")
+@command(principals, "list", "principal_list", "kg principal list -H")
 def list_principals(session: Session) -> None:
-    """List the roster.
-
-    Example: kg principal list -H
-    """
+    """List the roster."""
     columns = ("principal", "name", "kind", "key_made_by", "revoked", "grants")
     session.emit(session.guard.principal_list(), _human.listing("principals", *columns, empty=""))
 
 
-@command(principals, "revoke", "principal_revoke")
+@command(
+    principals,
+    "revoke",
+    "principal_revoke",
+    "kg principal revoke local --role reader --group finance",
+)
 def revoke(
     session: Session,
-    principal: Who,
-    role: Annotated[list[str] | None, typer.Option(help="Take away only these roles.")] = None,
-    group: Annotated[list[str] | None, typer.Option(help="And only in these groups.")] = None,
+    principal: Name,
+    role: Annotated[list[str] | None, "Take away only these roles."] = None,
+    group: Annotated[list[str] | None, "And only in these groups."] = None,
 ) -> None:
-    """Revoke a principal, or take some of their roles away. It acts at once.
-
-    Example: kg principal revoke local --role reader --group finance
-    """
+    """Revoke a principal, or take some of their roles away. It acts at once."""
     session.emit(session.guard.principal_revoke(principal, **given(roles=role, groups=group)))
 
 
-@command(keys, "new", None)
-def new(session: Session, principal: Who, no_passphrase: NoPassphrase = False) -> None:
-    """Make a key of your own. Give its .pub file to an admin.
-
-    Example: kg key new bo
-    """
-    from kgguard.guard import Guard
-
-    session.emit(Guard.key_new(principal, prompt=session.prompt, no_passphrase=no_passphrase))
+@command(keys, "new", None, "kg key new bo")
+def new(session: Session, principal: Name, no_passphrase: NoPassphrase = False) -> None:
+    """Make a key of your own. Give its .pub file to an admin."""
+    made = kgguard.Guard.key_new(principal, prompt=session.prompt, no_passphrase=no_passphrase)
+    session.emit(made)
 
 
-@command(keys, "recover", "key_recover")
+@command(keys, "recover", "key_recover", "kg key recover bo --public-key bo.pub --as ada")
 def recover(
     session: Session,
-    principal: Who,
+    principal: Name,
     public_key: PublicKey = None,
     no_passphrase: NoPassphrase = False,
 ) -> None:
-    """As an admin, replace someone's lost or stolen key.
-
-    Example: kg key recover bo --public-key bo.pub --as ada
-    """
+    """As an admin, replace someone's lost or stolen key."""
     options = given(public_key=public_key, no_passphrase=no_passphrase)
     session.emit(session.guard.key_recover(principal, **options))
 
 
-@command(keys, "rotate", "key_rotate")
+@command(keys, "rotate", "key_rotate", "kg key rotate --as ada")
 def rotate(
     session: Session,
-    log: Annotated[bool, typer.Option("--log", help="The log's key, as an admin.")] = False,
+    log: LogKey = False,
     public_key: PublicKey = None,
     no_passphrase: NoPassphrase = False,
 ) -> None:
-    """Replace your key, or the log's. Old entries still verify.
-
-    Example: kg key rotate --as ada
-    """
-    options = given(public_key=public_key, no_passphrase=no_passphrase or None)
+    """Replace your key, or the log's. Old entries still verify."""
+    options = given(public_key=public_key, no_passphrase=no_passphrase)
     session.emit(session.guard.key_rotate(log=log, **options))
 
 
-@command(keys, "passphrase", "key_passphrase")
-def passphrase(
-    session: Session,
-    log: Annotated[bool, typer.Option("--log", help="The log's key, as an admin.")] = False,
-    no_passphrase: NoPassphrase = False,
-) -> None:
-    """Change the passphrase of your key, or of the log's.
-
-    Example: kg key passphrase --as ada
-    """
+@command(keys, "passphrase", "key_passphrase", "kg key passphrase --as ada")
+def passphrase(session: Session, log: LogKey = False, no_passphrase: NoPassphrase = False) -> None:
+    """Change the passphrase of your key, or of the log's."""
     session.emit(session.guard.key_passphrase(log=log, no_passphrase=no_passphrase))
+
+
+tokens = subcommands(app, "token", "Issue and revoke bearer tokens for MCP over HTTP.")
+
+_EXPIRES = "A span such as 90d (the default) or 12h, an ISO time, or never."
+
+
+@command(tokens, "create", "token_create", "kg token create scout --expires 30d")
+def create_token(
+    session: Session, principal: Name, expires: Annotated[str | None, _EXPIRES] = None
+) -> None:
+    """Issue a token that reads as a principal. It is shown once."""
+    session.emit(session.guard.token_create(principal, **given(expires=expires)))
+
+
+@command(tokens, "list", "token_list", "kg token list -H")
+def list_tokens(session: Session) -> None:
+    """List the tokens that have not been revoked."""
+    columns = ("id", "principal", "origin", "status", "expires")
+    form = _human.listing("tokens", *columns, empty="There are no tokens.")
+    session.emit(session.guard.token_list(), form)
+
+
+@command(tokens, "revoke", "token_revoke", "kg token revoke scout")
+def revoke_token(
+    session: Session, target: Annotated[str, typer.Argument(metavar="ID|NAME")]
+) -> None:
+    """Revoke one token by its ID, or all of a principal's."""
+    session.emit(session.guard.token_revoke(target))
+
+
+passkeys = subcommands(
+    app, "passkey", "Enrol and revoke the passkeys that people sign with in the console."
+)
+
+
+def _tables(result: _human.Json) -> list[str]:
+    columns = ("fingerprint", "principal", "label", "rp_id", "time")
+    enrolled = _human.listing("passkeys", *columns, empty="No passkey is enrolled.")
+    waiting = _human.listing("requests", "request", *columns, empty="No request is waiting.")
+    return [*enrolled(result), "", *waiting(result)]
+
+
+@command(passkeys, "list", "passkey_list", "kg passkey list -H")
+def list_passkeys(session: Session) -> None:
+    """List your passkeys and waiting requests. An admin sees everyone's."""
+    session.emit(session.guard.passkey_list(), _tables)
+
+
+@command(passkeys, "add", "passkey_add", "kg passkey add 42")
+def add_passkey(
+    session: Session, request: Annotated[int, typer.Argument(metavar="REQUEST")]
+) -> None:
+    """Enrol the passkey that someone asked for in the console."""
+    session.emit(session.guard.passkey_add(request))
+
+
+@command(passkeys, "revoke", "passkey_revoke", "kg passkey revoke 5c1f0e7ab2d94c6e8f3a71b09d24e6c8")
+def revoke_passkey(
+    session: Session, id: Annotated[str, typer.Argument(metavar="FINGERPRINT")]
+) -> None:
+    """Revoke a passkey. Its owner's approvals that are not yet drained lapse."""
+    session.emit(session.guard.passkey_revoke(id))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+import kgguard
 from kgguard.cli import _collector
 from kgguard.cli._session import NoPassphrase, Session, command, given
 from kgguard.cli._terminal import as_json, is_terminal, write
@@ -15,52 +16,41 @@ from kgguard.errors import InvalidInput, KgguardError
 app = typer.Typer()
 
 
-@command(app, "init", None)
+@command(app, "init", None, "kg init --group example --admin ada")
 def init(
     session: Session,
-    admin: Annotated[str, typer.Option(help="The first admin, who gets every role.")],
-    group: Annotated[list[str] | None, typer.Option(help="A group of facts. Repeatable.")] = None,
-    name: Annotated[str | None, typer.Option(help="The admin's printed name.")] = None,
-    profile: Annotated[str | None, typer.Option(help="standard (the default) or strict.")] = None,
+    admin: Annotated[str, "The first admin, who gets every role."],
+    group: Annotated[list[str] | None, "A group of facts. Repeatable."] = None,
+    name: Annotated[str | None, "The admin's printed name."] = None,
+    profile: Annotated[str | None, "standard (the default) or strict."] = None,
     no_passphrase: NoPassphrase = False,
 ) -> None:
-    """Make kgguard.yaml, the workspace, the log's key and the admin's.
-
-    Example: kg init --group example --admin ada
-    """
-    from kgguard.guard import Guard
-
+    """Make kgguard.yaml, the workspace, the log's key and the admin's."""
     options = given(groups=group, name=name, profile=profile, no_passphrase=no_passphrase)
-    session.emit(Guard.init(session.config, admin=admin, prompt=session.prompt, **options))
+    session.emit(kgguard.Guard.init(session.config, admin=admin, prompt=session.prompt, **options))
 
 
-@command(app, "demo", None)
+@command(app, "demo", None, "kg demo")
 def demo(
     session: Session,
     folder: Annotated[Path | None, typer.Argument(help="A new or empty folder.")] = None,
 ) -> None:
-    """Play the whole story in a new folder, and leave a workspace to explore.
-
-    Example: kg demo
-    """
+    """Play the whole story in a new folder, and leave a workspace to explore."""
     from kgguard.cli import _demo
 
     session.human |= is_terminal(sys.stdout)
     session.emit(_demo.play(folder), _demo.story)
 
 
-@command(app, "serve", None)
+@command(app, "serve", None, "kg serve --as scout")
 def serve(
     session: Session,
-    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP at /mcp.")] = False,
+    http: Annotated[bool, "Serve streamable HTTP at /mcp."] = False,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="In place of server.port; 0 picks one.")
     ] = None,
 ) -> None:
-    """Serve the six read tools over MCP, on stdio or, to bearers of tokens, on HTTP.
-
-    Example: kg serve --as scout
-    """
+    """Serve the six read tools over MCP, on stdio or, to bearers of tokens, on HTTP."""
     guard = session.open("mcp")
     guard.preload()
     from kgguard.mcp import serve_http, serve_stdio
@@ -82,12 +72,9 @@ def serve(
         serve_stdio(guard)
 
 
-@command(app, "service", None)
+@command(app, "service", None, "kg service --config /etc/kgguard/kgguard.yaml")
 def service(session: Session) -> None:
-    """Hold the workspace, as a user of its own, for clients whose service.url names it.
-
-    Example: kg service --config /etc/kgguard/kgguard.yaml
-    """
+    """Hold the workspace, as a user of its own, for clients whose service.url names it."""
     from kgguard._service.serving import serve
     from kgguard.config import load_config
 

@@ -23,22 +23,25 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 
 def write(stream: TextIO, text: str) -> None:
-    # As UTF-8 whatever the locale, which cron leaves unset.
+    """Write and flush one line, as UTF-8 whatever the locale, which cron leaves unset."""
     stream.flush()
     stream.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
     stream.buffer.flush()
 
 
 def is_terminal(stream: TextIO | None) -> bool:
+    """False also for a stream that the process was started without."""
     return stream is not None and stream.isatty()
 
 
 def progress(text: str) -> None:
+    """Say what is under way, if a person is watching."""
     if is_terminal(sys.stderr):
         write(sys.stderr, visible(text))
 
 
 def ask_passphrase(question: str) -> str:
+    """Ask without echo. The end of input gives an empty passphrase."""
     from getpass import getpass
 
     try:

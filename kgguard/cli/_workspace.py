@@ -3,36 +3,34 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from kgguard._limits import IDS_PER_CALL
 from kgguard._visible import visible
 from kgguard.cli import _human
-from kgguard.cli._session import Group, Session, command, given, group
+from kgguard.cli._session import Apply, Group, Session, command, given, subcommands
 from kgguard.cli._terminal import is_terminal, write
 from kgguard.errors import Denied, Failed, InvalidInput
 
 app = typer.Typer()
-workspace = group("Review, sign and apply proposals. Also installed as kg-workspace.")
-app.add_typer(workspace, name="workspace")
+workspace = subcommands(
+    app, "workspace", "Review, sign and apply proposals. Also installed as kg-workspace."
+)
 
 Ids = Annotated[list[str], typer.Argument(help="Proposal IDs.")]
 
 
-@command(workspace, "list", "queue")
+@command(workspace, "list", "queue", "kg workspace list example")
 def list_queue(
     session: Session,
     domain: Group = None,
-    approved: Annotated[bool, typer.Option("--approved", help="Those ready to drain.")] = False,
-    limit: Annotated[int | None, typer.Option(help="The most to list; by default, all.")] = None,
-    offset: Annotated[int | None, typer.Option(help="How many to pass over first.")] = None,
+    approved: Annotated[bool, "Those ready to drain."] = False,
+    limit: Annotated[int | None, "The most to list; by default, all."] = None,
+    offset: Annotated[int | None, "How many to pass over first."] = None,
 ) -> None:
-    """List pending proposals in full, with current facts that they may repeat or contradict.
-
-    Example: kg workspace list example
-    """
+    """List pending proposals in full, with current facts that they may repeat or contradict."""
     key = "approved" if approved else "pending"
     columns = ("id", "domain", "operation", "proposer", "flags", "text")
     table = _human.listing(key, *columns, empty=f"Nothing is {key}.")
@@ -53,12 +51,9 @@ def _review_notes(proposal: _human.Json) -> Iterator[str]:
         yield f"{proposal['id']}: {cut}"
 
 
-@command(workspace, "show", "review")
+@command(workspace, "show", "review", "kg workspace show proposal-1f0c2a9b7d3e -H")
 def show(session: Session, ids: Ids) -> None:
-    """Show every field that an approval would sign.
-
-    Example: kg workspace show proposal-1f0c2a9b7d3e -H
-    """
+    """Show every field that an approval would sign."""
 
     def form(result: _human.Json) -> list[str]:
         lines = [line for each in result["proposals"] for line in _human.to_be_signed(each)]
@@ -67,23 +62,15 @@ def show(session: Session, ids: Ids) -> None:
     _decided(session, session.guard.review(ids), form)
 
 
-@command(workspace, "approve", "approve")
+@command(workspace, "approve", "approve", "kg workspace approve proposal-1f0c2a9b7d3e --as ada")
 def approve(
     session: Session,
     ids: Ids,
-    drain: Annotated[
-        bool,
-        typer.Option("--drain", help="Then apply them, and all else approved but erasures."),
-    ] = False,
-    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask at a terminal.")] = False,
-    ends_nothing: Annotated[
-        bool, typer.Option("--ends-nothing", help="Sign for a revision that ends no fact.")
-    ] = False,
+    drain: Annotated[bool, "Then apply them, and all else approved but erasures."] = False,
+    yes: Annotated[bool, "Do not ask at a terminal.", "-y", "--yes"] = False,
+    ends_nothing: Annotated[bool, "Sign for a revision that ends no fact."] = False,
 ) -> None:
-    """Sign proposals. At a terminal, first shows exactly what is signed.
-
-    Example: kg workspace approve proposal-1f0c2a9b7d3e --as ada
-    """
+    """Sign proposals. At a terminal, first shows exactly what is signed."""
     interactive = is_terminal(sys.stdin) and is_terminal(sys.stderr)
     others = _approved_before(session, ids) if drain else []
     # As in graphiti-local, the rest of the queue lands too. An erasure cannot be undone.
@@ -91,7 +78,8 @@ def approve(
     ask = interactive and not yes
     shown = _show_first(session, ids, along, ask) if is_terminal(sys.stderr) else None
     # The question names any revision that ends nothing, so a yes is given knowing it.
-    result = session.guard.approve(ids, shown=shown, ends_nothing=ends_nothing or ask)
+    signed = session.guard.approve(ids, shown=shown, ends_nothing=ends_nothing or ask)
+    result: dict[str, Any] = dict(signed)
     try:
         if drain and result["proposals"]:
             ready = [each["id"] for each in result["proposals"] if each["status"] == "approved"]
@@ -118,9 +106,9 @@ def _approved_before(session: Session, ids: list[str]) -> list[_human.Json]:
 def _drain(session: Session, ids: list[str]) -> _human.Json:
     """As one drain, however many calls the IDs take."""
     ids = list(dict.fromkeys(ids))
-    whole = session.guard.drain(ids[:IDS_PER_CALL], apply=True)
+    whole: dict[str, Any] = dict(session.guard.drain(ids[:IDS_PER_CALL], apply=True))
     for start in range(IDS_PER_CALL, len(ids), IDS_PER_CALL):
-        part = session.guard.drain(ids[start : start + IDS_PER_CALL], apply=True)
+        part: _human.Json = session.guard.drain(ids[start : start + IDS_PER_CALL], apply=True)
         summed = {key: whole[key] + part[key] for key in ("ingested", "failed", "landed")}
         whole |= {**part, **summed, "applied": whole["applied"] or part["applied"]}
     return whole
@@ -172,42 +160,33 @@ def _decided(session: Session, result: _human.Json, form: _human.Form = _human.f
         session.exit_code = InvalidInput.exit_code
 
 
-@command(workspace, "reject", "reject")
+@command(
+    workspace, "reject", "reject", 'kg workspace reject proposal-1f0c2a9b7d3e --reason "No source."'
+)
 def reject(
-    session: Session,
-    ids: Ids,
-    reason: Annotated[str, typer.Option(help="Shown when a like fact is proposed.")] = "",
+    session: Session, ids: Ids, reason: Annotated[str, "Shown when a like fact is proposed."] = ""
 ) -> None:
-    """Sign the rejection of proposals.
-
-    Example: kg workspace reject proposal-1f0c2a9b7d3e --reason "No source."
-    """
+    """Sign the rejection of proposals."""
     _decided(session, session.guard.reject(ids, reason=reason))
 
 
-@command(workspace, "rejected", "rejected")
+@command(workspace, "rejected", "rejected", "kg workspace rejected example")
 def rejected(session: Session, domain: Group = None) -> None:
-    """List rejected proposals, with their reasons.
-
-    Example: kg workspace rejected example
-    """
+    """List rejected proposals, with their reasons."""
     columns = ("id", "domain", "decided_by", "reason", "text")
     form = _human.listing("rejected", *columns, empty="Nothing has been rejected.")
-    session.emit(session.guard.rejected(**given(groups=domain)), form)
+    session.emit(session.guard.rejected(domain), form)
 
 
-@command(workspace, "drain", "drain")
+@command(workspace, "drain", "drain", "kg workspace drain --apply --as ada")
 def drain_queue(
     session: Session,
     ids: Annotated[
         list[str] | None, typer.Argument(help="Only these. By default, all that is approved.")
     ] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Without it, only a dry run.")] = False,
+    apply: Apply = False,
 ) -> None:
-    """Check approved proposals again, and apply them to the graph.
-
-    Example: kg workspace drain --apply --as ada
-    """
+    """Check approved proposals again, and apply them to the graph."""
     result = session.guard.drain(ids or None, apply=apply)
     session.emit(result, _drained)
     session.exit_code = int(bool(result["failed"]))

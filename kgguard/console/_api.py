@@ -3,7 +3,7 @@
 Each `routes_*.py` beside this file has a `ROUTES = Routes()`, and the app finds it:
 
     @ROUTES.get("/api/facts/{uuid}")
-    def fact(visit: Visit) -> Json:
+    def _fact(visit: Visit) -> Reply:
         return visit.guard.edge(visit.path["uuid"])
 
 A handler runs in a thread, once the Host, session and Origin checks have passed. It returns
@@ -19,10 +19,11 @@ from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 from kgguard.console._sessions import Credentials, Session, Sessions
-from kgguard.errors import InvalidInput
 from kgguard.guard import Guard
 
 Json = dict[str, Any]
+# What a handler returns to be sent as JSON. Each of `Guard`'s results is one.
+Reply = Mapping[str, Any]
 
 BODY_BYTES = 1 << 20
 
@@ -37,11 +38,12 @@ class Console:
 
     @property
     def is_tls(self) -> bool:
+        """Whether browsers reach the console by HTTPS."""
         return self.origin.startswith("https:")
 
     @property
     def cookie(self) -> str:
-        # Cookies ignore ports, and two consoles may share a host.
+        """The cookie's name. It holds the port: cookies ignore ports, and consoles share hosts."""
         port = self.origin.partition("//")[2].partition(":")[2]
         return f"{'__Host-' if self.is_tls else ''}kgguard{port}"
 
@@ -73,19 +75,19 @@ class Visit:
             value = json.loads(self.body)
         except (ValueError, RecursionError):
             value = None
-        if isinstance(value, dict):
-            return value
-        why = "the request's body must be a JSON object"
-        self.guard.refuse(operation, [], why)
-        raise InvalidInput(why, code="malformed")
+        if not isinstance(value, dict):
+            self.guard.refuse(operation, [], "the request's body must be a JSON object")
+        return value
 
 
-Handler = Callable[[Visit], Json | Response]
+Handler = Callable[[Visit], Reply | Response]
 H = TypeVar("H", bound=Handler)
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A route, and the size of the largest body that it accepts."""
+
     method: str
     path: str
     handler: Handler
@@ -95,10 +97,14 @@ class Endpoint:
 
 
 class Routes(list[Endpoint]):
+    """A module's routes. `options` are the fields of `Endpoint`."""
+
     def get(self, path: str, **options: Any) -> Callable[[H], H]:
+        """Declare a GET route."""
         return self._declare("GET", path, options)
 
     def post(self, path: str, **options: Any) -> Callable[[H], H]:
+        """Declare a POST route."""
         return self._declare("POST", path, options)
 
     def _declare(self, method: str, path: str, options: Json) -> Callable[[H], H]:
@@ -110,5 +116,5 @@ class Routes(list[Endpoint]):
 
 
 def json_response(value: object, status: int = 200) -> Response:
-    # ASCII, so that a lone surrogate in someone's text cannot break the reply.
+    """JSON in ASCII, so that a lone surrogate in someone's text cannot break the reply."""
     return Response(json.dumps(value), status, media_type="application/json")

@@ -1,10 +1,10 @@
-"""The investigating pages: facts, the graph and the log."""
+"""The investigating pages: facts, documents, the graph and the log."""
 
 import json
 
 from starlette.responses import Response
 
-from kgguard.console._api import Json, Routes, Visit
+from kgguard.console._api import Json, Reply, Routes, Visit
 
 ROUTES = Routes()
 
@@ -22,28 +22,28 @@ def _given(visit: Visit, *names: str) -> Json:
 
 
 @ROUTES.get("/api/search")
-def search(visit: Visit) -> Json:
+def _search(visit: Visit) -> Reply:
     options = _given(visit, "history", "as_of")
     return visit.guard.ask(visit.query.get("q", ""), limit=20, max_chars=_ANSWER_CHARS, **options)
 
 
 @ROUTES.get("/api/entities")
-def entities(visit: Visit) -> Json:
+def _entities(visit: Visit) -> Reply:
     return visit.guard.nodes(visit.query.get("q", ""), limit=12, **_given(visit))
 
 
 @ROUTES.get("/api/facts/{uuid}")
-def fact(visit: Visit) -> Json:
+def _fact(visit: Visit) -> Reply:
     return visit.guard.edge(visit.path["uuid"], max_chars=_ANSWER_CHARS)
 
 
 @ROUTES.get("/api/facts/{uuid}/who")
-def who(visit: Visit) -> Json:
+def _who(visit: Visit) -> Reply:
     return visit.guard.who(visit.path["uuid"])
 
 
 @ROUTES.get("/api/facts/{uuid}/exposure")
-def exposure(visit: Visit) -> Json:
+def _exposure(visit: Visit) -> Reply:
     found = visit.guard.exposure(visit.path["uuid"])
     readers: dict[str, Json] = {}
     for read in found["reads"]:
@@ -58,45 +58,55 @@ def exposure(visit: Visit) -> Json:
 
 
 @ROUTES.get("/api/facts/{uuid}/receipt")
-def receipt(visit: Visit) -> Response:
+def _receipt(visit: Visit) -> Response:
     body = json.dumps(visit.guard.receipt(visit.path["uuid"]), indent=2) + "\n"
     headers = {"content-disposition": 'attachment; filename="receipt.json"'}
     return Response(body, media_type="application/json", headers=headers)
 
 
 @ROUTES.get("/api/timeline")
-def timeline(visit: Visit) -> Json:
+def _timeline(visit: Visit) -> Reply:
     subject = visit.query.get("subject", "")
     return visit.guard.timeline(subject, max_chars=_ANSWER_CHARS, **_given(visit))
 
 
 @ROUTES.get("/api/subgraph")
-def subgraph(visit: Visit) -> Json:
+def _subgraph(visit: Visit) -> Reply:
     options = _given(visit, "depth", "as_of")
     return visit.guard.subgraph(visit.query.get("entity", ""), max_chars=_ANSWER_CHARS, **options)
 
 
 @ROUTES.get("/api/audit/log")
-def log(visit: Visit) -> Json:
+def _log(visit: Visit) -> Reply:
     return visit.guard.audit_log(limit=_PAGE, **_given(visit, *_FILTERS, "before"))
 
 
 @ROUTES.get("/api/audit/activity")
-def activity(visit: Visit) -> Json:
+def _activity(visit: Visit) -> Reply:
     return visit.guard.activity(**_given(visit, *_FILTERS))
 
 
 @ROUTES.get("/api/audit/principal")
-def principal(visit: Visit) -> Json:
+def _principal(visit: Visit) -> Reply:
     listed = visit.guard.principal_list()["principals"]
     return {"found": next((p for p in listed if p["principal"] == visit.query.get("name")), None)}
 
 
 @ROUTES.get("/api/audit/why/{seq}")
-def why(visit: Visit) -> Json:
+def _why(visit: Visit) -> Reply:
     return visit.guard.call("policy_explain", {"seq": visit.path["seq"]})
 
 
 @ROUTES.get("/api/audit/trust")
-def trust(visit: Visit) -> Json:
+def _trust(visit: Visit) -> Reply:
     return visit.guard.trust_root()
+
+
+# The most that the gate allows. The page filters in the browser, so it asks for all that fits.
+_DOCUMENT_CHARS = 2_000_000
+
+
+@ROUTES.get("/api/documents")
+def _documents(visit: Visit) -> Reply:
+    options = _given(visit, "document", "collection")
+    return visit.guard.documents(max_chars=_DOCUMENT_CHARS, **options)

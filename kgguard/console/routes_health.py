@@ -1,12 +1,16 @@
-"""The health page, and the slow checks that it starts."""
+"""Verifying: the health page with its slow checks, and files that are uploaded to be checked."""
 
+import json
+import re
+import tempfile
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from kgguard.console._api import Json, Routes, Visit
-from kgguard.errors import Failed, KgguardError
+from kgguard.console._api import Reply, Routes, Visit
+from kgguard.errors import Failed, KgguardError, Tampered, Unverifiable
 from kgguard.guard import Guard
 
 ROUTES = Routes()
@@ -17,7 +21,7 @@ class _Checks:
     """One caller's slow checks. Their verdicts are in the log; only the details are kept here."""
 
     running: str | None = None
-    details: dict[str, Json] = field(default_factory=dict)
+    details: dict[str, Reply] = field(default_factory=dict)
 
 
 _CHECKS: WeakKeyDictionary[Guard, _Checks] = WeakKeyDictionary()
@@ -26,16 +30,16 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 @ROUTES.get("/api/health")
-def health(visit: Visit) -> Json:
+def _health(visit: Visit) -> Reply:
     checks = _CHECKS.get(visit.guard, _Checks())
     # Read first: a check that ends during the call is then still told as running.
     running, details = checks.running, dict(checks.details)
     return {**visit.guard.health(), "running": running, "details": details}
 
 
-def _begin(visit: Visit, name: str, check: Callable[[], Json]) -> Json:
+def _begin(visit: Visit, name: str, check: Callable[[], Reply]) -> Reply:
     # The caller is admitted, or refused on the record, before any thread starts.
-    standing = health(visit)
+    standing = _health(visit)
     if not _ONE_AT_A_TIME.acquire(blocking=False):
         raise Failed("a check is already running; try again when it ends", code="busy")
     checks = _CHECKS.setdefault(visit.guard, _Checks())
@@ -56,10 +60,50 @@ def _begin(visit: Visit, name: str, check: Callable[[], Json]) -> Json:
 
 
 @ROUTES.post("/api/health/verify")
-def verify(visit: Visit) -> Json:
+def _verify(visit: Visit) -> Reply:
     return _begin(visit, "verify", visit.guard.health_verify)
 
 
 @ROUTES.post("/api/health/drift")
-def drift(visit: Visit) -> Json:
+def _drift(visit: Visit) -> Reply:
     return _begin(visit, "drift", visit.guard.drift)
+
+
+_UPLOAD_BYTES = 64 << 20
+# The parts of an upload in their order, and the names under which they are checked.
+_PARTS = {"file": "file", "proof": "file.proof", "trust": "trust-root"}
+
+
+def _parts(visit: Visit) -> dict[str, bytes]:
+    """The body is the files end to end, and the query gives each one's size."""
+    sizes = {name: visit.query[name] for name in _PARTS if name in visit.query}
+    numeric = all(re.fullmatch(r"[0-9]{1,10}", size) for size in sizes.values())
+    if "file" not in sizes or not numeric or sum(map(int, sizes.values())) != len(visit.body):
+        problem = "the sizes of `file`, `proof` and `trust` must add up to the body's"
+        visit.guard.refuse("trust_root", [], problem)
+    parts, start = {}, 0
+    for name, size in sizes.items():
+        parts[name] = visit.body[start : (start := start + int(size))]
+    return parts
+
+
+@ROUTES.post("/api/check", body_bytes=_UPLOAD_BYTES)
+def _check(visit: Visit) -> Reply:
+    parts = _parts(visit)
+    root = "yours" if "trust" in parts else "this log's"
+    if "trust" not in parts:
+        parts["trust"] = json.dumps(visit.guard.trust_root()).encode()
+    with tempfile.TemporaryDirectory(prefix="kgguard-check-") as folder:
+        paths = {name: Path(folder, _PARTS[name]) for name in parts}
+        for name, path in paths.items():
+            path.touch(0o600)
+            path.write_bytes(parts[name])
+        try:
+            return {**Guard.audit_check(paths["file"], trust=paths["trust"]), "root": root}
+        except (Tampered, Unverifiable) as fault:
+            return {
+                "verdict": fault.default_code,
+                "code": fault.code,
+                "reason": re.sub(rf"\S*{re.escape(Path(folder).name)}.", "", str(fault)),
+                "root": root,
+            }

@@ -3,32 +3,34 @@
 The gate is imported only where a workspace is opened, so that a service's client starts fast.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from pathlib import Path
-from threading import Event
-from typing import Any, Self
+from typing import Any, NoReturn, Self, cast
 
 from kgguard._features.catalog import operation_named
 from kgguard._keys.passphrases import Passphrases
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
-from kgguard.guard._base import AnyPath, Json, as_path
-from kgguard.guard._facts import Facts
-from kgguard.guard._opening import environment, host_only
-from kgguard.guard._oversight import Oversight
+from kgguard.guard._administering import Administering
+from kgguard.guard._auditing import Auditing
+from kgguard.guard._base import AnyPath, environment, given, host_only, results
+from kgguard.guard._changes import Changes
 from kgguard.guard._passkeys import Passkeys
-from kgguard.guard._standalone import Standalone, of_a_client
+from kgguard.guard._reading import Reading
+from kgguard.guard._standalone import LOGIN_OPTIONS, Standalone, client_config
 
 __all__ = ["Guard"]
 
 
-class Guard(Standalone, Passkeys, Facts, Oversight):
+class Guard(Reading, Changes, Auditing, Administering, Passkeys, Standalone):
     """One caller's way into one workspace. It is safe to share between threads.
 
     Each method returns what its command prints, or raises a `KgguardError`; either way its
-    entry is already on disk. `options` are the command's flags, as schemas/ lists them.
+    entry is already on disk. Its keywords are the command's flags, and its result's type is in
+    `kgguard.results`. With no `groups`, a method works in the caller's own.
 
     `env` stands in for the process's environment, and `prompt` asks a person for a
     passphrase. With `use_only_key`, a call that `local` may not make is made as the one
@@ -42,35 +44,49 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
     def migrate(
         old_config: AnyPath,
         *,
+        apply: bool = False,
+        config: AnyPath | None = None,
+        snapshot: AnyPath | None = None,
+        group: str | None = None,
+        principal: str | None = None,
+        admin: str | None = None,
+        profile: results.Profile | None = None,
+        no_passphrase: bool = False,
         passphrase: str | None = None,
         env: Mapping[str, str] | None = None,
         prompt: Callable[[str], str] | None = None,
         use_only_key: bool = False,
         via: str = "library",
-        **options: Any,
-    ) -> Json:
-        """Move in from graphiti-local. What was refused is listed under `left_behind`."""
+    ) -> results.Migrated:
+        """Move in from graphiti-local. Without `apply`, it is a dry run.
+
+        `snapshot` is from its `kg export`, and is not needed for Ladybug. `group` puts every fact
+        in one group. `admin`, `profile` and `no_passphrase` are for a new workspace, as in `init`.
+        """
+        arguments = given(Guard.migrate, locals(), *LOGIN_OPTIONS)
         from kgguard._features.migration.migration import migrate
 
-        def opener(config: Config, name: str | None, env: Mapping[str, str]) -> "Guard":
+        def opener(config: Config, name: str | None, env: Mapping[str, str]) -> Guard:
             return Guard(
                 config, principal=name, env=env, prompt=prompt, use_only_key=use_only_key, via=via
             )
 
         env = environment(env, passphrase)
-        if of_a_client(options.get("config"), env):
+        if client_config(config, env):
             raise host_only()
-        return migrate({"old_config": old_config, **options}, env, Passphrases(env, prompt), opener)
+        return cast("results.Migrated", migrate(arguments, env, Passphrases(env, prompt), opener))
 
-    def refuse(self, operation: str, words: Sequence[Any], why: str) -> Json:
+    def refuse(self, operation: str, words: Sequence[Any], why: str) -> NoReturn:
         """Record and raise the refusal of a call that was too malformed to make.
 
         `words` is what the caller sent. It is searched for secrets, and never kept.
         """
         error = InvalidInput(why, code="malformed")
         if self._client:
-            return self._client.refuse(operation, {"words": words}, error)
-        return self._gate.refuse(operation_named(operation), {"words": words}, error)
+            self._client.refuse(operation, {"words": words}, error)
+        else:
+            self._gate.refuse(operation_named(operation), {"words": words}, error)
+        raise error
 
     def authenticate(self) -> None:
         """Raise now, rather than at the first call, if the principal cannot prove their key."""
@@ -98,27 +114,6 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         bearer = TokenAuthenticator(self._workspace, token)
         return self._through(replace(self._gate, authenticator=bearer))
 
-    def ingest(
-        self,
-        file: AnyPath,
-        *,
-        stop: Event | None = None,
-        progress: Callable[[int, int], None] = lambda done, total: None,
-        status: Callable[[str], None] = lambda text: None,
-        **options: Any,
-    ) -> Json:
-        """Read documents. Setting `stop` ends the run after the record or document in hand.
-
-        `progress` is told how many episodes are done, and `status` what else is under way.
-        """
-        arguments, stop = {"file": Path(file), **options}, stop or Event()
-        if self._client:
-            location = str(Path(file).resolve()).encode(errors="replace").decode()
-            return self._client.ingest({**arguments, "location": location}, stop, progress)
-        from kgguard._features.documents.run import Watch, ingest
-
-        return ingest(self._gate, arguments, Watch(stop, progress, status))
-
     def heartbeats(self) -> AbstractContextManager[None]:
         """While this is entered, record and publish a heartbeat every `audit.heartbeat_seconds`."""
         if self._client:
@@ -127,52 +122,3 @@ class Guard(Standalone, Passkeys, Facts, Oversight):
         from kgguard._features.evidence.witnessing import heartbeats
 
         return heartbeats(self._gate)
-
-    def audit_verify(
-        self, *, trust: AnyPath | None = None, since: AnyPath | None = None, pin: bool = False
-    ) -> Json:
-        """Check the whole ledger. Raises `Tampered` or `Unverifiable`, and records nothing."""
-        if self._client:
-            from kgguard._client.checkups import verify
-
-            return verify(self._client, as_path(trust), as_path(since), pin)
-        from kgguard._features.evidence.verifying import verify_workspace
-
-        self._require_session("audit_verify")
-        return verify_workspace(self._workspace, as_path(trust), as_path(since), pin)
-
-    def ledger_move(self, *, apply: bool = False) -> Json:
-        """Move the workspace's SQLite ledger to the PostgreSQL that the configuration names."""
-        from kgguard._features.maintenance.moving import move
-
-        self._require_session("ledger_move")
-        return move(self._workspace, self._gate.run_in, {"apply": apply})
-
-    def adopt(self, group: str, *, discard: bool = False, **options: Any) -> Json:
-        """Import what Graphiti wrote in a group of the configured graph, or discard it."""
-        return self.call("adopt_discard" if discard else "adopt", {"group": group, **options})
-
-    def go_back(
-        self,
-        backup: AnyPath,
-        *,
-        reason: str,
-        apply: bool = False,
-        trust: AnyPath | None = None,
-        without_record: bool = False,
-    ) -> Json:
-        """Replace the ledger with a backup, under an admin's signature. What ended stays ended.
-
-        `without_record` confirms going back though the record of what ended is missing.
-        """
-        from kgguard._features.maintenance.backups.going_back import go_back
-
-        self._require_session("go_back")
-        arguments = {
-            "file": Path(backup),
-            "reason": reason,
-            "apply": apply,
-            "trust": as_path(trust),
-            "without_record": without_record,
-        }
-        return go_back(self._workspace, self._gate.run_in, arguments)

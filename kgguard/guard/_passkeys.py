@@ -1,23 +1,26 @@
 """Logging in with a passkey, and signing with one."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self, cast
 
-from kgguard.guard._base import Json, Names
-from kgguard.guard._opening import Opening
+from kgguard.guard._base import Base, Json, Names, results
 
 
-class Passkeys(Opening):
-    def login_options(self, origin: str) -> Json:
-        """`{"ticket", "options"}` for `navigator.credentials.get`. It needs no caller.
+class Passkeys(Base):
+    """Each ceremony is two calls: one gives a ticket, and the other takes the browser's answer."""
+
+    def login_options(self, origin: str) -> results.Ceremony:
+        """Begin a login, with options for `navigator.credentials.get`. It needs no caller.
 
         `origin` is the page's, such as `http://localhost:8123`; an IP address will not do.
         Every ticket lasts five minutes and is used once; after that, the code is `ticket_expired`.
         """
         from kgguard._auth.passkeys.sessions import login_options
 
-        return login_options(self._workspace, self._refusals, origin)
+        return cast("results.Ceremony", login_options(self._workspace, self._refusals, origin))
 
     def with_passkey(self, ticket: str, credential: Json) -> Self:
         """This workspace for the person whose passkey answered `login_options`.
@@ -39,23 +42,42 @@ class Passkeys(Opening):
         nobody = PasskeyAuthenticator(self._workspace, self._refusals, None)
         return self._through(replace(self._gate, authenticator=nobody))
 
-    def passkey_request(self, ticket: str, credential: Json, label: str = "") -> Json:
-        """Ask, under one's own key, for a new passkey: `{"request", "fingerprint"}`."""
+    def passkey_options(self, origin: str) -> results.Ceremony:
+        """Begin to register a passkey, with options for `navigator.credentials.create`."""
+        return self._run(Passkeys.passkey_options, locals())
+
+    def passkey_request(
+        self, ticket: str, credential: Json, label: str = ""
+    ) -> results.RequestedPasskey:
+        """Ask, under your own key, that the passkey made for `passkey_options` be enrolled."""
         from kgguard._features.admin.passkeys import ASK
 
-        return self._gate.run(ASK, {"ticket": ticket, "credential": credential, "label": label})
+        arguments = {"ticket": ticket, "credential": credential, "label": label}
+        return cast("results.RequestedPasskey", self._gate.run(ASK, arguments))
+
+    def passkey_list(self) -> results.Passkeys:
+        """List your passkeys and waiting requests. An admin of every group sees everyone's."""
+        return self._run(Passkeys.passkey_list, locals())
+
+    def passkey_add(self, request: int) -> results.AddedPasskey:
+        """As an admin, enrol the passkey of the request with this number."""
+        return self._run(Passkeys.passkey_add, locals())
+
+    def passkey_revoke(self, id: str) -> results.RevokedPasskey:
+        """Revoke a passkey. Its owner's approvals that are not yet drained lapse."""
+        return self._run(Passkeys.passkey_revoke, locals())
 
     def prepare_decision(
         self,
-        meaning: str,
+        meaning: Literal["approved", "rejected", "applied"],
         ids: Names,
         *,
         shown: Mapping[str, str],
         reason: str = "",
         origin: str,
         ends_nothing: bool = False,
-    ) -> Json:
-        """`{"ticket", "options"}` for `navigator.credentials.get`: one touch signs all the IDs.
+    ) -> results.Ceremony:
+        """Begin a decision, with options for `navigator.credentials.get`. One touch signs it all.
 
         `meaning` is `approved`, `rejected`, or for one ID at a time `applied`. `shown` maps each
         ID to the `digest` that `review` gave. Besides the codes of `approve` and `reject`, a
@@ -63,14 +85,16 @@ class Passkeys(Opening):
         """
         from kgguard._features.review.passkey_signing import prepare
 
-        arguments = {"ids": ids, "shown": shown, "reason": reason, "origin": origin}
-        return prepare(self._gate, {"meaning": meaning, "ends_nothing": ends_nothing, **arguments})
+        arguments: Json = {"ids": ids, "shown": shown, "reason": reason, "origin": origin}
+        arguments = {"meaning": meaning, "ends_nothing": ends_nothing, **arguments}
+        return cast("results.Ceremony", prepare(self._gate, arguments))
 
-    def decide(self, ticket: str, credential: Json) -> Json:
+    def decide(self, ticket: str, credential: Json) -> results.PasskeyDecision:
         """Check a prepared decision again and record it. Returns what `approve` or `reject` does.
 
         On the codes `try_again` and `ticket_expired`, prepare it afresh.
         """
         from kgguard._features.review.passkey_signing import decide
 
-        return decide(self._gate, {"ticket": ticket, "credential": credential})
+        arguments = {"ticket": ticket, "credential": credential}
+        return cast("results.PasskeyDecision", decide(self._gate, arguments))

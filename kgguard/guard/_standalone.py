@@ -1,18 +1,28 @@
 """What is done with no workspace open: making one, examining one, and checking files."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from kgguard._keys.passphrases import Passphrases
 from kgguard.config import Config, find_config, load_config
 from kgguard.errors import KgguardError
-from kgguard.guard._base import AnyPath, Json, Names, as_path
-from kgguard.guard._opening import Opening, environment, host_only
+from kgguard.guard._base import (
+    AnyPath,
+    Base,
+    Groups,
+    as_path,
+    environment,
+    given,
+    host_only,
+    results,
+)
 
 
-def of_a_client(config: AnyPath | Config | None, env: Mapping[str, str]) -> Config | None:
+def client_config(config: AnyPath | Config | None, env: Mapping[str, str]) -> Config | None:
     """The configuration, if it names a service. A faulty one is left for its user to report."""
     try:
         if not isinstance(config, Config):
@@ -26,41 +36,54 @@ def of_a_client(config: AnyPath | Config | None, env: Mapping[str, str]) -> Conf
     return config if config.service.url else None
 
 
-class Standalone(Opening):
+# The keywords that say how to reach keys and the workspace, and are no argument of an operation.
+LOGIN_OPTIONS = ("passphrase", "env", "prompt", "use_only_key", "via")
+
+
+class Standalone(Base):
+    """The methods that are called on the class."""
+
     @staticmethod
     def init(
         config: AnyPath | None = None,
         *,
         admin: str,
-        groups: Names = (),
+        groups: Groups = (),
+        name: str = "",
+        profile: results.Profile | None = None,
+        no_passphrase: bool = False,
         passphrase: str | None = None,
         env: Mapping[str, str] | None = None,
         prompt: Callable[[str], str] | None = None,
-        **options: Any,
-    ) -> Json:
-        """Make the configuration if there is none, the ledger, and the admin's key."""
+    ) -> results.Initialized:
+        """Make the configuration if there is none, the ledger, and the admin's key.
+
+        `admin` gets every role, and `name` is printed beside their signatures.
+        """
+        arguments = given(Standalone.init, locals(), "config", *LOGIN_OPTIONS)
         from kgguard._features.admin.founding import found
 
         env = environment(env, passphrase)
-        if of_a_client(config, env):
+        if client_config(config, env):
             raise host_only()
-        arguments = {"admin": admin, "groups": groups, **options}
-        return found(as_path(config), arguments, env, Passphrases(env, prompt))
+        made = found(as_path(config), arguments, env, Passphrases(env, prompt))
+        return cast("results.Initialized", made)
 
     @staticmethod
     def key_new(
         principal: str,
         *,
+        no_passphrase: bool = False,
         passphrase: str | None = None,
         env: Mapping[str, str] | None = None,
         prompt: Callable[[str], str] | None = None,
-        **options: Any,
-    ) -> Json:
+    ) -> results.NewKey:
         """Make a key of one's own in KGGUARD_HOME, for an admin to enrol."""
         from kgguard._features.admin.founding import new_key
 
         env = environment(env, passphrase)
-        return new_key({"principal": principal, **options}, env, Passphrases(env, prompt))
+        arguments = {"principal": principal, "no_passphrase": no_passphrase}
+        return cast("results.NewKey", new_key(arguments, env, Passphrases(env, prompt)))
 
     @staticmethod
     def screen(value: object) -> None:
@@ -77,19 +100,19 @@ class Standalone(Opening):
         offline: bool = False,
         env: Mapping[str, str] | None = None,
         prompt: Callable[[str], str] | None = None,
-    ) -> Json:
+    ) -> results.Diagnosis:
         """Report on a workspace, however broken. It needs no role, and records nothing."""
         env = environment(env, None)
         named = config if isinstance(config, Config) else as_path(config)
-        if thin := of_a_client(named, env):
+        if thin := client_config(named, env):
             from kgguard._client.checkups import doctor
 
             with cls(thin, env=env, prompt=prompt, use_only_key=True) as guard:
                 assert guard._client is not None
-                return doctor(guard._client, offline)
+                return cast("results.Diagnosis", doctor(guard._client, offline))
         from kgguard._features.maintenance.doctor.examine import examine
 
-        return examine(named, env, offline)
+        return cast("results.Diagnosis", examine(named, env, offline))
 
     @staticmethod
     def agents_md() -> str:
@@ -99,8 +122,8 @@ class Standalone(Opening):
         return INSTRUCTIONS
 
     @staticmethod
-    def audit_check(file: AnyPath, *, trust: AnyPath | None) -> Json:
+    def audit_check(file: AnyPath, *, trust: AnyPath | None) -> results.CheckedFile:
         """Check a receipt, snapshot, log or pack. Raises `Tampered` or `Unverifiable`."""
         from kgguard._features.evidence.outside import check_file
 
-        return check_file(Path(file), as_path(trust))
+        return cast("results.CheckedFile", check_file(Path(file), as_path(trust)))

@@ -1,0 +1,177 @@
+"""Reading the log, verifying it, and giving evidence to others."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import cast, overload
+
+from kgguard.guard._base import AnyPath, Base, Groups, When, as_path, results
+
+
+class Auditing(Base):
+    """The methods for auditors. A period runs from `since` to just before `until`."""
+
+    def audit_log(
+        self,
+        groups: Groups = (),
+        *,
+        action: str | None = None,
+        principal: str | None = None,
+        outcome: results.Outcome | None = None,
+        since: When = None,
+        until: When = None,
+        limit: int = 100,
+        before: int | None = None,
+    ) -> results.AuditLog:
+        """List the newest `limit` entries that match, oldest first. A `limit` of 0 gives all.
+
+        For the page before, pass the first entry's `seq` as `before`.
+        """
+        return self._run(Auditing.audit_log, locals())
+
+    def who(self, uuid: str) -> results.Provenance:
+        """Show who proposed, approved and applied a fact, and who ended it."""
+        return self._run(Auditing.who, locals())
+
+    def exposure(self, uuid: str) -> results.Exposure:
+        """List everyone who was served a fact, by any route, and when."""
+        return self._run(Auditing.exposure, locals())
+
+    def audit_verify(
+        self, *, trust: AnyPath | None = None, since: AnyPath | None = None, pin: bool = False
+    ) -> results.Verified:
+        """Check the whole ledger. Raises `Tampered` or `Unverifiable`, and records nothing.
+
+        `trust` is a trust root's file, and `pin` trusts it from now on. `since` is the file of a
+        checkpoint that the log must continue.
+        """
+        options = as_path(trust), as_path(since), pin
+        if self._client:
+            from kgguard._client.checkups import verify
+
+            return cast("results.Verified", verify(self._client, *options))
+        from kgguard._features.evidence.verifying import verify_workspace
+
+        self._require_session("audit_verify")
+        return cast("results.Verified", verify_workspace(self._workspace, *options))
+
+    def checkpoint(self, *, output: AnyPath | None = None) -> results.Checkpoint:
+        """Get the signed checkpoint. Kept elsewhere, it exposes a later rollback."""
+        return self._run(Auditing.checkpoint, locals(), output=as_path(output))
+
+    def witness(self) -> results.Witnessed:
+        """Have the newest checkpoint cosigned, timestamped and copied, as configured."""
+        return self._run(Auditing.witness, locals())
+
+    @overload
+    def trust_root(self, *, output: None = None) -> results.TrustRoot: ...
+    @overload
+    def trust_root(self, *, output: AnyPath) -> results.Written: ...
+
+    def trust_root(self, *, output: AnyPath | None = None) -> results.TrustRoot | results.Written:
+        """Get the keys that others need to verify this log, or write them to `output`."""
+        return self._run(Auditing.trust_root, locals(), output=as_path(output))
+
+    @overload
+    def receipt(self, uuid: str, *, output: None = None) -> results.Receipt: ...
+    @overload
+    def receipt(self, uuid: str, *, output: AnyPath) -> results.WrittenReceipt: ...
+
+    def receipt(
+        self, uuid: str, *, output: AnyPath | None = None
+    ) -> results.Receipt | results.WrittenReceipt:
+        """Get proof for an outsider of who approved one fact, or write it to `output`."""
+        return self._run(Auditing.receipt, locals(), output=as_path(output))
+
+    def audit_export(
+        self,
+        output: AnyPath,
+        *,
+        format: results.LogFormat = "jsonl",
+        groups: Groups = (),
+        since: When = None,
+        until: When = None,
+        cursor: AnyPath | None = None,
+        after: int | None = None,
+    ) -> results.ExportedLog:
+        """Write the log to a file. Only the format `jsonl` can be verified.
+
+        The other formats can start `after` an entry, or go on from a `cursor` file and advance it.
+        """
+        return self._run(Auditing.audit_export, locals(), output=Path(output))
+
+    def audit_report(
+        self, output: AnyPath, *, groups: Groups = (), since: When = None, until: When = None
+    ) -> results.EvidencePack:
+        """Write a signed evidence pack: a zip file with a printable report and its proofs."""
+        return self._run(Auditing.audit_report, locals(), output=Path(output))
+
+    def usage(
+        self,
+        groups: Groups = (),
+        *,
+        principal: str | None = None,
+        since: When = None,
+        until: When = None,
+    ) -> results.Usage:
+        """Count each principal's calls, and the records that they were served."""
+        return self._run(Auditing.usage, locals())
+
+    def activity(
+        self,
+        groups: Groups = (),
+        *,
+        action: str | None = None,
+        principal: str | None = None,
+        outcome: results.Outcome | None = None,
+        since: When = None,
+        until: When = None,
+        step: results.Step | None = None,
+    ) -> results.Activity:
+        """Count allowed and denied calls over time. By default, `step` suits the period."""
+        return self._run(Auditing.activity, locals())
+
+    def denials(
+        self,
+        groups: Groups = (),
+        *,
+        principal: str | None = None,
+        since: When = None,
+        until: When = None,
+    ) -> results.Denials:
+        """Count the refusals by reason, with who was refused and in which operations."""
+        return self._run(Auditing.denials, locals())
+
+    def unused_grants(
+        self, groups: Groups = (), *, since: When = None, until: When = None
+    ) -> results.UnusedGrants:
+        """List the roles that are granted now, and that no allowed call in the period needed."""
+        return self._run(Auditing.unused_grants, locals())
+
+    def signed(
+        self, principal: str, *, groups: Groups = (), since: When = None, until: When = None
+    ) -> results.Signed:
+        """List all that one principal signed, and the facts that rest on it: for a stolen key."""
+        return self._run(Auditing.signed, locals())
+
+    def health(self, groups: Groups = ()) -> results.Health:
+        """Show the last verdict and drift check, the witness lag, the queue and the policy."""
+        return self._run(Auditing.health, locals())
+
+    def health_verify(self) -> results.Verdict:
+        """Verify the whole ledger, and record the verdict for `health`. It returns any verdict."""
+        return self._run(Auditing.health_verify, locals())
+
+    def drift(self, groups: Groups = ()) -> results.Drift:
+        """Compare the graph and the index with the ledger. It changes neither."""
+        return self._run(Auditing.drift, locals())
+
+    def policy_explain(self, seq: int) -> results.Explanation:
+        """Show the rules and the input behind the decision in the entry `seq`."""
+        return self._run(Auditing.policy_explain, locals())
+
+    def policy_replay(
+        self, folder: AnyPath, *, groups: Groups = (), since: When = None, until: When = None
+    ) -> results.Replayed:
+        """Show which past decisions the draft policy in `folder` would have changed."""
+        return self._run(Auditing.policy_replay, locals(), folder=Path(folder))

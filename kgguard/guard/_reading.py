@@ -1,0 +1,155 @@
+"""Searching and walking the approved facts."""
+
+from __future__ import annotations
+
+from typing import Literal, overload
+
+from kgguard.guard._base import Base, Groups, When, results
+
+
+class Reading(Base):
+    """The methods that need the role `reader`."""
+
+    def ask(
+        self,
+        query: str,
+        groups: Groups = (),
+        *,
+        limit: int = 10,
+        keyword: bool = False,
+        history: bool = False,
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 10_000,
+    ) -> results.Answer:
+        """Search the approved facts. Each comes with its source and its approvers.
+
+        `keyword` matches words only, not meaning, and `history` includes ended facts. `as_of` asks
+        what was true at a time, and `known_at` what the ledger knew at a time. Results that do not
+        fit in `max_chars` characters of JSON are left out, and counted in `omitted`.
+        """
+        return self._run(Reading.ask, locals())
+
+    def nodes(
+        self,
+        query: str,
+        groups: Groups = (),
+        *,
+        limit: int = 10,
+        keyword: bool = False,
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 10_000,
+    ) -> results.Nodes:
+        """Search the entities. The options are those of `ask`."""
+        return self._run(Reading.nodes, locals())
+
+    def episodes(
+        self, groups: Groups = (), *, limit: int = 10, max_chars: int | None = 40_000
+    ) -> results.Episodes:
+        """List the newest episodes, which are the texts that facts were taken from."""
+        return self._run(Reading.episodes, locals())
+
+    def edge(self, uuid: str, *, max_chars: int | None = 40_000) -> results.Edge:
+        """Get one fact, current or ended. Raises `NotFound` if it is in none of your groups."""
+        return self._run(Reading.edge, locals())
+
+    def documents(
+        self,
+        groups: Groups = (),
+        *,
+        document: str = "",
+        collection: str = "",
+        max_chars: int = 2_000_000,
+    ) -> results.Documents:
+        """List the ingested documents. With `document`, that one's versions and current facts."""
+        return self._run(Reading.documents, locals())
+
+    def timeline(
+        self,
+        subject: str,
+        groups: Groups = (),
+        *,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Timeline:
+        """Show what held when, what superseded what, why, and who approved.
+
+        `subject` is a fact's UUID, or an entity's name or UUID.
+        """
+        return self._run(Reading.timeline, locals())
+
+    def trace(
+        self,
+        source: str,
+        target: str,
+        groups: Groups = (),
+        *,
+        max_hops: int = 8,
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Trace:
+        """Find a shortest chain of facts between two entities, each given by name or UUID."""
+        return self._run(Reading.trace, locals())
+
+    @overload
+    def subgraph(
+        self,
+        entity: str,
+        groups: Groups = (),
+        *,
+        depth: int = 2,
+        format: Literal["json"] = "json",
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Subgraph: ...
+    @overload
+    def subgraph(
+        self,
+        entity: str,
+        groups: Groups = (),
+        *,
+        depth: int = 2,
+        format: Literal["mermaid"],
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Diagram: ...
+
+    def subgraph(
+        self,
+        entity: str,
+        groups: Groups = (),
+        *,
+        depth: int = 2,
+        format: Literal["json", "mermaid"] = "json",
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Subgraph | results.Diagram:
+        """Get the facts within `depth` hops of an entity, as data or as a Mermaid flowchart."""
+        return self._run(Reading.subgraph, locals())
+
+    def brief(
+        self,
+        groups: Groups = (),
+        *,
+        limit: int = 20,
+        as_of: When = None,
+        known_at: When = None,
+        max_chars: int | None = 40_000,
+    ) -> results.Brief:
+        """Sum up each group: its size, its main entities and its `limit` newest facts."""
+        return self._run(Reading.brief, locals())
+
+    def status(self, groups: Groups = ()) -> results.Status:
+        """Name the graph database, and count the nodes in each group."""
+        return self._run(Reading.status, locals())
+
+    def verify_retrieval(
+        self, groups: Groups = (), *, query: str = "kgguard verification probe"
+    ) -> results.Checks:
+        """Try a real search, and check that ended facts are not served."""
+        return self._run(Reading.verify_retrieval, locals())
