@@ -25,6 +25,27 @@ def own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("KGGUARD_HOME", str(tmp_path / "unused-home"))
 
 
+@pytest.fixture(scope="session")
+def result_faults():
+    from library.shapes import check_every_result
+
+    found = []
+    with pytest.MonkeyPatch.context() as patch:
+        check_every_result(patch, found)
+        yield found
+
+
+@pytest.fixture(autouse=True)
+def typed_results(result_faults):
+    """Every result that a test gets from a `Guard` method must fit its type in kgguard.results.
+
+    Faults are reported after the test, since the CLI and the servers would catch an exception.
+    """
+    yield
+    found, result_faults[:] = sorted(set(result_faults)), []
+    assert not found, "correct kgguard/results.py:\n" + "\n".join(found)
+
+
 @pytest.fixture
 def make_world(tmp_path):
     from world import World

@@ -8,7 +8,10 @@ import sys
 import pytest
 from mcp_wire import HELLO, request
 
+from kgguard.cli._app import build
+
 NEVER = {"graphiti_core", "ladybug", "mcp", "detect_secrets", "sqlite_utils", "httpx", "wordllama"}
+NEVER |= {"kgguard.results", "rich"}
 MODEL = {"numpy", "tokenizers"}
 
 
@@ -21,7 +24,7 @@ def python(world, script, **options):
 @pytest.mark.parametrize(
     ("words", "unwanted"),
     [
-        (["--version"], NEVER | MODEL | {"pydantic", "sqlite3"}),
+        (["--version"], NEVER | MODEL | {"pydantic", "sqlite3", "kgguard.cli._audit"}),
         (["propose", "example", "Search runs on two hosts."], NEVER | MODEL),
         (["ask", "invoices"], NEVER),
         (["ask", "invoices", "--keyword"], NEVER | {"tokenizers"}),
@@ -35,6 +38,16 @@ def test_a_command_imports_no_heavy_library_that_it_does_not_use(world, words, u
         f"assert execute({words}) == 0; print(*sys.modules, file=sys.stderr)"
     )
     assert unwanted.isdisjoint(python(world, script).stderr.split())
+
+
+def test_a_command_that_is_built_alone_has_the_help_that_it_has_among_all():
+    def help_of(root, name):
+        command = root.commands[name]
+        return command.get_help(command.context_class(command, root.context_class(root), name))
+
+    whole = build()
+    for name in whole.commands:
+        assert help_of(build(name), name) == help_of(whole, name)
 
 
 def test_preloading_records_nothing_and_leaves_a_search_no_library_to_import(world):
