@@ -10,14 +10,9 @@ from kgguard._limits import PRINCIPAL_PATTERN
 from kgguard._settings.base import AbsolutePath, Section, http_url, listed
 
 
-def is_on_loopback(url: str) -> bool:
-    """Whether the URL's host is this machine."""
-    return is_loopback(urlsplit(url).hostname or "")
-
-
 def _secure(url: str) -> str:
     parts = urlsplit(http_url(url))
-    if parts.scheme != "https" and not is_on_loopback(url):
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
         raise ValueError("should be an https URL; http is for loopback only")
     if "@" in parts.netloc or any(each in url for each in '#"\\'):
         raise ValueError("should have no user, password, fragment, quote or backslash")
