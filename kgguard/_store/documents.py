@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from kgguard._document_part import (
     DocumentName,
@@ -26,8 +27,7 @@ _OF_A_FILE = f'"source_description":"{FILE_PROVENANCE}'.encode()
 _RECENT_REJECTIONS = 50
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(Struct, frozen=True):
     """One version of a document: its episodes, in order, and what the last says of it."""
 
     about: DocumentPart
@@ -39,8 +39,7 @@ class Version:
         return list(dict.fromkeys(uuid for each in self.episodes for uuid in each.entity_edges))
 
 
-@dataclass(frozen=True)
-class Proposed:
+class Proposed(Struct, frozen=True):
     """A proposal of new versions. It is read from unchecked rows."""
 
     proposal: str

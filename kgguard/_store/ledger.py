@@ -4,10 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Protocol
+
+from msgspec import Struct
 
 from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
@@ -27,8 +28,7 @@ class Stale(Exception):
     """The roster, the policy or a fact changed after the decision was made. Decide again."""
 
 
-@dataclass
-class _Job:
+class _Job(Struct):
     drafts: Sequence[Draft]
     decided_at: Head | None
     result: list[Entry] | BaseException | None = None

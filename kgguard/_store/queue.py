@@ -1,8 +1,9 @@
 """Proposals as the log accounts for them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from kgguard._change_set import ERASED_TEXT, ChangeSet, Details, parse_details
 from kgguard._store.schema import PLACE_BITS
@@ -14,8 +15,7 @@ from kgguard.audit._entry import Entry, ProposalKind
 Status = Literal["pending", "approved", "rejected", "applied", "erased"]
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """A proposal whose entry and approvals have been checked."""
 
     id: str

@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from kgguard._change_set import (
     Ending,
@@ -29,8 +30,7 @@ _NODE_KINDS = "kind IN ('entity_node', 'episodic_node')"
 _UNSEEN = object()
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(Struct, frozen=True):
     """The ending of a fact: `item` of the change set `by`."""
 
     ending: Ending
@@ -38,8 +38,7 @@ class Ended:
     item: int
 
 
-@dataclass(frozen=True)
-class Accounted:
+class Accounted(Struct, frozen=True):
     """A record as it stands now, and the evidence for it."""
 
     record: Record

@@ -3,9 +3,10 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from hashlib import sha256
 from itertools import accumulate, chain, islice
+
+from msgspec import Struct
 
 from kgguard._change_set import Details, Erasure, Source, parse_erasure, parse_items
 from kgguard._store import entry_index, erasing, schema
@@ -30,8 +31,7 @@ _HASH_TABLES = ("log_hashes", "content_hashes")
 Observers = Mapping[str, Callable[[Entry], None]]
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(Struct, frozen=True):
     """What a ledger that passed every check has shown."""
 
     checkpoint: Checkpoint

@@ -1,9 +1,9 @@
 """A change set's path into the graph, and what its signatures show."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from msgspec import Struct
 from pydantic import FailFast
 
 from kgguard.audit import _passkey, _rules
@@ -43,8 +43,7 @@ class Signatures(Exact):
         return (self.proposer, *self.approvals, self.applied_by)
 
 
-@dataclass(frozen=True)
-class Application:
+class Application(Struct, frozen=True):
     """The entries that proposed, approved and applied one change set."""
 
     proposal: Entry

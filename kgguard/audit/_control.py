@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
+
+from msgspec import Struct
 
 from kgguard.audit._amend import changed, founded
 from kgguard.audit._changes import EVERY_GROUP
@@ -15,8 +17,7 @@ from kgguard.audit._trust import LogKey, TrustRoot
 from kgguard.errors import Tampered
 
 
-@dataclass(frozen=True)
-class Authority:
+class Authority(Struct, frozen=True):
     """Every roster that the log has had, oldest first."""
 
     rosters: tuple[Roster, ...] = ()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from msgspec import Struct
+
 from kgguard.audit._changes import EVERY_GROUP, Key, Passkey, Policy, Role, Settings
 from kgguard.audit._note import VerifierKey
 from kgguard.audit._trust import TrustRoot
@@ -37,8 +39,7 @@ class Principal:
         return self.grants.get(group, none) | self.grants.get(EVERY_GROUP, none)
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(Struct, frozen=True):
     """A token that has not been revoked. Entry `seq` issued it, and holds its hash."""
 
     id: str
@@ -48,8 +49,7 @@ class Token:
     seq: int
 
 
-@dataclass(frozen=True)
-class EnrolledPasskey:
+class EnrolledPasskey(Struct, frozen=True):
     """A passkey that has not been revoked. Entry `seq` enrolled it."""
 
     principal: str
@@ -57,8 +57,7 @@ class EnrolledPasskey:
     seq: int
 
 
-@dataclass(frozen=True)
-class LegalHold:
+class LegalHold(Struct, frozen=True):
     """A hold that entry `seq` placed on a fact, or with none on the whole group."""
 
     group: str
@@ -66,8 +65,7 @@ class LegalHold:
     seq: int
 
 
-@dataclass(frozen=True)
-class Rolled:
+class Rolled(Struct, frozen=True):
     """Entry `seq` went back to a backup, giving up the histories with these origins."""
 
     seq: int

@@ -1,9 +1,9 @@
 """A snapshot's proof: every byte was exported, and every record approved (SPEC section 10)."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from msgspec import Struct
 from pydantic import FailFast
 
 from kgguard.audit import _merkle
@@ -48,8 +48,7 @@ class SnapshotProof(Evidence):
     change_sets: Annotated[tuple[ProvedChangeSet, ...], FailFast()]
 
 
-@dataclass(frozen=True)
-class CheckedSnapshot:
+class CheckedSnapshot(Struct, frozen=True):
     """The verdict on a valid snapshot, and who signed for its facts."""
 
     report: dict[str, Any]
@@ -58,8 +57,7 @@ class CheckedSnapshot:
     signatures: dict[tuple[str, object], Signatures]
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(Struct, frozen=True):
     data: bytes
     kind: object
     group: object

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kgguard._change_set import (
     Ending,
@@ -128,8 +129,7 @@ def _restates(new: Fact, old: Fact) -> bool:
     return same and len(ends) == 2
 
 
-@dataclass(frozen=True)
-class CheckedStep:
+class CheckedStep(Struct, frozen=True):
     """A kept step whose signatures, quorum and items have been checked."""
 
     entry: Entry
