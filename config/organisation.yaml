@@ -1,4 +1,4 @@
-# A gateway, one of several on one log. See docs/deployment.md.
+# A gateway, one of several on one log. See docs/how-to/deploy.md.
 graph:
   groups: [engineering, finance]
   workspace_dir: /var/lib/kgguard/workspace

@@ -1,5 +1,5 @@
 # One team on one machine. Relative paths start at this file.
-# docs/configuration.md lists every key.
+# docs/reference/settings.md lists every key.
 graph:
   groups: [example]
   workspace_dir: ./workspace

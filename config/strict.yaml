@@ -1,5 +1,5 @@
 # Several teams, with every caller named. Relative paths start at this file.
-# docs/configuration.md lists every key.
+# docs/reference/settings.md lists every key.
 graph:
   groups: [engineering, finance]
   workspace_dir: ${KG_DATA:.}/workspace

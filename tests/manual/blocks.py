@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from markdown_it import MarkdownIt
 from shared_data import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 ALIASES = {
     "kg": [],
     "$host": [],
@@ -15,8 +15,6 @@ ALIASES = {
     "kg-ingest": ["ingest"],
     "kg-ladybug-setup": ["setup"],
 }
-# A block that names no language is shell, unless it starts as one of these does.
-_NOT_SHELL = re.compile(r"/srv/|WWW-Authenticate:|score =|authenticate →")
 _LINE = re.compile(r"^[^\n]*<<'(\w+)'\n.*?^\1$|^[^\n]+", re.M | re.S)
 
 
@@ -44,14 +42,16 @@ def _tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
 def _language(token):
-    if token.info:
-        return "sh" if token.info == "console" else token.info
-    return "text" if _NOT_SHELL.match(token.content) else "sh"
+    return "sh" if token.info == "console" else token.info
 
 
 BLOCKS = [
-    Block(page.name, token.map[0] + 1, _language(token), token.content)
+    Block(name_of(page), token.map[0] + 1, _language(token), token.content)
     for page in PAGES
     for token in _tokens(page)
     if token.type in ("fence", "code_block")

@@ -20,9 +20,13 @@ from kgguard.cli._demo import POLICY
 
 FACT = "Billing stores invoices in PostgreSQL 16."
 STAGES = {}
+PENDING = "$(kg pending | grep -o 'proposal-[0-9a-f]*')"
+# So that a period holds the entries, whatever the date is.
+PERIOD = {"2026-01-01": "2020-01-01"}
 
 
 def stage(page):
+    page = page if page.endswith(".md") else f"docs/how-to/{page}.md"
     return lambda function: STAGES.setdefault(page, function)
 
 
@@ -35,6 +39,7 @@ def start_empty(world):
 
 
 @stage("README.md")
+@stage("docs/tutorial.md")
 def _(world, fact, stack):
     start_empty(world)
 
@@ -45,35 +50,49 @@ def write_docs(world):
 
 
 @stage("CHANGELOG.md")
-@stage("versions.md")
 def _(world, fact, stack):
     write_docs(world)
 
 
-@stage("erasure.md")
+@stage("approve-facts")
+def _(world, fact, stack):
+    return {
+        "kg key new bo": "kg key new bo && cp $KGGUARD_HOME/keys/bo-*.pub bo.pub",
+        "PROPOSAL": PENDING,
+    }
+
+
+@stage("audit-access")
+def _(world, fact, stack):
+    world.enrol("scout", "reader", kind="agent").ask("invoices")
+    world.env["KGGUARD_PRINCIPAL"] = "ada"
+    return {"FACT_UUID": fact, **PERIOD, "2026-02-01": "2100-01-01"}
+
+
+@stage("deploy")
+def _(world, fact, stack):
+    world.add_settings(stack.enter_context(running(Postgres)).settings("manual"))
+
+
+@stage("erase-facts")
 def _(world, fact, stack):
     world.enrol("bo", "approver")
-    return {"FACT_UUID": fact, "PROPOSAL": "$(kg pending | grep -o 'proposal-[0-9a-f]*')"}
+    return {"FACT_UUID": fact, "PROPOSAL": PENDING}
 
 
-@stage("exports.md")
+@stage("export-snapshots")
 def _(world, fact, stack):
-    program("unzip")
-    written(world, "trust.json", "trust_root")
-    return {"2026-01-01": "2020-01-01", "2026-02-01": "2100-01-01", "2026-04-01": "2100-01-01"}
+    theirs = World(world.folder / "theirs")
+    stack.callback(theirs.close)
+    theirs.land("Search runs in Riga.")
+    root = written(theirs, "root", "trust_root").rename(world.folder / "their-trust.json")
+    return {
+        "ingest F": f"ingest {written(theirs, 'snapshot', 'export')}",
+        "LOG_ID": json.loads(root.read_text())["log"],
+    }
 
 
-@stage("graph-servers.md")
-def _(world, fact, stack):
-    server = stack.enter_context(running(FalkorDB))
-    world.add_settings(server.settings())
-    server.query(
-        "CREATE (:Entity {uuid: 'mail', name: 'Mail', group_id: 'example', summary: '', "
-        "created_at: '2026-01-01T00:00:00+00:00'})"
-    )
-
-
-@stage("ingestion.md")
+@stage("ingest-documents")
 def _(world, fact, stack):
     note = {"name": "runbook", "body": "Mail is relayed through Lisbon."}
     (world.folder / "notes.jsonl").write_text(json.dumps(note) + "\n")
@@ -88,12 +107,7 @@ def _(world, fact, stack):
     }
 
 
-@stage("keys.md")
-def _(world, fact, stack):
-    return {"kg key new bo": "kg key new bo && cp $KGGUARD_HOME/keys/bo-*.pub bo.pub"}
-
-
-@stage("moving-in.md")
+@stage("migrate")
 def _(world, fact, stack):
     start_empty(world)
     (world.folder / "config").mkdir()
@@ -103,7 +117,25 @@ def _(world, fact, stack):
     )
 
 
-@stage("policy.md")
+@stage("prove-approval")
+def _(world, fact, stack):
+    program("jq"), program("ssh-keygen"), program("unzip")
+    shutil.copy(*world.home.glob("keys/ada-*.pub"), world.folder / "ada.pub")
+    (world.folder / "audit").symlink_to(ROOT / "audit")
+    return {"FACT_UUID": fact, **PERIOD, "2026-04-01": "2100-01-01"}
+
+
+@stage("read-from-graphiti")
+def _(world, fact, stack):
+    server = stack.enter_context(running(FalkorDB))
+    world.add_settings(server.settings())
+    server.query(
+        "CREATE (:Entity {uuid: 'mail', name: 'Mail', group_id: 'example', summary: '', "
+        "created_at: '2026-01-01T00:00:00+00:00'})"
+    )
+
+
+@stage("write-a-policy")
 def _(world, fact, stack):
     program("opa")
     shutil.copytree(ROOT / "policies", world.folder / "DIR")
@@ -112,30 +144,7 @@ def _(world, fact, stack):
     (world.folder / "facts.jsonl").write_text(json.dumps({"group": "example", "fact": FACT}))
 
 
-@stage("postgresql.md")
-def _(world, fact, stack):
-    world.add_settings(stack.enter_context(running(Postgres)).settings("manual"))
-
-
-@stage("proofs.md")
-def _(world, fact, stack):
-    program("jq"), program("ssh-keygen")
-    written(world, "receipt.json", "receipt", fact)
-    shutil.copy(*world.home.glob("keys/ada-*.pub"), world.folder / "ada.pub")
-    (world.folder / "audit").symlink_to(ROOT / "audit")
-    theirs = World(world.folder / "theirs")
-    stack.callback(theirs.close)
-    theirs.land("Search runs in Riga.")
-    root = written(theirs, "root", "trust_root").rename(world.folder / "their-trust.json")
-    return {
-        "check F": "check receipt.json",
-        "verify.py F": "verify.py receipt.json",
-        "ingest F": f"ingest {written(theirs, 'snapshot', 'export')}",
-        "LOG_ID": json.loads(root.read_text())["log"],
-    }
-
-
-@stage("witnessing.md")
+@stage("witness-the-log")
 def _(world, fact, stack):
     witness = stack.enter_context(LiteWitness("witness.example/w1"))
     (world.folder / "tsa").mkdir()

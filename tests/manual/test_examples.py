@@ -1,14 +1,15 @@
 """Every `kg` command that the docs name exists, and their other examples load or run."""
 
-import ast
-import asyncio
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 from anchors.servers import witness_vkey
-from manual.blocks import BLOCKS, PAGES, code_spans, kg_words, written_in
+from manual.blocks import BLOCKS, PAGES, code_spans, kg_words, name_of, written_in
 from manual.stages import FACT
 from shared_data import ROOT
 from world import program
@@ -20,6 +21,8 @@ from kgguard.errors import Denied
 
 KG = build()
 LINES = [(block, kg_words(line)) for block in written_in("sh") for line in block.commands]
+# CONTRIBUTING.md's blocks are parts of kgguard itself, and have a test of their own.
+PROGRAMS = [each for each in written_in("python") if each.page != "CONTRIBUTING.md"]
 
 
 def resolve(words):
@@ -45,7 +48,7 @@ def test_each_command_line_parses(block, words):
     command.make_context("kg", rest)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_command_and_flag_named_in_a_sentence_exists(page):
     wrong = []
     for span in (each for each in code_spans(page) if each.startswith("kg ")):
@@ -74,16 +77,25 @@ def test_each_json_example_parses_and_so_does_a_command_in_it(block):
         command.make_context("kg", rest)
 
 
-@pytest.mark.parametrize("block", written_in("python"), ids=str)
-def test_each_python_example_prints_the_fact(block, world, monkeypatch, capsys):
-    fact = "Tokens last 8 hours." if block.page == "README.md" else FACT
+@pytest.mark.parametrize("block", PROGRAMS, ids=str)
+def test_each_python_example_prints_what_its_page_shows(block, world):
+    """That is the next block. The README's example goes on from its first run."""
+    if block.page == "README.md":
+        fact = "Tokens last 8 hours."
+        shown = f"{fact}\n"
+    else:
+        fact, shown = FACT, BLOCKS[BLOCKS.index(block) + 1].text
     world.land(fact)
-    monkeypatch.chdir(world.folder)
-    monkeypatch.setenv("KGGUARD_HOME", str(world.home))
-    code = compile(block.text, str(block), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    if awaiting := eval(code, {}):
-        asyncio.run(awaiting)
-    assert capsys.readouterr().out == f"{fact}\n"
+    world.close()
+    ran = subprocess.run(
+        [sys.executable, "-c", block.text],
+        cwd=world.folder,
+        env={**os.environ, **world.env},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert (ran.stdout, ran.returncode) == (shown, 0), ran.stderr
 
 
 def test_the_rego_example_refuses_an_agents_belief_and_nothing_else(world):

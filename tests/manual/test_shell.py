@@ -13,14 +13,15 @@ from manual.stages import FACT, STAGES
 
 # Commands that a test cannot run, and why. Those of `kg` are still parsed.
 NOT_RUN = {
-    r"scripts/(demo|test|services)|pip install": "it installs; .ci/run does the same",
+    r"scripts/(demo|test|services)|\.ci/run|pip install": "it installs; .ci/run does the same",
     r"scripts/benchmark|python benchmarks/": "it is a benchmark; tests/benchmarks runs small ones",
-    r".*tests/(fuzz|recovery)/": "it runs for minutes; the tests beside it run a short one",
+    r".*tests/(fuzz/|features/maintenance/crashes)": "it is slow; tests beside it run a short one",
     r"kg (console|serve --http)": "it serves until stopped; tests/console and http_server do that",
-    r"kg passkey (add|revoke)": "it needs a browser; tests/auth/passkeys has a software passkey",
+    r"kg passkey add": "it needs a browser; tests/auth/passkeys has a software passkey",
     r"useradd|usermod|install -d|\$?host|cp config/systemd|systemctl|journalctl": (
         "it changes the machine; tests/service runs a service as another user"
     ),
+    r"python scripts/": "it rewrites the checkout; test_contributing.py runs it on a copy",
     r"datasette": "it is another project's server",
 }
 # Anything else is refused, so that a new example cannot do harm by being run unseen.
@@ -37,6 +38,7 @@ PRINTED = {
         "STALE",
         "from policy.md, version 2, line 2",
     ),
+    "docs/tutorial.md": ("approved by ada", "superseded by [2]", "scout", '"verdict": "valid"'),
 }
 COMMANDS = [(block, command) for block in written_in("sh") for command in block.commands]
 

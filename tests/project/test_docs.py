@@ -7,55 +7,86 @@ import shlex
 import generate
 import jsonschema
 import pytest
+import reference
 import yaml
+from manual.blocks import name_of
 from shared_data import ROOT
 
-from kgguard import Guard
 from kgguard._features.catalog import CATALOG_FILE, operations, remote_of
-from kgguard.cli._app import build
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("audit/*.md")])
-REFERENCE = (ROOT / "docs" / "commands.md").read_text()
-
-
-def commands(command=None, path="kg"):
-    command = command or build()
-    if not hasattr(command, "commands"):
-        return {path: command}
-    found = (commands(each, f"{path} {name}") for name, each in command.commands.items())
-    return {name: each for some in found for name, each in some.items()}
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, ROOT / "audit" / "SPEC.md"]
+SETTINGS = (ROOT / "docs" / "reference" / "settings.md").read_text()
+COMMANDS = reference.commands()
 
 
 def schema(name):
     return json.loads((ROOT / "schemas" / f"{name}.json").read_text())
 
 
-def test_the_reference_has_a_row_for_each_command_and_for_no_other():
-    assert set(re.findall(r"^\| `(kg [a-z -]+)` \|", REFERENCE, re.M)) == set(commands())
+def settings(node, definitions, path=()):
+    """Each key that a configuration may hold, with its schema. Sections are not keys."""
+    for form in node.get("anyOf", [node]):
+        form = definitions[form["$ref"].split("/")[-1]] if "$ref" in form else form
+        if "properties" in form:
+            for name, each in form["properties"].items():
+                yield from settings(each, definitions, (*path, name))
+        elif "$ref" in (each := form.get("additionalProperties") or {}):
+            yield from settings(each, definitions, (*path, "GROUP"))
+        elif form.get("type") != "null":
+            yield ".".join(path), node
+            if "$ref" in form.get("items", {}):
+                yield from settings(form["items"], definitions, path)
 
 
-def test_each_method_that_the_reference_names_exists():
-    cells = re.findall(r"^\| `kg .*\|([^|]*)\|$", REFERENCE, re.M)
-    methods = {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
-    assert len(methods) > 30
-    assert [name for name in methods if not callable(getattr(Guard, name, None))] == []
+def documented_settings():
+    """Each key in the page's tables, with its default as written. A row may hold several."""
+    for keys, defaults in re.findall(r"^\| (`[a-z][^|]*)\|([^|]*)\|", SETTINGS, re.M):
+        yield from ((key, defaults) for key in re.findall("`(.*?)`", keys))
 
 
-@pytest.mark.parametrize("name", commands())
+def test_the_generated_reference_is_up_to_date():
+    for name, text in reference.pages().items():
+        assert (reference.FOLDER / name).read_text() == text, "run python scripts/reference.py"
+
+
+def test_each_command_has_a_method_but_for_servers_and_helpers():
+    without = {name for name, each in COMMANDS.items() if not reference.method_of(name, each)}
+    assert without == {"kg console", "kg demo", "kg serve", "kg service", "kg setup"}
+
+
+def test_the_settings_page_has_each_key_once_with_its_default_and_no_other():
+    whole = schema("configuration")
+    keys, documented = dict(settings(whole, whole["$defs"])), list(documented_settings())
+    assert sorted(key for key, _ in documented) == sorted(keys)
+    for key, written in documented:
+        default = keys[key].get("default")
+        if default not in (None, "", []):
+            assert default in map(yaml.safe_load, re.findall("`(.*?)`", written)), key
+
+
+def test_the_settings_page_has_each_environment_variable():
+    source = "".join(path.read_text() for path in (ROOT / "kgguard").rglob("*.py"))
+    named = set(re.findall(r'env(?:iron)?\.get\("((?:KGGUARD|KG|SSH)_\w+)"', source))
+    assert len(named) > 8
+    assert {name for name in named if f"`{name}`" not in SETTINGS} == set()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_commands_help_has_an_example_that_parses(name):
-    command = commands()[name]
+    command = COMMANDS[name]
     example = re.search(r"Example: (.*)", command.help, re.S)[1]
     assert example.startswith(name)
     command.make_context(name, shlex.split(example.removeprefix(name)))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_relative_link_leads_to_a_file(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_link_to_a_section_leads_to_a_heading(page):
     def sections(file):
         headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
@@ -67,9 +98,10 @@ def test_each_link_to_a_section_leads_to_a_heading(page):
     ] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    paths = [page.relative_to(index.parent) for page in MANUAL if page != index]
+    assert [path for path in paths if f"({path})" not in index.read_text()] == []
 
 
 def test_the_schemas_are_those_of_the_models():

@@ -1,4 +1,4 @@
-"""docs/controls.md points an auditor only to what exists."""
+"""docs/reference/controls.md points an auditor only to what exists."""
 
 import re
 
@@ -7,7 +7,7 @@ from shared_data import ROOT
 
 from kgguard.cli._app import build
 
-PAGE = (ROOT / "docs" / "controls.md").read_text()
+PAGE = (ROOT / "docs" / "reference" / "controls.md").read_text()
 NAMED = sorted(set(re.findall(r"`kg\s+([^`]+)`", PAGE)))
 
 
