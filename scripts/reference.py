@@ -40,7 +40,7 @@ operation: it needs no role, or those of the operations that it calls.
 _OPERATIONS = """\
 ## Operations
 
-An entry and a [policy's input](policy.md#input) name the operation and its action.
+An entry and a [policy's input](../policy.md#input) name the operation and its action.
 [schemas/operations.json](../../schemas/operations.json) has each one's arguments. The column
 *service* says whether a [thin client](../how-to/run-a-service.md) can call it."""
 
