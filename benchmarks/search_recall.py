@@ -16,9 +16,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kgguard._graph import ranking
 from kgguard._graph.embedder import Embedder, builtin_embedder
-from kgguard._graph.index import SearchIndex, record_vectors
+from kgguard._graph.index import SearchIndex, ranking, record_vectors
 from kgguard._graph.models.cross_encoder import CrossEncoder
 from kgguard._graph.models.onnx_embedder import OnnxEmbedder
 from kgguard._graph.models.source import Source

@@ -4,7 +4,6 @@ They are outside the gate: nothing here checks a role, asks the policy or leaves
 written this way into a workspace's graph is never served, and `kg audit drift` reports it.
 """
 
-import fcntl
 import threading
 import time
 from collections.abc import Iterator
@@ -15,12 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgguard._files import shown
-from kgguard._graph import graphiti_driver, ladybug_schema
+from kgguard._graph import ladybug_schema
 from kgguard._graph.damage import ProjectionDamaged, unavailable
 from kgguard._graph.fingerprint import embedder_drift, record_embedder, recorded_embedder
 from kgguard._graph.graphiti_import import load_graphiti
-from kgguard._graph.ladybug_graph import LadybugGraph
-from kgguard._graph.ladybug_session import NAME, opened
+from kgguard._graph.ladybug_session import NAME, locked, opened, side_folder
 from kgguard._graph.layout import group_database_path
 from kgguard.errors import InvalidInput, TimedOut
 
@@ -50,23 +48,17 @@ _HOLDS: ContextVar[dict[Path, threading.Event]] = ContextVar("holds")
 def build_ladybug_driver(path: str | Path, *, read_only: bool = False) -> "GraphDriver":
     """A Graphiti driver on one file. It needs no Ladybug extension.
 
-    A writable one holds the file, and its lock, until `await driver.close()`. One that is built
-    inside `ladybug_path_lock` shares that lock, and so does not wait for it.
+    A read-only one holds the file only during a query. A writable one creates the file if there
+    is none, and holds it and its lock until `await driver.close()`. One that is built inside
+    `ladybug_path_lock` shares that lock, and so does not wait for it.
     """
-    target = Path(path).expanduser().resolve()
-    released = _HOLDS.get({}).get(target)
-    if released is None:
-        return graphiti_driver.build_ladybug_driver(str(target), read_only=read_only)
     load_graphiti()
     from kgguard._graph.graphiti_file import GraphFile
     from kgguard._graph.graphiti_ladybug import LadybugDriver
 
-    class UnderTheLock(GraphFile):
-        def _wait_for_kgguard(self) -> None:
-            if released and released.is_set():
-                super()._wait_for_kgguard()
-
-    return LadybugDriver(UnderTheLock(target, read_only=read_only))
+    target = Path(path).expanduser().resolve()
+    released = _HOLDS.get({}).get(target)
+    return LadybugDriver(GraphFile(target, read_only=read_only, released=released))
 
 
 def extension_status(path: str | Path | None = None) -> dict[str, Any]:
@@ -125,10 +117,9 @@ def ladybug_path_lock(path: str | Path, timeout: float) -> Iterator[None]:
     if not 0 <= timeout <= _LONGEST_WAIT:
         raise InvalidInput(f"the lock's timeout must be from 0 to {_LONGEST_WAIT:,} seconds")
     target, released = Path(path).expanduser().resolve(), threading.Event()
-    graph = LadybugGraph(target, timeout=timeout)
     with ExitStack() as held:
         try:
-            held.enter_context(graph._locked(fcntl.LOCK_EX, time.monotonic() + timeout))
+            held.enter_context(locked(target, time.monotonic() + timeout))
         except TimedOut:
             raise TimedOut(
                 f"another program has held {shown(Path(path))} for over {timeout:g} s; try again "
@@ -143,7 +134,7 @@ def ladybug_path_lock(path: str | Path, timeout: float) -> Iterator[None]:
 
 def setup_database(path: str | Path, *, lock_timeout: float = 30.0) -> bool:
     """Give a new file Graphiti's schema. Returns False, and changes nothing, if it has it."""
-    from kgguard._graph.ladybug_writer import Writer
+    from kgguard._graph.ladybug.writer import Writer
 
     target = Path(path).expanduser().resolve()
     if target.is_dir():
@@ -153,7 +144,7 @@ def setup_database(path: str | Path, *, lock_timeout: float = 30.0) -> bool:
         if target.exists() and target.stat().st_size and _has_schema(target, until):
             return False
         with opened(target, writable=True, wait_until=until) as session:
-            Writer(session, target.with_name(f"{target.name}.d") / "unused", {}).write([], "")
+            Writer(session, side_folder(target) / "unused", {}).write([], "")
     return True
 
 

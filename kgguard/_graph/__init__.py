@@ -1,1 +1,1 @@
-"""Projections of the ledger: the graph and the search index. They hand back IDs only."""
+"""The stores and models behind search: the index, Ladybug, graph servers and embedders."""

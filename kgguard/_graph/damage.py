@@ -29,6 +29,7 @@ class Behind(Exception):
 
 
 def damaged(projection: str) -> ProjectionDamaged:
+    """The error to raise for a corrupt store. It quotes nothing that the store holds."""
     return ProjectionDamaged(
         f"the {projection} is damaged; kg rebuild --apply makes it again from the ledger"
     )
@@ -36,6 +37,7 @@ def damaged(projection: str) -> ProjectionDamaged:
 
 @contextmanager
 def system_errors(projection: str) -> Iterator[None]:
+    """Turn an OSError into `unavailable`."""
     try:
         yield
     except OSError as error:

@@ -17,13 +17,13 @@ _END: ContextVar[float | None] = ContextVar("deadline", default=None)
 @contextmanager
 def within(seconds: float) -> Iterator[None]:
     """An enclosing deadline that is nearer still holds."""
-    with afresh(left(seconds)):
+    with restarted(left(seconds)):
         yield
 
 
 @contextmanager
-def afresh(seconds: float) -> Iterator[None]:
-    """Whatever the enclosing deadline."""
+def restarted(seconds: float) -> Iterator[None]:
+    """A new deadline, even if it is later than the enclosing one."""
     token = _END.set(time.monotonic() + seconds)
     try:
         yield
@@ -37,18 +37,20 @@ def left(at_most: float) -> float:
     return at_most if end is None else max(0.0, min(at_most, end - time.monotonic()))
 
 
-def patience(of_a_writer: float) -> float:
+def lock_timeout(for_a_writer: float) -> float:
     """How long to wait for a lock: a read until its deadline, and a writer for this long."""
-    return of_a_writer if _END.get() is None else left(threading.TIMEOUT_MAX)
+    return for_a_writer if _END.get() is None else left(threading.TIMEOUT_MAX)
 
 
 def late(who: str) -> TimedOut:
+    """The error to raise when `who` has not answered by the deadline."""
     return TimedOut(
         f"{who} did not answer in time; try again, or raise graph.query_timeout_seconds"
     )
 
 
 def check(who: str) -> None:
+    """Raise `late` if the deadline has passed."""
     if not left(1):
         raise late(who)
 
@@ -71,8 +73,8 @@ def bounded(work: Callable[[], T], who: str) -> T:
     # A daemon, so that work which never ends cannot keep the process alive.
     thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
     thread.start()
-    for spell in wait_intervals(left(threading.TIMEOUT_MAX)):
-        thread.join(spell)
+    for interval in wait_intervals(left(threading.TIMEOUT_MAX)):
+        thread.join(interval)
         if not thread.is_alive():
             break
     if not outcome.done():

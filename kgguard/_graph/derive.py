@@ -40,6 +40,8 @@ _KEY_PART = re.compile(rf"(?:(?<!\S)[.-](?=\w))?{_LETTERS}(?:(?<=\d)[.:]\d+)*(?:
 
 @dataclass(frozen=True)
 class Triple:
+    """Two entities' names, and their relation in UPPER_SNAKE."""
+
     subject: str
     predicate: str
     object: str

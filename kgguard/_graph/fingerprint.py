@@ -4,13 +4,12 @@ Vectors of two models can have one width and nothing else in common, so only a r
 """
 
 import json
-import os
-import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from kgguard._files import replace_file
 from kgguard._graph import private_files
 
 _MOST_BYTES = 1 << 16
@@ -18,6 +17,7 @@ _MOST_DIMENSIONS = 1 << 16
 
 
 def sidecar_path(path: str | Path) -> Path:
+    """The record's file. It is beside the graph's real file, not beside a link to it."""
     graph = Path(path).expanduser().resolve()
     return graph.with_name(f"{graph.name}.embedder.json")
 
@@ -43,15 +43,7 @@ def record_embedder(
     }
     target = sidecar_path(path)
     private_files.make_folder(target.parent)
-    descriptor, draft = tempfile.mkstemp(prefix=f"{target.name}.", dir=target.parent)
-    try:
-        with os.fdopen(descriptor, "w", encoding="ascii") as file:
-            json.dump(record, file, indent=2)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    replace_file(target, json.dumps(record, indent=2).encode())
     return record
 
 
@@ -78,6 +70,7 @@ def embedder_drift(path: str | Path, *, model: str, dimensions: int) -> str | No
 
 
 def drift_from(record: dict[str, Any], *, model: str, dimensions: int) -> str | None:
+    """Why this embedder is not the recorded one, or None. A missing tag matches any."""
     name, tag = split_tag(model)
     old_tag = record.get("tag")
     same_build = not tag or not old_tag or tag == old_tag

@@ -1,6 +1,5 @@
 """One Ladybug file, queried in the terms that Graphiti uses: named columns and aware times."""
 
-import fcntl
 import re
 import threading
 import time
@@ -13,23 +12,27 @@ from typing import Any
 import ladybug
 
 from kgguard._graph import ladybug_schema, private_files
-from kgguard._graph.ladybug_graph import acquire
-from kgguard._graph.ladybug_session import private_umask, stored_bytes
+from kgguard._graph.ladybug_session import locked, open_database, private_umask, side_folder
 from kgguard.errors import Failed, NotFound
 
 Row = dict[str, Any]
 _POOL_BYTES = 256 << 20
-# Ladybug maps the largest size that the file may reach, and that counts against a memory limit.
 _GROWTH_BYTES = 512 << 20
 _WAIT_SECONDS = 30.0
 
 
 class GraphFile:
-    """A writable file is opened on demand and held until `close`."""
+    """A writable file is opened on demand and held until `close`.
 
-    def __init__(self, path: Path, *, read_only: bool) -> None:
+    A caller that already holds the file's lock passes `released`, and sets it when it lets go.
+    """
+
+    def __init__(
+        self, path: Path, *, read_only: bool, released: threading.Event | None = None
+    ) -> None:
         self._path = path.absolute()
         self._read_only = read_only
+        self._released = released
         self._lock = threading.RLock()
         self._handles = ExitStack()
         self._connection: ladybug.Connection | None = None
@@ -39,6 +42,7 @@ class GraphFile:
             self.run("; ".join(["BEGIN TRANSACTION", *ladybug_schema.definitions(), "COMMIT"]))
 
     def run(self, query: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
+        """Run Cypher. Ladybug's own errors pass through, as Graphiti expects."""
         # Graphiti also passes options for other backends, which Ladybug would refuse.
         named = set(re.findall(r"\$(\w+)", query))
         bound = {
@@ -56,6 +60,7 @@ class GraphFile:
         return rows
 
     def close(self) -> None:
+        """Release the file and its lock. The next query opens it again."""
         with self._lock:
             self._connection = None
             self._handles.close()
@@ -80,13 +85,8 @@ class GraphFile:
             if not self._read_only:
                 private_files.make_folder(self._path.parent)
             with private_umask():
-                database = ladybug.Database(
-                    self._path,
-                    read_only=self._read_only,
-                    buffer_pool_size=_POOL_BYTES,
-                    max_db_size=1 << (2 * stored_bytes(self._path) + _GROWTH_BYTES).bit_length(),
-                    max_num_threads=2,
-                )
+                options = {"read_only": self._read_only, "buffer_pool_size": _POOL_BYTES}
+                database = open_database(self._path, _GROWTH_BYTES, **options)
         except (RuntimeError, OSError, IndexError):
             raise Failed(
                 "the Ladybug file cannot be opened; check that it is a Ladybug database, that you "
@@ -98,14 +98,10 @@ class GraphFile:
 
     def _wait_for_kgguard(self) -> None:
         """On kgguard's own graph, take its lock, so that no page changes under a reader."""
-        side = self._path.with_name(f"{self._path.name}.d")
-        if not (side / "lock").exists():
-            return
-        deadline = time.monotonic() + _WAIT_SECONDS
-        lock = self._handles.enter_context((side / "lock").open("rb"))
-        with (side / "gate").open("rb") as gate:
-            acquire(gate.fileno(), fcntl.LOCK_EX, deadline)
-            acquire(lock.fileno(), fcntl.LOCK_SH if self._read_only else fcntl.LOCK_EX, deadline)
+        is_held = self._released is not None and not self._released.is_set()
+        if not is_held and (side_folder(self._path) / "lock").exists():
+            until = time.monotonic() + _WAIT_SECONDS
+            self._handles.enter_context(locked(self._path, until, shared=self._read_only))
 
 
 def _stored(value: object) -> object:

@@ -5,8 +5,8 @@ from typing import Any
 
 from graphiti_core.driver.driver import GraphDriver, GraphDriverSession, GraphProvider
 
+from kgguard._graph.graphiti.search import ScanSearch
 from kgguard._graph.graphiti_file import GraphFile, Row
-from kgguard._graph.graphiti_search import ScanSearch
 
 
 class LadybugDriver(GraphDriver):
@@ -22,12 +22,15 @@ class LadybugDriver(GraphDriver):
     async def execute_query(
         self, cypher_query_: str, **kwargs: Any
     ) -> tuple[list[Row], None, None]:
+        """The rows, in the first of the three places that Neo4j's driver fills."""
         return self._file.run(cypher_query_, kwargs), None, None
 
     def session(self, database: str | None = None) -> GraphDriverSession:
+        """A session is only a wrapper: it starts no transaction."""
         return _Session(self)
 
     async def close(self) -> None:
+        """Release the file and its lock."""
         self._file.close()
 
     async def build_indices_and_constraints(self, delete_existing: bool = False) -> None:

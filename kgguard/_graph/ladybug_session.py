@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kgguard._files import take_lock
+from kgguard._graph import private_files
 from kgguard._graph.damage import damaged, unavailable
 from kgguard._graph.ladybug_schema import POSITION, TABLES
 from kgguard.errors import KgguardError, TimedOut
@@ -44,18 +46,13 @@ _umask_lock = threading.Lock()
 
 
 class Session:
-    """Queries on an open database. Past `deadline`, if there is one, they raise TimedOut."""
+    """Queries on an open database. They raise only our own errors, which quote no row."""
 
     def __init__(self, connection: "ladybug.Connection") -> None:
         self._connection = connection
-        self.deadline: float | None = None
 
     def run(self, query: str, **parameters: object) -> list[list[Any]]:
-        if self.deadline is not None:
-            left = self.deadline - time.monotonic()
-            if left <= 0:
-                raise too_slow()
-            self._connection.set_query_timeout(int(min(left, 86_400) * 1000) + 1)
+        """Every row of every statement in the query."""
         with _explained():
             results = self._connection.execute(query, parameters)
             rows: list[list[Any]] = []
@@ -72,6 +69,7 @@ class Session:
         return tables
 
     def position(self) -> str:
+        """The stored position, or "" before the first write. Raises if its row is damaged."""
         if not self.tables():
             return ""
         rows = self.run(f"MATCH (p:{POSITION}) RETURN p.position LIMIT 2")
@@ -87,20 +85,17 @@ def opened(
     """Open the file, which may gain `growth` bytes, once no other program is writing to it."""
     import ladybug
 
-    # Ladybug maps max_db_size bytes at once, and they count against a limit on memory.
-    needed = 2 * stored_bytes(path) + growth
     with ExitStack() as stack:
         stack.enter_context(_explained())
         if writable:
             stack.enter_context(private_umask())
         while True:
             try:
-                database = ladybug.Database(
+                database = open_database(
                     path,
+                    growth + 128 * _MIB,
                     read_only=not writable,
                     buffer_pool_size=_POOL_BYTES,
-                    max_db_size=1 << (needed + 128 * _MIB).bit_length(),
-                    max_num_threads=_THREADS,
                     throw_on_wal_replay_failure=not torn_log_ok,
                 )
                 break
@@ -112,12 +107,46 @@ def opened(
         yield Session(stack.enter_context(ladybug.Connection(database)))
 
 
+def open_database(path: Path, growth: int, **options: Any) -> "ladybug.Database":
+    """Ladybug maps the file's largest size at once, which counts against a limit on memory."""
+    import ladybug
+
+    largest = 1 << (2 * stored_bytes(path) + growth).bit_length()
+    return ladybug.Database(path, max_db_size=largest, max_num_threads=_THREADS, **options)
+
+
+def side_folder(path: Path) -> Path:
+    """Where kgguard keeps a graph's locks, its seal and the rows of a write in progress."""
+    return path.with_name(f"{path.name}.d")
+
+
+@contextmanager
+def locked(path: Path, wait_until: float, *, shared: bool = False) -> Iterator[None]:
+    """Keep readers and the writer apart, so that no page changes under an open reader.
+
+    Whoever is waiting holds the gate, so that a stream of readers cannot starve a writer.
+    """
+    side = side_folder(path)
+    private_files.make_folder(side)
+    for name in ("gate", "lock"):
+        private_files.make_file(side / name)
+    with (side / "lock").open("rb") as lock:
+        try:
+            with (side / "gate").open("rb") as gate:
+                take_lock(gate.fileno(), timeout=wait_until - time.monotonic())
+                take_lock(lock.fileno(), shared=shared, timeout=wait_until - time.monotonic())
+        except TimeoutError:
+            raise too_slow() from None
+        yield
+
+
 def data_files(path: Path) -> list[Path]:
     """The database, then every side file that Ladybug may leave next to it."""
     return [path.with_name(path.name + suffix) for suffix in ("", *_SIDE_SUFFIXES)]
 
 
 def stored_bytes(path: Path) -> int:
+    """The size of the database with its side files; 0 if there is none."""
     return sum(file.stat().st_size for file in data_files(path) if file.exists())
 
 
@@ -127,6 +156,7 @@ def quoted(text: str) -> str:
 
 
 def too_slow() -> TimedOut:
+    """The error to raise when a lock on the graph could not be had in time."""
     return TimedOut(
         "the graph did not answer in time; close any other writer or program that has it open, or "
         "raise graph.query_timeout_seconds (for a write, graph.writer_lock_timeout_seconds), and "
@@ -158,7 +188,7 @@ def _explained() -> Iterator[None]:
 
 def _explain(message: str) -> KgguardError:
     """Ladybug's errors have no codes, and their text, which may quote a row, is never passed on."""
-    if message.startswith("Interrupted") or _LOCK_HELD in message:
+    if _LOCK_HELD in message:
         return too_slow()
     if any(sign in message for sign in _OUT_OF_MEMORY):
         return _system_failure(errno.ENOMEM)

@@ -15,6 +15,7 @@ def group_database_path(directory: str | Path, group: str) -> Path:
 
 
 def graph_path(config: Config, group: str) -> Path:
+    """The Ladybug file that holds a group, under the configured layout."""
     ladybug = config.database.ladybug
     if ladybug.layout == "single":
         return ladybug.path

@@ -8,6 +8,7 @@ Fingerprint = tuple[int, int, int, int]
 
 
 def make_folder(folder: Path) -> None:
+    """Create it and its missing parents, each 0700. Raises OSError."""
     if folder.is_dir():
         return
     make_folder(folder.parent)

@@ -1,43 +1,49 @@
-"""The graph and the search index, wherever they are kept.
+"""A workspace's two copies of the approved records, wherever they are kept.
 
-Each notes the last change set that it holds. One that is behind, missing, damaged or from
-another history is brought up to date from the ledger, so a crash after a commit heals itself.
+The search index proposes IDs, and the ledger supplies the records. The graph is for Graphiti and
+Cypher, outside the gate: kgguard keeps it up to date, and answers nothing from it.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from kgguard._graph import words
+from kgguard._graph import deadline, words
+from kgguard._graph.damage import Behind, ProjectionDamaged
 from kgguard._graph.embedder import builtin_embedder, probe
 from kgguard._graph.embedding import Embedding
+from kgguard._graph.projection import Difference, QueryVectors, Searchable, SearchKind
 from kgguard._graph.reranker import Reranker, configured_reranker
-from kgguard._projections.files import FileProjections
+from kgguard._projections.files import FileBackend
+from kgguard._projections.replay import replay
+from kgguard._records import Record
+from kgguard._store.positions import wanted_position
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 
 if TYPE_CHECKING:
-    from kgguard._graph.index import Embedded
-    from kgguard._projections.server import ServerProjections
+    from kgguard._projections.server import ServerBackend
 
 
 class Projections:
-    def __init__(self, workspace: ReadOnlyWorkspace) -> None:
-        config, ledger = workspace.config, workspace.ledger
-        lock = functools.partial(workspace.lock, "projections")
-        self._config = config
-        self._embedding = Embedding(config)
-        self.files = FileProjections(config, ledger, lock, self._embedding)
-        self.server: ServerProjections | None = None
-        if config.database.provider != "ladybug":
-            from kgguard._projections import server as projection_server
+    """`server` is None where they are kept in files."""
 
-            self.server = projection_server.ServerProjections(config, ledger, self._embedding)
-        self._kept = self.server or self.files
+    def __init__(self, workspace: ReadOnlyWorkspace) -> None:
+        self._config, self._ledger = workspace.config, workspace.ledger
+        self._embedding = Embedding(self._config)
+        self.files = FileBackend(workspace, self._embedding)
+        self.server: ServerBackend | None = None
+        if self._config.database.provider != "ladybug":
+            from kgguard._projections import server
+
+            self.server = server.ServerBackend(workspace, self._embedding)
+        self._backend = self.server or self.files
 
     @functools.cached_property
     def reranker(self) -> Reranker | None:
+        """None if the index's order is to be kept."""
         return configured_reranker(self._config)
 
     def preload(self) -> None:
@@ -53,7 +59,8 @@ class Projections:
             self.server.connection.ping()
 
     def require_same_embedder(self, groups: Sequence[str]) -> None:
-        self._kept.require_same_embedder(groups)
+        """Raise `embedder_drift` if another embedder made these groups' vectors."""
+        self._backend.require_same_embedder(groups)
 
     def require_live_embedder(self) -> None:
         """A model that is loading for the first time, perhaps from the hub, is waited for."""
@@ -64,33 +71,63 @@ class Projections:
         self,
         view: View,
         group: str,
-        kind: Literal["entity_edge", "entity_node"],
+        kind: SearchKind,
         query: str,
         limit: int,
         keyword: bool,
-        embedded: "Embedded | None" = None,
+        embedded: "QueryVectors | None" = None,
     ) -> list[tuple[float, str]]:
-        return self._kept.search(view, group, kind, query, limit, keyword, embedded)
+        """Scores and UUIDs, the best first. An index that is behind or damaged is healed first."""
+        if not (wanted := wanted_position(view, [group])):
+            return []
 
-    def distances(self, view: View, center: str, group: str) -> dict[str, int]:
-        return self._kept.distances(view, center, group)
+        def read(index: Searchable, at: str | None = None) -> list[tuple[float, str]]:
+            hits = index.search(kind, query, limit, keyword_only=keyword, embedded=embedded, at=at)
+            return [(hit.score, hit.uuid) for hit in hits]
+
+        index = self._backend.index(view, group, embeds=not keyword)
+        with deadline.within(self._config.graph.query_timeout_seconds):
+            with suppress(Behind, ProjectionDamaged):
+                return read(index, wanted)
+            # Read under the lock too, so that a second healer cannot empty it first.
+            with self._backend.lock(to_search=True), self._ledger.view() as newest:
+                # The writer that held the lock may have changed the embedder.
+                index = self._backend.index(newest, group, embeds=not keyword)
+                replay(newest, {index: [group]}, index.embedder)
+                with suppress(ProjectionDamaged):
+                    return read(index)
+                index.repair()
+                replay(newest, {index: [group]}, index.embedder)
+                return read(index)
 
     def catch_up(self) -> None:
         """Bring every index, and every graph, up to date."""
-        self._kept.catch_up()
+        with self._backend.lock(), self._ledger.view() as view:
+            self._backend.update(view, rebuild=False)
 
     def rebuild(self, *, strays_in: Sequence[str] = ()) -> None:
         """Make everything again, under the configured embedder.
 
         In a server, rows that others wrote are deleted only from the groups `strays_in`.
         """
-        if self.server:
-            self.server.rebuild(strays_in)
-        else:
-            self.files.rebuild()
+        with self._backend.lock(), self._ledger.view() as view:
+            self._backend.update(view, rebuild=True, strays_in=strays_in)
+
+    def differences(
+        self, view: View, groups: Sequence[str], held: Mapping[str, Record]
+    ) -> Iterator[Difference]:
+        """How they differ from `held`, which is every record of these groups. Nothing is healed."""
+        with self._backend.lock():
+            for projection, names in self._backend.projections(view, groups).items():
+                its = {uuid: record for uuid, record in held.items() if record.group_id in names}
+                try:
+                    yield from projection.differences(its)
+                except ProjectionDamaged:
+                    yield Difference(projection.store, "damaged")
 
     def close(self) -> None:
-        self._kept.close()
+        """Give back files and connections. The next call opens them again."""
+        self._backend.close()
 
 
 def projections_of(workspace: ReadOnlyWorkspace) -> Projections:

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from shared_data import shared
 
 from kgguard._graph import index as index_module
-from kgguard._graph import index_tables, ranking
 from kgguard._graph.embedder import builtin_embedder
-from kgguard._graph.index import SearchIndex, record_vectors
+from kgguard._graph.index import SearchIndex, ranking, record_vectors, tables
 from kgguard._records import RECORD_TYPES
 
 FACTS = {
@@ -151,21 +150,17 @@ any_record = st.builds(entity, ends, texts) | st.builds(
 
 
 @settings(max_examples=25)
-@given(st.lists(st.lists(any_record, max_size=20) | ends | st.just("f0"), max_size=5), texts)
+@given(st.lists(st.lists(any_record, max_size=20), max_size=5), texts)
 def test_a_rebuild_gives_the_same_answers_whatever_the_history(steps, query):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(index_module, "_RECORDS_PER_COMMIT", 9)
-        patch.setattr(index_tables, "_BLOCK_SLOTS", 4)
+        patch.setattr(tables, "_BLOCK_SLOTS", 4)
         patch.setattr(ranking, "SHORTLIST", 1)
         patch.setattr(ranking, "_SAMPLE_STRIDE", 2)
         grown, rebuilt, state = open_index(f"{folder}/1"), open_index(f"{folder}/2"), {}
         for step in steps:
-            if isinstance(step, str):
-                grown.remove([step])
-                state.pop(step, None)
-            else:
-                grown.write(step, "p")
-                state |= {record.uuid: record for record in step}
+            grown.write(step, "p")
+            state |= {record.uuid: record for record in step}
         rebuilt.write([state[uuid] for uuid in sorted(state, reverse=True)], "p")
         for kind in ("entity_edge", "entity_node"):
             for limit in (1, 50):

@@ -11,7 +11,7 @@ from graph.samples import GROUP, entity, fact
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import SearchIndex
-from kgguard._graph.index_tables import quantise, sign_bits
+from kgguard._graph.index.tables import quantise, sign_bits
 
 SECRET = "Quokkaberry xylophonist"
 FILLER = [fact(f"f{n}", f"Server {n} runs job {n * 7}.") for n in range(300)]
@@ -32,7 +32,6 @@ def found(index, query):
 
 
 def test_nothing_is_created_before_a_write(index, tmp_path):
-    index.remove(["f"])
     index.clear()
     assert (index.position(), found(index, "a word"), list(tmp_path.iterdir())) == ("", [], [])
 
@@ -79,14 +78,15 @@ def test_another_embedders_index_counts_as_absent_and_is_replaced(index, file):
     assert (found(other, "walrus"), index.position()) == (["new"], "")
 
 
-def test_removal_leaves_no_byte_of_the_text_or_its_vector(index, file):
+def test_filling_it_again_without_a_record_leaves_no_byte_of_the_text_or_its_vector(index, file):
     secrets = [entity("a", SECRET), fact("s", SECRET)]
     index.write([*FILLER[:100], *secrets], "1")
     index.write([*secrets, *FILLER[100:]], "2")
     vector = quantise(builtin_embedder().embed([SECRET]))
     traces = [b"uokkaberr", b"ylophonist", vector.tobytes()[:32], sign_bits(vector).tobytes()]
     assert all(trace in file.read_bytes() for trace in traces)
-    index.remove(["a", "s", "unknown"])
+    index.clear()
+    index.write(FILLER, "2")
     assert list(file.parent.iterdir()) == [file]
     assert not any(trace in file.read_bytes() for trace in traces)
     assert (found(index, SECRET), found(index, "server 12")[0]) == ([], "f12")

@@ -11,10 +11,9 @@ from graph.samples import GROUP, NOW, entity, episode, fact, mention
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kgguard._graph import ladybug_reader, ladybug_writer
 from kgguard._graph.damage import ProjectionDamaged
+from kgguard._graph.ladybug import reader, writer
 from kgguard._graph.ladybug_graph import LadybugGraph, Stray
-from kgguard.errors import TimedOut
 
 AWKWARD = ["", " ", "NULL", "a\0b", "\"'", "\\", "\r\n", "[a,b]", "{x: 1}", "\u0301😀", "x" * 9000]
 RECORDS = [
@@ -39,7 +38,7 @@ def graph(path):
 @pytest.fixture(params=["row by row", "copy"])
 def either_way(request, monkeypatch):
     if request.param == "copy":
-        monkeypatch.setattr(ladybug_writer, "_COPY_FROM_ROWS", 1)
+        monkeypatch.setattr(writer, "_COPY_FROM_ROWS", 1)
 
 
 def held(records):
@@ -57,7 +56,7 @@ def edit(path, *statements):
 
 
 def test_an_absent_graph_is_empty_and_reading_creates_nothing(graph, tmp_path):
-    assert (graph.position(), list(graph.records()), graph.distances("a", GROUP)) == ("", [], {})
+    assert (graph.position(), list(graph.records())) == ("", [])
     assert list(tmp_path.iterdir()) == []
 
 
@@ -97,7 +96,7 @@ any_record = st.one_of(
 @given(st.lists(st.lists(any_record, min_size=3), min_size=2, max_size=3), st.sampled_from([1, 99]))
 def test_the_graph_holds_the_last_version_of_each_record(writes, copy_from):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ladybug_writer, "_COPY_FROM_ROWS", copy_from)
+        patch.setattr(writer, "_COPY_FROM_ROWS", copy_from)
         graph, state = LadybugGraph(Path(folder, "graph"), timeout=60), {}
         for records in (RECORDS + writes[0], *writes[1:]):
             graph.write(records, "p", {})
@@ -106,8 +105,8 @@ def test_the_graph_holds_the_last_version_of_each_record(writes, copy_from):
 
 
 def test_a_write_of_many_commits_and_pages_can_be_repeated_with_new_ends(graph, monkeypatch):
-    monkeypatch.setattr(ladybug_writer, "_BYTES_PER_BATCH", 5 << 20)
-    monkeypatch.setattr(ladybug_reader, "_PAGE_ROWS", 1000)
+    monkeypatch.setattr(writer, "_BYTES_PER_BATCH", 5 << 20)
+    monkeypatch.setattr(reader, "_PAGE_ROWS", 1000)
     for source, target in ("ab", "ba"):
         records = [
             fact(f"f{n}", "t", source, target, episodes=["e"] * (n % 3)) for n in range(2600)
@@ -130,21 +129,6 @@ def test_a_lost_endpoint_is_damage_and_does_not_move_the_position(graph, either_
         graph.write([fact("g", target="private-name")], "2", {})
     assert "private-name" not in str(caught.value)
     assert graph.position() == "1"
-
-
-def test_distances_are_undirected_bounded_and_stay_in_the_group(graph, path, monkeypatch):
-    records = [*map(entity, "abcdexz"), entity("y", group_id="other")]
-    records += [fact(a + b, "t", a, b) for a, b in ("aa", "ab", "cb", "cd", "de", "ay", "yz")]
-    graph.write([*records, fact("ax", "t", "a", "x", group_id="other")], "1", {})
-    assert graph.distances("a", GROUP) == {"a": 0, "b": 1, "c": 2, "d": 3}
-    assert graph.distances("a", GROUP, 99) == {"a": 0, "b": 1, "c": 2, "d": 3, "e": 4}
-    assert graph.distances("c", GROUP, 1) == {"c": 0, "b": 1, "d": 1}
-    assert graph.distances("c", GROUP, 0) == {"c": 0}
-    assert [graph.distances(center, GROUP) for center in ("y", "nobody", "\ud800")] == [{}] * 3
-    monkeypatch.setattr(ladybug_reader, "MAX_NEIGHBOURS", 2)
-    assert graph.distances("c", GROUP) == {"c": 0, "b": 1}
-    with pytest.raises(TimedOut):
-        LadybugGraph(path, timeout=0).distances("a", GROUP)
 
 
 def test_rows_that_fit_no_model_are_reported_and_an_upsert_mends_ours(graph, path):

@@ -12,6 +12,7 @@ from kgguard.audit._roster import Roster
 
 
 def of(workspace: Workspace) -> dict[str, Callable[[], object]]:
+    """The readiness checks by name. Each raises if its part cannot be used."""
     return {
         "ledger": lambda: _ledger(workspace),
         "graph": projections_of(workspace).ping,
@@ -20,6 +21,7 @@ def of(workspace: Workspace) -> dict[str, Callable[[], object]]:
 
 
 def sample_read(workspace: Workspace, roster: Roster) -> Json:
+    """The policy's input for a harmless `ask` by the local reader."""
     reader = {
         "time": int(workspace.sources.now().timestamp()),
         "needs": ["reader"],

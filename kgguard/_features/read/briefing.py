@@ -8,7 +8,7 @@ from itertools import islice
 from kgguard._features.read import budget, evidence
 from kgguard._features.read.clocks import Clocked
 from kgguard._features.read.serving import Held, Serving
-from kgguard._features.read.walking import FACTS_PER_WALK
+from kgguard._features.read.walking import FACTS_PER_WALK, ends_of
 from kgguard._features.shared.requests import InGroups, Limit
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
@@ -17,7 +17,7 @@ from kgguard._store import tallies
 _ENTITIES = 10
 
 
-class Brief(InGroups, Clocked):
+class _Brief(InGroups, Clocked):
     limit: Limit = 20
     max_chars: budget.ReadChars = budget.READ_CHARS
 
@@ -30,7 +30,7 @@ class _Survey:
 
 
 def _facts_by_entity(facts: Iterable[Fact]) -> Counter[str]:
-    return Counter(end for fact in facts for end in {fact.source_node_uuid, fact.target_node_uuid})
+    return Counter(end for fact in facts for end in ends_of(fact))
 
 
 def _busiest(counts: Counter[str]) -> list[tuple[str, int]]:
@@ -71,8 +71,9 @@ def _at_another_time(serving: Serving, group: str, limit: int) -> _Survey:
     )
 
 
-@operation("brief", "read", "reader", Brief)
-def brief(call: Call, request: Brief) -> Outcome:
+@operation("brief", "read", "reader", _Brief)
+def brief(call: Call, request: _Brief) -> Outcome:
+    """Summarise groups: counts, the busiest entities and the newest facts."""
     serving = Serving(call, request.as_of, request.known_at)
     survey = _at_another_time if serving.clocks.are_set else _today
     surveys = {group: survey(serving, group, request.limit) for group in call.groups}

@@ -71,6 +71,8 @@ def at_most(result: Json) -> float:
 
 
 def fit(answer: Answer, most: int, extra: Json) -> Json:
+    """The longest form within `most` characters, with `extra`. Raises if none fits."""
+
     def keeping(count: int) -> Json:
         omitted = {"truncated": True, "omitted": answer.items - count}
         return {**answer.keeping(count), **extra, **(omitted if count < answer.items else {})}

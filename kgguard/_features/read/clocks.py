@@ -11,6 +11,8 @@ from kgguard._store.endings import Endings
 
 
 class Clocked(Request):
+    """A read that can be set to an earlier time."""
+
     as_of: When = None
     known_at: When = None
 
@@ -22,15 +24,19 @@ def start_of(fact: Fact) -> datetime:
 
 @dataclass(frozen=True)
 class Clocks:
+    """Judges facts at the times that a read asked for, or else now."""
+
     endings: Endings
     as_of: datetime | None = None
     known_at: datetime | None = None
 
     @property
     def are_set(self) -> bool:
+        """Whether the read is about another time than now."""
         return bool(self.as_of or self.known_at)
 
     def has_begun(self, fact: Fact) -> bool:
+        """Always true without `as_of`, even for a fact that is dated ahead."""
         return self.as_of is None or start_of(fact) <= self.as_of
 
     def has_ended(self, fact: Fact) -> bool:
@@ -41,8 +47,10 @@ class Clocks:
         return not self.endings.is_current(fact, then)
 
     def holds(self, fact: Fact) -> bool:
+        """Whether the fact has begun and has not ended."""
         return self.has_begun(fact) and not self.has_ended(fact)
 
     def shown(self) -> Json:
+        """The times that were given, for the result and its entry."""
         times = {"as_of": self.as_of, "known_at": self.known_at}
         return {name: iso(moment) for name, moment in times.items() if moment}

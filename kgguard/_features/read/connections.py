@@ -7,8 +7,9 @@ from pydantic import Field
 
 from kgguard._features.read import budget, evidence, mermaid
 from kgguard._features.read.clocks import Clocked
+from kgguard._features.read.searching import entities_called, the_one
 from kgguard._features.read.serving import Serving
-from kgguard._features.read.walking import Walk, entities_called, other_end, the_one
+from kgguard._features.read.walking import Walk, other_end
 from kgguard._features.shared.requests import InGroups, Query
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import RESULTS
@@ -19,20 +20,21 @@ class _Walking(InGroups, Clocked):
     max_chars: budget.ReadChars = budget.READ_CHARS
 
 
-class Trace(_Walking):
+class _Trace(_Walking):
     source: Query
     target: Query
     max_hops: Annotated[int, Field(ge=1, le=20)] = 8
 
 
-class Subgraph(_Walking):
+class _Subgraph(_Walking):
     entity: Query
     depth: Annotated[int, Field(ge=1, le=6)] = 2
     format: Literal["json", "mermaid"] = "json"
 
 
-@operation("trace", "read", "reader", Trace)
-def trace(call: Call, request: Trace) -> Outcome:
+@operation("trace", "read", "reader", _Trace)
+def trace(call: Call, request: _Trace) -> Outcome:
+    """Find a shortest chain of current facts between two entities."""
     serving, names = (
         Serving(call, request.as_of, request.known_at),
         (request.source, request.target),
@@ -71,8 +73,9 @@ def _no_path(same_group: bool, complete: bool) -> str:
     return "no path was found before the walk met its limits; raise --max-hops, or start nearer"
 
 
-@operation("subgraph", "read", "reader", Subgraph)
-def subgraph(call: Call, request: Subgraph) -> Outcome:
+@operation("subgraph", "read", "reader", _Subgraph)
+def subgraph(call: Call, request: _Subgraph) -> Outcome:
+    """List the current facts around an entity, nearest first."""
     serving = Serving(call, request.as_of, request.known_at)
     center = the_one(entities_called(serving, request.entity), request.entity)
     walk = Walk(serving, center.group_id)

@@ -18,4 +18,5 @@ def least_score(facts: int, cosine_weight: float) -> float:
 
 
 def verdict(found: object) -> dict[str, str]:
+    """The `answer` key of a result: "found" if this is true, or else "unknown"."""
     return {"answer": "found" if found else "unknown"}

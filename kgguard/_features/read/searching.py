@@ -2,35 +2,43 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any
 
 from kgguard._features.read import evidence
 from kgguard._features.read.serving import Held, Serving
+from kgguard._features.read.walking import Walk, ends_of
 from kgguard._graph import deadline
+from kgguard._graph.derive import name_key
 from kgguard._graph.embedder import STATIC_FUSION, TRANSFORMER_FUSION
+from kgguard._graph.projection import QueryVectors, SearchKind
 from kgguard._graph.reranker import passage
 from kgguard._kernel import Json
 from kgguard._policy.secrets import compile_patterns
 from kgguard._projections.projections import projections_of
-from kgguard._records import Entity, Episode, Fact
+from kgguard._records import Entity, Fact
 from kgguard._store import tallies
 from kgguard._store.records import Accounted
 from kgguard._workspace.read_only import ReadOnlyWorkspace
-
-if TYPE_CHECKING:
-    from kgguard._graph.index import Embedded
+from kgguard.errors import InvalidInput, NotFound
 
 _MOST_CANDIDATES = 10_000
 _MOST_RERANKED = 1_000
-_FAR = 1_000
+# How far from `center_node_uuid` a match still counts as near.
+_CENTER_HOPS = 3
+_NAMES_TRIED = 200
+_NAMES_LISTED = 5
 
 
 @dataclass(frozen=True)
 class Search:
+    """What to look for. `center` is an entity's UUID: matches near it come first."""
+
     query: str
     limit: int
     keyword: bool = False
     center: str | None = None
+    # Also ended facts, and entities whose facts have all ended.
+    history: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,35 +48,20 @@ class _Found:
     scores: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Facts:
-    result: Json
-    # Those whose match is good evidence, and not only the best there was.
-    strong: frozenset[str]
-
-    def judged(self, kept: Json) -> Json:
-        """`kept` is the result, less any facts that did not fit."""
-        found = any(each["uuid"] in self.strong for each in kept["facts"])
-        return {**evidence.verdict(found), **recounted(kept, "facts")}
-
-
-def recounted(kept: Json, key: str) -> Json:
-    return {**kept, "retrieval": {**kept["retrieval"], "returned": len(kept[key])}}
-
-
 def _find(
     serving: Serving,
-    kind: Literal["entity_edge", "entity_node"],
+    kind: SearchKind,
     search: Search,
-    wanted: Callable[[Accounted], bool],
-    suppressed: Callable[[Accounted], bool],
+    wanted: Callable[[Any], bool],
+    has_ended: Callable[[Any], bool],
 ) -> _Found:
+    """The two tests are given only records of this kind."""
     call = serving.call
     ceiling = min(
         search.limit * call.workspace.config.reranker.candidate_multiplier, _MOST_CANDIDATES
     )
     accounted: dict[str, Accounted | None] = {}
-    embedded: Embedded = {}
+    embedded: QueryVectors = {}
     while True:
         hits = sorted(
             (-score, uuid, group)
@@ -83,8 +76,8 @@ def _find(
                 accounted[uuid] = serving.find(uuid, [group], listed=True)
         unique = dict.fromkeys(uuid for _, uuid, _ in hits)
         seen = [each for uuid in unique if (each := accounted[uuid]) and each.record.kind == kind]
-        matching = [each for each in seen if wanted(each)]
-        eligible = [each for each in matching if not suppressed(each)]
+        matching = [each for each in seen if wanted(each.record)]
+        eligible = [each for each in matching if search.history or not has_ended(each.record)]
         # Ended or filtered-out records must not crowd out those that are wanted.
         if len(eligible) >= search.limit or len(hits) < ceiling or ceiling == _MOST_CANDIDATES:
             break
@@ -106,18 +99,10 @@ def _nearest_first(serving: Serving, center: str | None, found: list[Accounted])
     entity = serving.get(Entity, center) if center and found else None
     if entity is None:
         return found
-    call = serving.call
-    hops = projections_of(call.workspace).distances(call.view, entity.uuid, entity.group_id)
-
-    def distance(each: Accounted) -> int:
-        record = each.record
-        if isinstance(record, Fact):
-            return min(
-                hops.get(record.source_node_uuid, _FAR), hops.get(record.target_node_uuid, _FAR)
-            )
-        return hops.get(record.uuid, _FAR)
-
-    return sorted(found, key=distance)
+    records = (each.record for each in found if each.record.group_id == entity.group_id)
+    ends = {it.uuid: ends_of(it) if isinstance(it, Fact) else {it.uuid} for it in records}
+    hops = Walk(serving, entity.group_id).distances(entity.uuid, ends, _CENTER_HOPS)
+    return sorted(found, key=lambda each: hops.get(each.record.uuid, _CENTER_HOPS + 1))
 
 
 def _scored(serving: Serving, search: Search, held: list[Held]) -> tuple[str, list[float]]:
@@ -144,29 +129,18 @@ def _least_score(serving: Serving, search: Search, group: str) -> float:
     return evidence.least_score(tallies.count_facts(call.view, group, evidence.LARGE_GROUP), weight)
 
 
-def search_facts(serving: Serving, search: Search, history: bool) -> Json:
-    return find_facts(serving, search, history).result
-
-
-def find_facts(
-    serving: Serving, search: Search, history: bool, wanted: Callable[[Fact], bool] = bool
-) -> Facts:
+def search_facts(
+    serving: Serving, search: Search, wanted: Callable[[Fact], bool] = bool
+) -> tuple[Json, set[str]]:
+    """The result, and the UUIDs whose match is good evidence and not only the best there was."""
     clocks, config = serving.clocks, serving.call.workspace.config
     most = min(search.limit * config.reranker.candidate_multiplier, _MOST_RERANKED)
+
+    def is_wanted(fact: Fact) -> bool:
+        return clocks.has_begun(fact) and wanted(fact)
+
     with deadline.within(config.graph.query_timeout_seconds):
-        found = _find(
-            serving,
-            "entity_edge",
-            search,
-            lambda each: (
-                isinstance(each.record, Fact)
-                and clocks.has_begun(each.record)
-                and wanted(each.record)
-            ),
-            lambda each: (
-                not history and isinstance(each.record, Fact) and clocks.has_ended(each.record)
-            ),
-        )
+        found = _find(serving, "entity_edge", search, is_wanted, clocks.has_ended)
         candidates = found.eligible[: max(most, search.limit)]
         held = [Held(each.record, each) for each in candidates if isinstance(each.record, Fact)]
         ranker, scores = _scored(serving, search, held)
@@ -186,53 +160,68 @@ def find_facts(
     }
     facts = [each.fact for _, each in best]
     least = {group: _least_score(serving, search, group) for group in {f.group_id for f in facts}}
-    strong = (fact.uuid for fact in facts if found.scores[fact.uuid] >= least[fact.group_id])
-    return Facts(result, frozenset(strong))
+    return result, {each.uuid for each in facts if found.scores[each.uuid] >= least[each.group_id]}
 
 
-def _entities(
-    serving: Serving, search: Search, labels: Sequence[str], gone_too: bool
+def search_entities(
+    serving: Serving, search: Search, labels: Sequence[str] = ()
 ) -> tuple[list[Entity], Json]:
+    """The best matches by name that have any of the labels, and the `retrieval` figures."""
+
+    def is_wanted(entity: Entity) -> bool:
+        return not labels or not set(labels).isdisjoint(entity.labels)
+
     with deadline.within(serving.call.workspace.config.graph.query_timeout_seconds):
-        found = _find(
-            serving,
-            "entity_node",
-            search,
-            lambda each: (
-                isinstance(each.record, Entity)
-                and (not labels or not set(labels).isdisjoint(each.record.labels))
-            ),
-            lambda each: (
-                not gone_too and isinstance(each.record, Entity) and serving.is_gone(each.record)
-            ),
-        )
+        found = _find(serving, "entity_node", search, is_wanted, serving.is_gone)
     best = found.eligible[: search.limit]
     return [each.record for each in best if isinstance(each.record, Entity)], found.retrieval
 
 
-def matching_entities(serving: Serving, search: Search, gone_too: bool) -> list[Entity]:
-    return _entities(serving, search, (), gone_too)[0]
-
-
-def search_entities(serving: Serving, search: Search, labels: Sequence[str] = ()) -> Json:
-    entities, retrieval = _entities(serving, search, labels, gone_too=False)
-    return {
-        "groups": list(serving.call.groups),
-        "nodes": [serving.entity(entity) for entity in entities],
-        "retrieval": retrieval,
-    }
-
-
-def newest_episodes(serving: Serving, limit: int) -> list[Json]:
+def entities_called(serving: Serving, name: str, gone_too: bool = False) -> list[Entity]:
+    """By UUID; else by name; else by name less case and articles; else by some of its words."""
     call = serving.call
-    found = (
-        serving.get(Episode, uuid, [group], listed=True)
+
+    def usable(entity: Entity | None) -> bool:
+        return entity is not None and (gone_too or not serving.is_gone(entity))
+
+    entity = serving.get(Entity, name)
+    if entity and usable(entity):
+        return [entity]
+    filed = (
+        serving.get(Entity, uuid, [group])
         for group in call.groups
-        for uuid in call.records.newest_episodes(group, limit)
+        for uuid in call.records.entities_named(group, name, _NAMES_TRIED)
     )
-    by_uuid = sorted(filter(None, found), key=lambda episode: episode.uuid)
-    newest = sorted(by_uuid, key=lambda episode: episode.valid_at, reverse=True)[:limit]
-    return [serving.episode(episode) for episode in newest]
+    exact = [e for e in filed if e and e.name.casefold() == name.casefold() and usable(e)]
+    if exact:
+        return exact
+    key = name_key(name)
+    near, _ = search_entities(serving, Search(name, _NAMES_TRIED, keyword=True, history=gone_too))
+    found = [each for each in near if name_key(each.name) == key] or [
+        each for each in near if set(key.split()) <= set(name_key(each.name).split())
+    ]
+    if found:
+        return found
+    owner = call.records.owner(name)
+    if owner and "reader" not in call.scope.roles_in(owner[0]):
+        call.subjects, call.reasons = (owner[0],), ("no_role",)
+    when = " at that time" if serving.clocks.are_set else ""
+    raise NotFound(
+        f'nothing that you may read has the name or UUID "{name}"{when}; `kg nodes` finds '
+        "entities, and `kg timeline` covers those whose facts have all ended"
+    )
+
+
+def the_one(found: list[Entity], name: str) -> Entity:
+    """A refusal's entry lists no IDs, so it must not show the candidates' names."""
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(f"{each.uuid} in {each.group_id}" for each in found[:_NAMES_LISTED])
+    raise InvalidInput(
+        f'"{name}" fits {len(found)} entities ({listed}); give a UUID, a fuller name or --group. '
+        "`kg nodes` shows their names",
+        code="ambiguous",
+    )
 
 
 def preload(workspace: ReadOnlyWorkspace) -> None:

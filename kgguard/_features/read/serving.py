@@ -27,6 +27,8 @@ _UNSEEN = object()
 
 
 class Held(NamedTuple):
+    """A fact, with the entries that account for it."""
+
     fact: Fact
     evidence: Accounted
 
@@ -85,6 +87,7 @@ class Serving:
             return None
 
     def report_damage(self, uuid: str) -> None:
+        """Make the result warn, and its entries say `tampered`."""
         self._damaged.add(uuid)
 
     def linked(self, node: str, uuid: str, group: str) -> Accounted | None:
@@ -97,20 +100,25 @@ class Serving:
     def get(
         self, kind: type[R], uuid: str, groups: Sequence[str] | None = None, *, listed: bool = False
     ) -> R | None:
+        """As `find`, but only the record, and None if it is of another kind."""
         found = self.find(uuid, groups, listed=listed)
         return found.record if found and isinstance(found.record, kind) else None
 
     def held(self, uuid: str, groups: Sequence[str] | None = None) -> Held | None:
+        """As `find`, for a fact."""
         found = self.find(uuid, groups)
         return Held(found.record, found) if found and isinstance(found.record, Fact) else None
 
     def note(self, record: Record) -> None:
+        """List a record as served in its group's entry."""
         self.note_id(record.group_id, record.uuid)
 
     def note_id(self, group: str, uuid: str) -> None:
+        """As `note`, for an ID alone, such as that of a proposal."""
         self._ids[group][uuid] = None
 
     def outcome(self, result: Json, query: str | None = None, only: str | None = None) -> Outcome:
+        """The result with any warning, and an entry for each group, or for the group `only`."""
         ids = {group: list(noted) for group, noted in self._ids.items() if only in (None, group)}
         reasons = ("tampered",) if self._damaged else ()
         drafts = self.call.served(
@@ -136,6 +144,7 @@ class Serving:
         return {"warnings": [warning]} if self._damaged else {}
 
     def fact(self, held: Held) -> Json:
+        """Note a fact as served, and give it with its approvers and citation."""
         fact, ended = held.fact, held.evidence.ended
         self.note(fact)
         return {
@@ -229,6 +238,7 @@ class Serving:
         return total == ended > 0
 
     def entity(self, entity: Entity) -> Json:
+        """Note an entity as served, and give it without text that may state an ended fact."""
         self.note(entity)
         bare = {key: value for key, value in entity.attributes.items() if key == "derived"}
         # A summary may state an ended fact in any words, so none of it is shown. It has no dates
@@ -255,6 +265,7 @@ class Serving:
         }
 
     def episode(self, episode: Episode) -> Json:
+        """Note an episode as served, and give it without text that repeats an ended fact."""
         self.note(episode)
         shown = {
             "uuid": episode.uuid,

@@ -4,8 +4,9 @@ from collections import defaultdict
 
 from kgguard._features.read import budget
 from kgguard._features.read.clocks import start_of
+from kgguard._features.read.searching import entities_called, the_one
 from kgguard._features.read.serving import Held, Serving, approval, find_fact
-from kgguard._features.read.walking import FACTS_PER_ENTITY, Walk, entities_called, the_one
+from kgguard._features.read.walking import FACTS_PER_ENTITY, Walk
 from kgguard._features.shared.requests import InGroups, Query, When
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
@@ -13,14 +14,15 @@ from kgguard._store.records import applied_at
 from kgguard.audit._application import Application
 
 
-class Timeline(InGroups):
+class _Timeline(InGroups):
     subject: Query
     known_at: When = None
     max_chars: budget.ReadChars = budget.READ_CHARS
 
 
-@operation("timeline", "read", "reader", Timeline)
-def timeline(call: Call, request: Timeline) -> Outcome:
+@operation("timeline", "read", "reader", _Timeline)
+def timeline(call: Call, request: _Timeline) -> Outcome:
+    """Show the history of a fact or an entity: what held when, and who changed it."""
     serving, name = Serving(call, known_at=request.known_at), request.subject
     if call.records.erasure(name, call.groups):
         find_fact(call, name)

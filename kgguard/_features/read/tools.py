@@ -7,16 +7,11 @@ from pydantic import Field
 
 from kgguard._features.read.budget import READ_CHARS, SEARCH_CHARS, ReadChars, SearchChars, of_lists
 from kgguard._features.read.clocks import Clocked
-from kgguard._features.read.searching import (
-    Search,
-    find_facts,
-    newest_episodes,
-    recounted,
-    search_entities,
-)
-from kgguard._features.read.serving import Held, Serving, find_fact
+from kgguard._features.read.reading import Shape, read_edge, read_episodes, read_facts, read_nodes
+from kgguard._features.read.searching import Search
+from kgguard._features.read.serving import Held, Serving
 from kgguard._features.shared.requests import Groups, Id, Ids, Limit, Name, Query, When
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Outcome, Request, operation
 from kgguard._records import Entity, Episode, Fact, Mention
 
 
@@ -30,12 +25,12 @@ class _Search(_InGroups, Clocked):
     center_node_uuid: Name | None = None
 
 
-class SearchNodes(_Search):
+class _SearchNodes(_Search):
     max_nodes: Limit = 10
     entity_types: Ids = ()
 
 
-class SearchFacts(_Search):
+class _SearchFacts(_Search):
     max_facts: Limit = 10
     edge_types: Ids = ()
     valid_at_after: When = None
@@ -52,17 +47,17 @@ class SearchFacts(_Search):
         )
 
 
-class GetEdge(Request):
+class _GetEdge(Request):
     uuid: Id
     max_chars: ReadChars = READ_CHARS
 
 
-class GetEpisodes(_InGroups):
+class _GetEpisodes(_InGroups):
     max_episodes: Limit = 10
     max_chars: ReadChars = READ_CHARS
 
 
-class GetEpisodeEntities(Request):
+class _GetEpisodeEntities(Request):
     episode_uuids: Annotated[Ids, Field(min_length=1)]
     group_id: str | None = None
     max_chars: ReadChars = READ_CHARS
@@ -74,47 +69,45 @@ def _within(moment: datetime | None, after: datetime | None, before: datetime | 
     return (after is None or moment >= after) and (before is None or moment <= before)
 
 
-def _told(what: str, found: Json) -> Json:
-    message = f"{what.capitalize()} retrieved successfully" if found[what] else f"No {what} found"
-    return {"message": message, **found}
+def _told(what: str, **more: object) -> Shape:
+    """Open a result with graphiti-local's `message` about the list under `what`."""
+    some, none = f"{what.capitalize()} retrieved successfully", f"No {what} found"
+    return lambda found: {"message": some if found[what] else none, **more, **found}
 
 
-@operation("search_nodes", "read", "reader", SearchNodes, group_argument="group_ids")
-def search_nodes(call: Call, request: SearchNodes) -> Outcome:
+@operation("search_nodes", "read", "reader", _SearchNodes, group_argument="group_ids")
+def search_nodes(call: Call, request: _SearchNodes) -> Outcome:
+    """Find entities by name."""
     serving = Serving(call, request.as_of, request.known_at)
     search = Search(request.query, request.max_nodes, center=request.center_node_uuid)
-    found = search_entities(serving, search, request.entity_types)
-    answer = of_lists(_told("nodes", found), "nodes", finish=lambda kept: recounted(kept, "nodes"))
-    return serving.fitted(answer, request.max_chars, request.query)
+    return read_nodes(serving, search, request.max_chars, _told("nodes"), request.entity_types)
 
 
-@operation("search_memory_facts", "read", "reader", SearchFacts, group_argument="group_ids")
-def search_memory_facts(call: Call, request: SearchFacts) -> Outcome:
+@operation("search_memory_facts", "read", "reader", _SearchFacts, group_argument="group_ids")
+def search_memory_facts(call: Call, request: _SearchFacts) -> Outcome:
+    """Find facts, word for word as they were approved, each with its `source`."""
     serving = Serving(call, request.as_of, request.known_at)
-    search = Search(request.query, request.max_facts, center=request.center_node_uuid)
-    found = find_facts(serving, search, request.include_invalidated, request.admits)
-    answer = of_lists(_told("facts", found.result), "facts", finish=found.judged)
-    return serving.fitted(answer, request.max_chars, request.query)
+    center, history = request.center_node_uuid, request.include_invalidated
+    search = Search(request.query, request.max_facts, center=center, history=history)
+    return read_facts(serving, search, request.max_chars, _told("facts"), request.admits)
 
 
-@operation("get_entity_edge", "read", "reader", GetEdge, grouping="lookup")
-def get_entity_edge(call: Call, request: GetEdge) -> Outcome:
-    serving, held = Serving(call), find_fact(call, request.uuid)
-    return serving.fitted(of_lists(serving.fact(held)), request.max_chars, only=held.fact.group_id)
+@operation("get_entity_edge", "read", "reader", _GetEdge, grouping="lookup")
+def get_entity_edge(call: Call, request: _GetEdge) -> Outcome:
+    """Get one fact by its UUID. If `invalid_at` has passed, the fact no longer holds."""
+    return read_edge(call, request.uuid, request.max_chars, with_episodes=False)
 
 
-@operation("get_episodes", "read", "reader", GetEpisodes, group_argument="group_ids")
-def get_episodes(call: Call, request: GetEpisodes) -> Outcome:
-    serving = Serving(call)
-    found = {
-        "groups": list(call.groups),
-        "episodes": newest_episodes(serving, request.max_episodes),
-    }
-    return serving.fitted(of_lists(_told("episodes", found), "episodes"), request.max_chars)
+@operation("get_episodes", "read", "reader", _GetEpisodes, group_argument="group_ids")
+def get_episodes(call: Call, request: _GetEpisodes) -> Outcome:
+    """List the newest episodes, which are the sources of facts."""
+    shape = _told("episodes", groups=list(call.groups))
+    return read_episodes(call, request.max_episodes, request.max_chars, shape)
 
 
-@operation("get_episode_entities", "read", "reader", GetEpisodeEntities, group_argument="group_id")
-def get_episode_entities(call: Call, request: GetEpisodeEntities) -> Outcome:
+@operation("get_episode_entities", "read", "reader", _GetEpisodeEntities, group_argument="group_id")
+def get_episode_entities(call: Call, request: _GetEpisodeEntities) -> Outcome:
+    """Get the entities and current facts that came from some episodes."""
     serving = Serving(call)
     episodes = [serving.get(Episode, uuid) for uuid in dict.fromkeys(request.episode_uuids)]
     entities: dict[str, Entity] = {}
@@ -147,5 +140,6 @@ def get_episode_entities(call: Call, request: GetEpisodeEntities) -> Outcome:
 
 @operation("get_status", "read", "reader", Request)
 def get_status(call: Call, request: Request) -> Outcome:
+    """Check the server, and list the groups that you may read."""
     message = f"kgguard is connected to {call.workspace.config.database.provider}"
     return Serving(call).outcome({"status": "ok", "message": message, "groups": list(call.groups)})

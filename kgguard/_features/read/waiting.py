@@ -9,6 +9,7 @@ _SHOWN_WITH_ANSWERS = 20
 
 
 def in_brief(item: Json) -> Json:
+    """A listed proposal, cut down to its ID, group and text."""
     return {key: item[key] for key in ("id", "domain", "text")}
 
 

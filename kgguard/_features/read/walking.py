@@ -1,70 +1,25 @@
 """Walking from entity to entity over the facts that the log accounts for, within bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from kgguard._features.read.searching import Search, matching_entities
 from kgguard._features.read.serving import Held, Serving
-from kgguard._graph.derive import name_key
-from kgguard._records import Entity, Fact
-from kgguard.errors import InvalidInput, NotFound
+from kgguard._graph import deadline
+from kgguard._records import Fact
 
 FACTS_PER_ENTITY = 2_000
 FACTS_PER_WALK = 10_000
-_NAMES_TRIED = 200
-_NAMES_LISTED = 5
 
 # For each entity reached, the entity before it and the fact between them.
 _Trail = dict[str, tuple[str, Held] | None]
 
 
-def entities_called(serving: Serving, name: str, gone_too: bool = False) -> list[Entity]:
-    """By UUID; else by name; else by name less case and articles; else by some of its words."""
-    call = serving.call
-
-    def usable(entity: Entity | None) -> bool:
-        return entity is not None and (gone_too or not serving.is_gone(entity))
-
-    entity = serving.get(Entity, name)
-    if entity and usable(entity):
-        return [entity]
-    filed = (
-        serving.get(Entity, uuid, [group])
-        for group in call.groups
-        for uuid in call.records.entities_named(group, name, _NAMES_TRIED)
-    )
-    exact = [e for e in filed if e and e.name.casefold() == name.casefold() and usable(e)]
-    if exact:
-        return exact
-    key = name_key(name)
-    near = matching_entities(serving, Search(name, _NAMES_TRIED, keyword=True), gone_too)
-    found = [each for each in near if name_key(each.name) == key] or [
-        each for each in near if set(key.split()) <= set(name_key(each.name).split())
-    ]
-    if found:
-        return found
-    owner = call.records.owner(name)
-    if owner and "reader" not in call.scope.roles_in(owner[0]):
-        call.subjects, call.reasons = (owner[0],), ("no_role",)
-    when = " at that time" if serving.clocks.are_set else ""
-    raise NotFound(
-        f'nothing that you may read has the name or UUID "{name}"{when}; `kg nodes` finds '
-        "entities, and `kg timeline` covers those whose facts have all ended"
-    )
-
-
-def the_one(found: list[Entity], name: str) -> Entity:
-    """A refusal's entry lists no IDs, so it must not show the candidates' names."""
-    if len(found) == 1:
-        return found[0]
-    listed = ", ".join(f"{each.uuid} in {each.group_id}" for each in found[:_NAMES_LISTED])
-    raise InvalidInput(
-        f'"{name}" fits {len(found)} entities ({listed}); give a UUID, a fuller name or --group. '
-        "`kg nodes` shows their names",
-        code="ambiguous",
-    )
+def ends_of(fact: Fact) -> set[str]:
+    """The UUIDs of its entities: one, if the fact joins an entity to itself."""
+    return {fact.source_node_uuid, fact.target_node_uuid}
 
 
 def other_end(fact: Fact, entity: str) -> str:
+    """The UUID of the fact's entity that is not this one, whichever way the fact points."""
     return fact.target_node_uuid if fact.source_node_uuid == entity else fact.source_node_uuid
 
 
@@ -75,29 +30,37 @@ class Walk:
         self._serving = serving
         self._group = group
         self._links: dict[str, list[str]] = {}
+        self._most_links = FACTS_PER_ENTITY
         self._left = FACTS_PER_WALK
         self.complete = True
 
     def _linked(self, entity: str) -> list[str]:
         if entity not in self._links:
-            self._links[entity] = self._serving.call.records.linked(entity, FACTS_PER_ENTITY + 1)
+            self._links[entity] = self._serving.call.records.linked(entity, self._most_links + 1)
         return self._links[entity]
 
-    def facts_of(self, entity: str) -> Iterator[Held]:
+    def facts_of(self, entity: str, among: Collection[str] | None = None) -> Iterator[Held]:
         """Ended ones too. The links table is a hint, so each fact must name the entity itself."""
-        for number, uuid in enumerate(self._linked(entity)):
+        uuids = [uuid for uuid in self._linked(entity) if among is None or uuid in among]
+        for number, uuid in enumerate(uuids):
             if number == FACTS_PER_ENTITY or not self._left:
                 self.complete = False
                 return
             self._left -= 1
             found = self._serving.linked(entity, uuid, self._group)
-            held = Held(found.record, found) if found and isinstance(found.record, Fact) else None
-            if held and entity in (held.fact.source_node_uuid, held.fact.target_node_uuid):
-                yield held
+            if found and isinstance(found.record, Fact) and entity in ends_of(found.record):
+                yield Held(found.record, found)
+
+    def _cost(self, entities: Iterable[str]) -> int:
+        """How many facts must be verified to take a step from each of these."""
+        return sum(len(self._linked(entity)) for entity in entities)
+
+    def _quiet_first(self, entities: list[str]) -> list[str]:
+        """So that a hub cannot use up the walk before the others are seen."""
+        return sorted(entities, key=lambda each: len(self._linked(each)))
 
     def _steps(self, entities: list[str]) -> Iterator[tuple[str, Held, str]]:
-        # Quiet entities first, so that a hub cannot use up the walk before they are seen.
-        for entity in sorted(entities, key=lambda each: len(self._linked(each))):
+        for entity in self._quiet_first(entities):
             for held in self.facts_of(entity):
                 if self._serving.clocks.holds(held.fact):
                     yield entity, held, other_end(held.fact, entity)
@@ -122,7 +85,7 @@ class Walk:
         for _ in range(most):
             if not all(frontiers):
                 return None
-            side = min((0, 1), key=lambda s: sum(len(self._linked(e)) for e in frontiers[s]))
+            side = min((0, 1), key=lambda s: self._cost(frontiers[s]))
             steps, frontiers[side] = self._steps(frontiers[side]), []
             for entity, held, other in steps:
                 if other not in trails[side]:
@@ -132,6 +95,44 @@ class Walk:
                         return [*reversed(_back(trails[0], other)), *_back(trails[1], other)]
         self.complete &= not all(frontiers)
         return None
+
+    def distances(self, center: str, targets: Mapping[str, set[str]], most: int) -> dict[str, int]:
+        """Hops to the nearest entity of each target that is within `most`, over ended facts too.
+
+        The centre's side or the targets' grows, whichever has fewer facts. The two meet where
+        their lists of links share an ID, so for the last hop only that one fact is verified.
+        """
+        # Listing a hub's links is cheap, unlike verifying its facts.
+        self._links, self._most_links = {}, FACTS_PER_WALK
+        hops = {name: 0 for name, ends in targets.items() if center in ends}
+        near, far = {center}, {name: ends for name, ends in targets.items() if name not in hops}
+        for hop in range(1, most + 1):
+            if not (near and far):
+                break
+            outer = set().union(*far.values())
+            if hop > 1 and self._cost(near) <= self._cost(outer):
+                near = set().union(*self._neighbours(near).values()) - near
+            elif hop > 1:
+                beyond = self._neighbours(outer)
+                far = {n: set().union(*(beyond[e] for e in its)) - its for n, its in far.items()}
+                outer = set().union(*far.values())
+            shared = {uuid for entity in near for uuid in self._linked(entity)}
+            met = {
+                entity
+                for entity in sorted(outer)
+                if any(near & ends_of(held.fact) for held in self.facts_of(entity, shared))
+            }
+            hops |= {name: hop for name, its in far.items() if not met.isdisjoint(its)}
+            far = {name: its for name, its in far.items() if name not in hops}
+        return hops
+
+    def _neighbours(self, entities: set[str]) -> dict[str, set[str]]:
+        found = {}
+        for entity in self._quiet_first(sorted(entities)):
+            deadline.check("the walk from center_node_uuid")
+            self._serving.call.records.look_up(self._linked(entity)[:FACTS_PER_ENTITY])
+            found[entity] = {other_end(held.fact, entity) for held in self.facts_of(entity)}
+        return found
 
 
 def _back(trail: _Trail, entity: str) -> list[Held]:

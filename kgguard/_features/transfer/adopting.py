@@ -13,13 +13,14 @@ from kgguard._features.review.draining import project
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import Name
 from kgguard._features.transfer.restoring import Restore, restore_snapshot
+from kgguard._graph.ladybug.reader import Stray
+from kgguard._graph.servers.reader import rows
+from kgguard._graph.servers.rows import OWNER, snapshot_fields
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._limits import SNAPSHOT_BYTES
 from kgguard._projections.projections import projections_of
 from kgguard._records import UUID
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._remote import Remote
 from kgguard._snapshot import snapshot_lines
 from kgguard._store.positions import every_group
 from kgguard.audit._entry import Entry
@@ -29,12 +30,12 @@ from kgguard.errors import InvalidInput, KgguardError
 _FIRST_LINE = 2
 
 
-class Discard(Request):
+class _Discard(Request):
     group: Annotated[Name, Field(min_length=1)]
     apply: bool = False
 
 
-class Adopt(Discard):
+class _Adopt(_Discard):
     # Graphiti's own default group is "".
     source: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{0,64}$")] | None = None
     skip_invalid: bool = False
@@ -44,16 +45,11 @@ def _others_rows(call: Call, source: str) -> Iterator[Json | None]:
     """Each row that kgguard did not write, or None for one of a kind that it does not keep."""
     projections = projections_of(call.workspace)
     if server := projections.server:
-        from kgguard._graph.servers.reader import rows
-        from kgguard._graph.servers.rows import OWNER, snapshot_fields
-
-        group = server.group(call.view, source)
-        server.require_no_other_log(group, group.marker())
-        yield from (snapshot_fields(row) for row in rows(group) if OWNER not in row.properties)
+        theirs = server.index(call.view, source)
+        theirs.require_no_other_log(theirs.group.marker())
+        yield from (snapshot_fields(r) for r in rows(theirs.group) if OWNER not in r.properties)
         return
-    from kgguard._graph.ladybug_graph import Stray
-
-    [(graph, _)] = projections.files.graphs(call.groups)
+    [graph] = projections.files.graphs(call.groups)
     for row in graph.records():
         if row.group_id == source and not call.records.get(row.uuid, call.groups):
             yield None if isinstance(row, Stray) else row.model_dump(mode="json")
@@ -84,13 +80,14 @@ def _snapshot(call: Call, group: str, source: str) -> tuple[bytes, list[str | No
     "adopt",
     "restore",
     "operator",
-    Adopt,
+    _Adopt,
     group_argument="group",
     exclusive=True,
     precondition=require_embedder,
     remote=Remote(proposes=("import",)),
 )
-def adopt(call: Call, request: Adopt) -> Outcome:
+def adopt(call: Call, request: _Adopt) -> Outcome:
+    """Import the rows that Graphiti wrote in a group, as one signed change set."""
     group = request.group
     source = group if request.source is None else request.source
     if source != group and source in every_group(call.view):
@@ -131,18 +128,18 @@ def adopt(call: Call, request: Adopt) -> Outcome:
     "adopt_discard",
     "rebuild",
     "operator",
-    Discard,
+    _Discard,
     group_argument="group",
     exclusive=True,
     precondition=require_embedder,
 )
-def adopt_discard(call: Call, request: Discard) -> Outcome:
+def adopt_discard(call: Call, request: _Discard) -> Outcome:
     """Take a group in a server over, and keep nothing that is in it."""
     server = projections_of(call.workspace).server
     if server:
-        rows = server.group(call.view, request.group).count_others_rows()
+        count = server.index(call.view, request.group).group.count_others_rows()
     else:
-        rows = sum(1 for _ in _others_rows(call, request.group))
+        count = sum(1 for _ in _others_rows(call, request.group))
 
     def discard(entries: list[Entry]) -> Json:
         if server:
@@ -154,7 +151,7 @@ def adopt_discard(call: Call, request: Discard) -> Outcome:
             "warnings": project(call.workspace).get("warnings", []),
         }
 
-    data: Json = {"rows": rows, **({} if request.apply else {"dry_run": True})}
-    result = {"applied": request.apply, "groups": [request.group], "discarded": rows}
+    data: Json = {"rows": count, **({} if request.apply else {"dry_run": True})}
+    result = {"applied": request.apply, "groups": [request.group], "discarded": count}
     draft = call.draft(request.group, data=data)
     return Outcome(result, [draft], discard if request.apply else None)

@@ -1,5 +1,6 @@
 """What a graph server must do for us: run Cypher in time, and fail without telling a secret."""
 
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -36,18 +37,37 @@ class Connection(ABC):
         self._any_group = config.graph.groups[0]
         self._to_read = config.graph.query_timeout_seconds
         self._to_write = max(self._to_read, config.graph.writer_lock_timeout_seconds)
+        self._client: Any = None
+        self._opening = threading.Lock()
 
     def read(self, group: str, cypher: str, /, **values: object) -> Rows:
+        """Run Cypher within the query timeout. `$group` is bound to the group's name."""
         with deadline.within(self._to_read):
             return self._run(group, cypher, values, writes=False)
 
     def write(self, group: str, cypher: str, /, **values: object) -> Rows:
         """It has time of its own, so that a search which finds the graph empty can fill it."""
-        with deadline.afresh(self._to_write):
+        with deadline.restarted(self._to_write):
             return self._run(group, cypher, values, writes=True)
 
     def ping(self) -> None:
+        """Raise unless the server accepts the login and answers."""
         self.read(self._any_group, "RETURN 1")
+
+    def close(self) -> None:
+        """Close the driver's connections. The next query connects again."""
+        with self._opening:
+            client, self._client = self._client, None
+        if client:
+            self._close_client(client)
+
+    def _close_client(self, client: Any) -> None:
+        client.close()
+
+    def _open(self) -> Any:
+        with self._opening:
+            self._client = self._client or self._new_client()
+            return self._client
 
     def _run(self, group: str, cypher: str, values: Mapping[str, object], writes: bool) -> Rows:
         def attempt() -> Rows:
@@ -81,7 +101,8 @@ class Connection(ABC):
         )
 
     def make_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> None:
-        with deadline.afresh(self._to_write):
+        """Create those that are missing, and wait until the server has filled them."""
+        with deadline.restarted(self._to_write):
             missing = self.missing_indexes(group, labels, dimensions)
         for statement in missing:
             self.write(group, statement)
@@ -98,7 +119,8 @@ class Connection(ABC):
         """Raises `Dropped`, or one of our own errors."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def _new_client(self) -> Any:
+        """The driver's own client, which pools connections."""
 
     @abstractmethod
     def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
@@ -136,13 +158,3 @@ class Connection(ABC):
 def vector_property(dimensions: int) -> str:
     """An index has one width for good, so each width has a property of its own."""
     return f"vector{dimensions}"
-
-
-def connect(config: Config) -> Connection:
-    if config.database.provider == "neo4j":
-        from kgguard._graph.servers.neo4j import Neo4j
-
-        return Neo4j(config)
-    from kgguard._graph.servers.falkordb import FalkorDB
-
-    return FalkorDB(config)

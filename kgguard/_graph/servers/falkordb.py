@@ -1,7 +1,6 @@
 """FalkorDB, through its own client. Each group has a graph of its name, as Graphiti has it."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -26,31 +25,32 @@ _INDEXES = "CALL db.indexes() YIELD label, types RETURN label, types"
 
 
 class FalkorDB(Connection):
+    """A read uses GRAPH.RO_QUERY, so it never creates a graph."""
+
     name, setting, node_id = "FalkorDB", "database.falkordb", "id"
     unfinished_indexes = "CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN 1"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._settings = config.database.falkordb
-        self._client: Any = None
-        self._opening = threading.Lock()
 
-    def _open(self) -> Any:
+    def _new_client(self) -> Any:
         settings = self._settings
-        with self._opening:
-            self._client = self._client or falkordb.FalkorDB(
-                host=settings.host,
-                port=settings.port,
-                username=settings.username,
-                password=settings.password.get_secret_value() if settings.password else None,
-                ssl=settings.tls,
-                ssl_check_hostname=True,
-                socket_connect_timeout=self._to_read,
-                socket_timeout=self._to_write + 1,
-                socket_keepalive=True,
-                encoding_errors="replace",
-            )
-            return self._client
+        return falkordb.FalkorDB(
+            host=settings.host,
+            port=settings.port,
+            username=settings.username,
+            password=settings.password.get_secret_value() if settings.password else None,
+            ssl=settings.tls,
+            ssl_check_hostname=True,
+            socket_connect_timeout=self._to_read,
+            socket_timeout=self._to_write + 1,
+            socket_keepalive=True,
+            encoding_errors="replace",
+        )
+
+    def _close_client(self, client: Any) -> None:
+        client.connection.close()
 
     def _execute(
         self, group: str, cypher: str, values: Mapping[str, object], writes: bool, seconds: float
@@ -89,13 +89,8 @@ class FalkorDB(Connection):
                 return Failed(fix, code=UNAVAILABLE)
         return self._refused(type(error).__name__)
 
-    def close(self) -> None:
-        with self._opening:
-            client, self._client = self._client, None
-        if client:
-            client.connection.close()
-
     def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
+        """Indexes have no names here, so each is known by its kind, label and property."""
         # Range indexes go first: some versions cannot add one to a property with a full-text one.
         wanted = [("RANGE", label, key) for label, key in graphiti.RANGE if key == "uuid"]
         wanted += [
@@ -114,6 +109,7 @@ class FalkorDB(Connection):
         ]
 
     def drop_indexes(self, group: str, labels: Sequence[str]) -> None:
+        """One on a property that we cannot have made is left."""
         for kind, label, key in self._indexes(group):
             if label in labels and key.isalnum():
                 self.write(group, f"DROP {_index(kind, label, key)}")
@@ -123,22 +119,28 @@ class FalkorDB(Connection):
         return {(kind, label, key) for label, types in rows for key in types for kind in types[key]}
 
     def time(self, moment: datetime) -> object:
+        """ISO 8601 text."""
         return moment.isoformat()
 
     def in_group(self, row: str, *, indexed: bool = True) -> str:
+        """Always true, since the graph holds only this group."""
         return "true"
 
     def set_vector(self, row: str, name: str, *, of_edge: bool = False) -> str:
+        """The same for a node and an edge."""
         return f"SET {row}.{name} = vecf32(row.vector)"
 
     def holding(self, label: str, token: str) -> str:
+        """The index is named by its label."""
         return f"CALL db.idx.fulltext.queryNodes('{label}', {token}) YIELD node"
 
     def nearest(self, label: str, dimensions: int) -> str:
+        """The index is named by its label and property."""
         on = f"'{label}', '{vector_property(dimensions)}'"
         return f"CALL db.idx.vector.queryNodes({on}, $count, vecf32($vector)) YIELD node"
 
     def cosine(self, stored: str) -> str:
+        """FalkorDB gives the distance, from 0 to 2."""
         return f"1 - vec.cosineDistance({stored}, vecf32($vector))"
 
 

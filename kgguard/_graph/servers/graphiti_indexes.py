@@ -23,8 +23,10 @@ RANGE = {
 
 
 def pattern(label: str) -> str:
+    """The Cypher pattern that binds `n` to a node or an edge with this label."""
     return f"()-[n:{label}]-()" if label in EDGES else f"(n:{label})"
 
 
 def columns(keys: tuple[str, ...]) -> str:
+    """These properties of `n`, as a list in Cypher."""
     return ", ".join(f"n.{key}" for key in keys)

@@ -26,6 +26,8 @@ _BARE = (
 
 
 class Size(BaseModel):
+    """How many search nodes have words, and how many words they have, for BM25."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     records: int = Field(default=0, ge=0)
@@ -48,10 +50,13 @@ class Marker(BaseModel):
     revision: str = ""
 
     def but(self, **changes: object) -> Self:
+        """A copy with these fields changed."""
         return self.model_copy(update=changes)
 
 
 class Group:
+    """`log` is the ID of the log on whose behalf it is read and written."""
+
     def __init__(self, server: Connection, name: str, log: str) -> None:
         self.server, self.name, self.log = server, name, log
         digest = hashlib.sha256(name.encode()).hexdigest()[:20]
@@ -70,11 +75,13 @@ class Group:
             return None
 
     def mark(self, marker: Marker) -> None:
+        """Store the marker with a new revision, so that a reader can tell that it changed."""
         state = marker.but(revision=secrets.token_hex(8)).model_dump_json()
         query = f"MERGE (m:{_MARKER} {{name: $group}}) SET m.state = $state"
         self.server.write(self.name, query, state=state)
 
     def count_others_rows(self) -> int:
+        """How many of its nodes and edges this log did not write."""
         patterns = (*self._edges(), *self._nodes())
         others = f"(n.{OWNER} IS NULL OR n.{OWNER} <> $log)"
         queries = (f"MATCH {rows} AND {others} RETURN count(n)" for rows in patterns)
@@ -90,6 +97,7 @@ class Group:
         return [f"(n:{label}) WHERE {inside}" for label in ("Entity", "Episodic", *OTHER_NODES)]
 
     def make_indexes(self, dimensions: int) -> None:
+        """Create Graphiti's and our own, where they are missing."""
         self.server.make_indexes(self.name, list(self.labels.values()), dimensions)
 
     def has_indexes(self, dimensions: int) -> bool:
@@ -121,6 +129,7 @@ class Group:
             pass
 
     def measure(self) -> dict[str, Size]:
+        """Count the search nodes of each kind, for the marker."""
         sizes = {}
         for kind, label in self.labels.items():
             query = f"MATCH (n:{label}) WHERE n.length > 0 RETURN count(n), sum(n.length)"

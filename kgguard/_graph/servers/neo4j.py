@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -24,45 +23,44 @@ from kgguard.errors import Failed, InvalidInput, KgguardError
 
 
 class Neo4j(Connection):
+    """The driver's logging and telemetry are off."""
+
     name, setting, node_id = "Neo4j", "database.neo4j", "elementId"
     unfinished_indexes = "SHOW INDEXES YIELD state WHERE state = 'POPULATING'"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._settings = config.database.neo4j
-        self._driver: neo4j.Driver | None = None
-        self._opening = threading.Lock()
         # Its debug lines hold each query's values.
         logger = logging.getLogger("neo4j")
         logger.propagate = False
         if not logger.handlers:
             logger.addHandler(logging.NullHandler())
 
-    def _open(self) -> neo4j.Driver:
+    def _new_client(self) -> neo4j.Driver:
         settings = self._settings
-        with self._opening:
-            try:
-                self._driver = self._driver or neo4j.GraphDatabase.driver(
-                    settings.uri,
-                    auth=(settings.username, settings.password.get_secret_value()),
-                    connection_timeout=self._to_read,
-                    connection_acquisition_timeout=self._to_write,
-                    notifications_min_severity="OFF",
-                    telemetry_disabled=True,
-                )
-            except (exceptions.ConfigurationError, ValueError):
-                raise InvalidInput(
-                    "database.neo4j.uri should be like bolt://HOST:PORT or neo4j+s://HOST, with "
-                    "no login in it; put that in database.neo4j.username and password"
-                ) from None
-            return self._driver
+        try:
+            return neo4j.GraphDatabase.driver(
+                settings.uri,
+                auth=(settings.username, settings.password.get_secret_value()),
+                connection_timeout=self._to_read,
+                connection_acquisition_timeout=self._to_write,
+                notifications_min_severity="OFF",
+                telemetry_disabled=True,
+            )
+        except (exceptions.ConfigurationError, ValueError):
+            raise InvalidInput(
+                "database.neo4j.uri should be like bolt://HOST:PORT or neo4j+s://HOST, with "
+                "no login in it; put that in database.neo4j.username and password"
+            ) from None
 
     def _execute(
         self, group: str, cypher: str, values: Mapping[str, object], writes: bool, seconds: float
     ) -> Rows:
         # Reads go to the leader too: a follower could be behind the position that was checked.
         try:
-            with self._open().session(database=self._settings.database, fetch_size=-1) as session:
+            driver: neo4j.Driver = self._open()
+            with driver.session(database=self._settings.database, fetch_size=-1) as session:
                 return session.run(neo4j.Query(cypher, timeout=seconds), dict(values)).values()
         except exceptions.Neo4jError as error:
             raise self._explain(error.code or "") from None
@@ -84,13 +82,8 @@ class Neo4j(Connection):
             return Dropped()
         return self._refused(code if re.fullmatch(r"Neo\.[A-Za-z.]{1,80}", code) else "no code")
 
-    def close(self) -> None:
-        with self._opening:
-            driver, self._driver = self._driver, None
-        if driver:
-            driver.close()
-
     def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
+        """Each index is known by its name."""
         wanted = {
             name: ("RANGE", f"{graphiti.pattern(label)} ON (n.{key})")
             for (label, key), name in graphiti.RANGE.items()
@@ -113,6 +106,7 @@ class Neo4j(Connection):
         ]
 
     def drop_indexes(self, group: str, labels: Sequence[str]) -> None:
+        """Those whose names begin with one of the labels."""
         for name in self._indexes(group):
             if re.fullmatch(rf"({'|'.join(labels)})_[a-z0-9]+", name):
                 self.write(group, f"DROP INDEX {name} IF EXISTS")
@@ -121,22 +115,28 @@ class Neo4j(Connection):
         return {name for (name,) in self.read(group, "SHOW INDEXES YIELD name")}
 
     def time(self, moment: datetime) -> object:
+        """Neo4j's own type for times."""
         return moment
 
     def in_group(self, row: str, *, indexed: bool = True) -> str:
+        """By the `group_id` property."""
         # With stale statistics, the planner would scan the group for each UUID that it is given.
         return f"{row}.group_id = $group" if indexed else f"[{row}.group_id] = [$group]"
 
     def set_vector(self, row: str, name: str, *, of_edge: bool = False) -> str:
+        """By a procedure, which stores 32-bit floats."""
         kind = "Relationship" if of_edge else "Node"
         return f"WITH * CALL db.create.set{kind}VectorProperty({row}, '{name}', row.vector)"
 
     def holding(self, label: str, token: str) -> str:
+        """From the index `<label>_words`."""
         return f"CALL db.index.fulltext.queryNodes('{label}_words', {token}) YIELD node"
 
     def nearest(self, label: str, dimensions: int) -> str:
+        """From the index `<label>_vector<dimensions>`."""
         index = f"{label}_{vector_property(dimensions)}"
         return f"CALL db.index.vector.queryNodes('{index}', $count, $vector) YIELD node"
 
     def cosine(self, stored: str) -> str:
+        """Neo4j scales the cosine to lie from 0 to 1."""
         return f"2 * vector.similarity.cosine({stored}, $vector) - 1"

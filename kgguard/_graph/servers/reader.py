@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kgguard._graph.projection import Difference, compare
 from kgguard._graph.servers.group import END, Group
-from kgguard._graph.servers.rows import OTHER_NODES, Row, is_same, read_row, row_of
-from kgguard._graph.servers.writer import joined, search_words
+from kgguard._graph.servers.rows import ENDS, OTHER_NODES, Row, is_same, read_row, row_of
+from kgguard._graph.servers.tokens import joined, search_words
 from kgguard._records import Fact, Record
 
 _PAGE = 500
 _PROPERTIES = "{.*, name_embedding: null, fact_embedding: null}"
 _EDGE = f"[[type(e)], e{_PROPERTIES}, [n.uuid, b.uuid]]"
-# A problem, and the UUID and kind of the record that has it.
-Difference = tuple[str, str, str]
 
 
 def rows(group: Group) -> Iterator[Row]:
@@ -33,41 +32,27 @@ def rows(group: Group) -> Iterator[Row]:
             yield read_row(*found)
 
 
-def graph_differences(group: Group, held: Mapping[str, Record]) -> Iterator[Difference]:
-    unseen = dict(held)
-    for row in rows(group):
-        wanted = unseen.get(row.uuid)
-        if wanted is None or wanted.kind != row.kind:
-            yield "unaccounted", row.uuid, row.kind
-            continue
-        del unseen[row.uuid]
-        if not is_same(row, row_of(wanted, group.log)):
-            yield "altered", row.uuid, row.kind
-    yield from (("missing", uuid, record.kind) for uuid, record in unseen.items())
-
-
-def index_differences(group: Group, held: Mapping[str, Record]) -> Iterator[Difference]:
+def differences(group: Group, held: Mapping[str, Record]) -> Iterator[Difference]:
+    """Those of Graphiti's rows, then those of the search nodes. Vectors are not compared."""
+    found = ((row.uuid, group.name, row.kind, row) for row in rows(group))
+    yield from compare("graph", found, held, lambda row, it: is_same(row, row_of(it, group.log)))
     words = search_words(list(held.values()))
+
+    def is_indexed(node: list[Any], record: Record) -> bool:
+        (*text, ends), own = node, words[record.uuid]
+        linked = {getattr(record, end) for end in ENDS} if isinstance(record, Fact) else set()
+        return text == [joined(own), len(own)] and set(map(str, ends)) == linked
+
     query = (
         f"OPTIONAL MATCH (n)-[:{END}]->(e) WITH n, collect(e.id) AS ends"
         " RETURN collect([n.id, n.words, n.length, ends])"
     )
-    for kind, label in group.labels.items():
-        unseen = {uuid: record for uuid, record in held.items() if record.kind == kind}
-        for uuid, *text, ends in _paged(group, _ids(group, f"(n:{label})"), query):
-            record = unseen.pop(str(uuid), None)
-            if record is None:
-                yield "unaccounted", str(uuid), ""
-                continue
-            own = words[uuid]
-            linked = (
-                (record.source_node_uuid, record.target_node_uuid)
-                if isinstance(record, Fact)
-                else ()
-            )
-            if text != [joined(own), len(own)] or set(map(str, ends)) != set(linked):
-                yield "altered", uuid, kind
-        yield from (("missing", uuid, kind) for uuid in unseen)
+    nodes = (
+        (str(uuid), group.name, kind, node)
+        for kind, label in group.labels.items()
+        for uuid, *node in _paged(group, _ids(group, f"(n:{label})"), query)
+    )
+    yield from compare("index", nodes, held, is_indexed)
 
 
 def _ids(group: Group, pattern: str) -> list[Any]:

@@ -43,6 +43,7 @@ class Row:
 
     @property
     def uuid(self) -> str:
+        """Its `uuid` property as text, or "" if it has none."""
         return str(self.properties.get("uuid") or "")
 
 
@@ -94,6 +95,7 @@ def _storable(value: object) -> object:
 
 
 def is_same(found: Row, wanted: Row) -> bool:
+    """Whether a row is as `row_of` made it, allowing for how servers store times and floats."""
     shape = (found.labels, found.ends, found.properties.keys())
     return shape == (wanted.labels, wanted.ends, wanted.properties.keys()) and all(
         _equal(found.properties[key], value) for key, value in wanted.properties.items()

@@ -1,17 +1,15 @@
-"""Searching a group with the server's indexes. The score is that of `kgguard._graph.ranking`."""
+"""Searching a group with the server's indexes. The score is that of `index.ranking`."""
 
 import math
 from collections.abc import Sequence
 
 from kgguard._graph.damage import damaged
 from kgguard._graph.embedder import Fusion
-from kgguard._graph.ranking import BM25_B, BM25_K1, NAME_WEIGHT, SHORTLIST
+from kgguard._graph.index.ranking import BM25_B, BM25_K1, NAME_WEIGHT, SHORTLIST
+from kgguard._graph.projection import Hit
 from kgguard._graph.servers.connection import vector_property
 from kgguard._graph.servers.group import END, Group, Marker, Size
 from kgguard._graph.servers.tokens import tokens
-
-_MOST_NEIGHBOURS = 10_000
-_HOPS = 3
 
 
 def search(
@@ -22,8 +20,8 @@ def search(
     vector: list[float] | None,
     fusion: Fusion,
     limit: int,
-) -> list[tuple[float, str]]:
-    """Scores and UUIDs, the best first. With no vector, by keywords alone."""
+) -> list[Hit]:
+    """The best first, ties by UUID. With no vector, by keywords alone."""
     size = marker.sizes.get(kind, Size())
     if not size.records:
         return []
@@ -64,11 +62,11 @@ def search(
         near = near if near and math.isfinite(near) else 0.0
         if isinstance(uuid, str) and (share > 0 or near >= fusion.floor):
             # The order of a sum must not break a tie.
-            hits.append((round(share + fusion.weight * max(near, 0), 6), uuid))
+            hits.append(Hit(uuid, round(share + fusion.weight * max(near, 0), 6)))
     # FalkorDB answers for a full-text index that is gone as for an empty one.
     if not hits and not group.has_indexes(marker.dimensions):
         raise damaged("search index")
-    return sorted(hits, key=lambda hit: (-hit[0], hit[1]))[:limit]
+    return sorted(hits, key=lambda hit: (-hit.score, hit.uuid))[:limit]
 
 
 def _weighted(
@@ -84,20 +82,3 @@ def _weighted(
         rarity[token] += math.log((size.records + 1) / (holders.get(token, 0) + 0.5))
     total = sum(rarity.values())
     return [{"token": token, "weight": each / total} for token, each in rarity.items()]
-
-
-def distances(group: Group, center: str) -> dict[str, int]:
-    """Hops from the centre to the nearest entities. A planted edge makes no short cut."""
-    label = group.labels["entity_node"]
-    query = (
-        f"UNWIND $ids AS id MATCH (a:{label} {{id: id}}) WITH a MATCH (a)<-[:{END}]-(f)"
-        f" WITH DISTINCT f MATCH (f)-[:{END}]->(b) WITH DISTINCT b.id AS id"
-        f" ORDER BY id LIMIT {2 * _MOST_NEIGHBOURS} RETURN collect(id)"
-    )
-    hops, edge = {center: 0}, [center]
-    for hop in range(1, _HOPS + 1):
-        rows = group.server.read(group.name, query, ids=edge) if edge else []
-        found = [each for each in (rows[0][0] if rows else ()) if isinstance(each, str)]
-        edge = [each for each in found if each not in hops][: _MOST_NEIGHBOURS - len(hops)]
-        hops |= dict.fromkeys(edge, hop)
-    return hops

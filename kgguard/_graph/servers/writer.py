@@ -6,37 +6,24 @@ from datetime import datetime
 from typing import Any
 
 from kgguard._graph.damage import damaged
-from kgguard._graph.embedder import Embedder
-from kgguard._graph.index import record_vectors
+from kgguard._graph.projection import Vectors
 from kgguard._graph.servers.connection import vector_property
 from kgguard._graph.servers.group import END, Group
 from kgguard._graph.servers.rows import EMBEDDING, LABEL, OWNER, Row, is_entity_label, row_of
-from kgguard._graph.servers.tokens import tokens
-from kgguard._graph.words import indexed_words
-from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Record
+from kgguard._graph.servers.tokens import joined, search_words
+from kgguard._records import RECORD_TYPES, Episode, Record
 
 _ROWS_AT_ONCE = 500
 _CHARS_AT_ONCE = 4 << 20
 Values = dict[str, Any]
 
 
-def search_words(records: Sequence[Record]) -> dict[str, list[str]]:
-    """The tokens of each fact's text and each entity's name, by UUID."""
-    texts = {
-        each.uuid: indexed_words(each.fact if isinstance(each, Fact) else each.name)
-        for each in records
-        if isinstance(each, Entity | Fact)
-    }
-    return dict(zip(texts, tokens(list(texts.values())), strict=True))
-
-
-def joined(words: Sequence[str]) -> str:
-    return " ".join(sorted(set(words)))
-
-
 class Writer:
-    def __init__(self, group: Group, embedder: Embedder) -> None:
-        self._group, self._server, self._embedder = group, group.server, embedder
+    """Writes Graphiti's rows, and a search node for each fact and entity."""
+
+    def __init__(self, group: Group, vectors: Vectors, dimensions: int) -> None:
+        self._group, self._server = group, group.server
+        self._vectors, self._dimensions = vectors, dimensions
 
     def write(self, records: Sequence[Record]) -> None:
         """Nodes go before the edges that name them."""
@@ -45,7 +32,7 @@ class Writer:
                 self._put(kind, batch)
 
     def _put(self, kind: str, batch: Sequence[Record]) -> None:
-        vectors, words = record_vectors(self._embedder, batch), search_words(batch)
+        vectors, words = self._vectors, search_words(batch)
         alike: dict[tuple[tuple[str, ...], bool], list[Values]] = defaultdict(list)
         for record in batch:
             row = row_of(record, self._group.log)
@@ -129,7 +116,7 @@ class Writer:
         server, label = self._server, self._group.labels[kind]
         clauses = [f" MERGE (s:{label} {{id: row.uuid}}) SET s = row.search"]
         if has_vector:
-            clauses.append(server.set_vector("s", vector_property(self._embedder.dimensions)))
+            clauses.append(server.set_vector("s", vector_property(self._dimensions)))
             clauses.append(server.set_vector("n", EMBEDDING[kind], of_edge=kind == "entity_edge"))
         return " ".join(clauses)
 

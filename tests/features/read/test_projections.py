@@ -10,7 +10,7 @@ from snapshot_files import restore, story, uid
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
 from kgguard._graph.ladybug_graph import LadybugGraph
-from kgguard._projections import files as projection_files
+from kgguard._projections import projections, replay
 from kgguard._records import RECORD_TYPES
 from kgguard.errors import Tampered
 
@@ -25,7 +25,6 @@ def files(world, part):
 
 
 def from_each_end(world):
-    """This needs both the index and the graph."""
     calls = ({"query": "traffic", "center_node_uuid": uid(end)} for end in ("Alpha", "Gamma"))
     found = (world.local.call("search_memory_facts", each)["facts"] for each in calls)
     return [[each["fact"] for each in facts] for facts in found]
@@ -52,7 +51,7 @@ def slip_in(world, fields):
 
 @pytest.mark.parametrize("part", ["index", "graph"])
 @pytest.mark.parametrize("damage", ["deleted", "overwritten", "cut", "stale", "another log's"])
-def test_a_lost_damaged_or_stale_projection_heals_under_a_reader(world, make_world, part, damage):
+def test_a_lost_damaged_or_stale_projection_heals(world, make_world, part, damage):
     source = make_world("other") if damage == "another log's" else world
     restore(source, story("first", FIRST, "Alpha", "Beta"))
     kept = {path.relative_to(source.workspace): path.read_bytes() for path in files(source, part)}
@@ -68,6 +67,10 @@ def test_a_lost_damaged_or_stale_projection_heals_under_a_reader(world, make_wor
         for name, data in kept.items():
             (world.workspace / name).write_bytes(data)
     assert from_each_end(world) == [[FIRST, SECOND], [SECOND, FIRST]]
+    if part == "graph":
+        # No read needs the graph, so it is the next write that heals it.
+        world.land("Payroll runs on Fridays.", "finance")
+    assert world.ada.drift()["drift"] == []
 
 
 def test_readers_that_meet_a_damaged_index_together_all_get_the_whole_answer(world):
@@ -125,11 +128,11 @@ def test_a_record_that_one_call_proved_is_still_kept_from_another_groups_reader(
 
 
 def test_an_index_that_a_reader_made_again_in_batches_is_whole_and_stays(world, monkeypatch):
-    monkeypatch.setattr(projection_files, "_RECORDS_PER_READ", 1)
+    monkeypatch.setattr(replay, "_RECORDS_PER_INDEX_BATCH", 1)
     fill(world)
     before = world.local.ask("Alpha traffic")["facts"]
     shutil.rmtree(world.workspace / "index")
     assert world.local.ask("Alpha traffic")["facts"] == before
     assert world.kg("audit", "drift", "--as", "ada").json["drift"] == []
-    monkeypatch.setattr(projection_files.FileProjections, "_catch_up", None)
+    monkeypatch.setattr(projections, "replay", None)
     assert len(world.facts("traffic")) == 2

@@ -1,7 +1,5 @@
 """The live part of `kg verify`: real searches, made through the gate, that answer with counts."""
 
-from collections.abc import Iterator
-
 from kgguard._features.read.searching import Search, search_facts
 from kgguard._features.read.serving import Serving
 from kgguard._features.shared.requests import InGroups, Query
@@ -12,14 +10,15 @@ _LIMIT = 10
 _ENDED_TRIED = 3
 
 
-class Probe(InGroups):
+class _Probe(InGroups):
     query: Query = "kgguard verification probe"
 
 
-@operation("verify_retrieval", "read", "reader", Probe)
-def verify_retrieval(call: Call, request: Probe) -> Outcome:
+@operation("verify_retrieval", "read", "reader", _Probe)
+def verify_retrieval(call: Call, request: _Probe) -> Outcome:
+    """Check that search finds facts and serves no ended one. It shows no fact."""
     serving = Serving(call)
-    found = search_facts(serving, Search(request.query, _LIMIT), history=False)["facts"]
+    found = _served(serving, request.query)
     invalidation = _invalidation(serving)
     if warnings := serving.outcome({}).result.get("warnings"):
         retrieval = _check("retrieval", "fail", warnings[0])
@@ -46,9 +45,9 @@ def _invalidation(serving: Serving) -> Json:
     return _check("invalidation", "ok", detail)
 
 
-def _served(serving: Serving, query: str) -> Iterator[str]:
-    found = search_facts(serving, Search(query, _LIMIT), history=False)
-    return (each["uuid"] for each in found["facts"])
+def _served(serving: Serving, query: str) -> list[str]:
+    found, _ = search_facts(serving, Search(query, _LIMIT))
+    return [each["uuid"] for each in found["facts"]]
 
 
 def _check(name: str, status: str, detail: str) -> Json:

@@ -67,6 +67,8 @@ _COMMUNITIES = _Kind(
 
 
 class ScanSearch(SearchInterface):
+    """Each search reads every matching row, so its cost grows with the graph."""
+
     async def edge_fulltext_search(
         self,
         driver: Any,
@@ -75,6 +77,7 @@ class ScanSearch(SearchInterface):
         group_ids: Groups = None,
         limit: int = 100,
     ) -> list[Any]:
+        """Facts, by BM25 over their relation and text."""
         where = search_filters.edge_search_filter_query_constructor(search_filter, _KUZU)
         return await _Scan(driver, _FACTS, group_ids, where).by_words(query, limit)
 
@@ -86,6 +89,7 @@ class ScanSearch(SearchInterface):
         group_ids: Groups = None,
         limit: int = 100,
     ) -> list[Any]:
+        """Entities, by BM25 over their name and summary."""
         where = search_filters.node_search_filter_query_constructor(search_filter, _KUZU)
         return await _Scan(driver, _ENTITIES, group_ids, where).by_words(query, limit)
 
@@ -97,11 +101,13 @@ class ScanSearch(SearchInterface):
         group_ids: Groups = None,
         limit: int = 100,
     ) -> list[Any]:
+        """Episodes, by BM25 over their content and description. The filter is not used."""
         return await _Scan(driver, _EPISODES, group_ids).by_words(query, limit)
 
     async def community_fulltext_search(
         self, driver: Any, query: str, group_ids: Groups = None, limit: int = 100
     ) -> list[Any]:
+        """Communities, by BM25 over their name."""
         return await _Scan(driver, _COMMUNITIES, group_ids).by_words(query, limit)
 
     async def edge_similarity_search(
@@ -115,6 +121,7 @@ class ScanSearch(SearchInterface):
         limit: int = 100,
         min_score: float = 0.7,
     ) -> list[Any]:
+        """Facts by cosine, from or to the given entities if there are any."""
         clauses, values = search_filters.edge_search_filter_query_constructor(search_filter, _KUZU)
         for alias, uuid in (("n", source_node_uuid), ("m", target_node_uuid)):
             if uuid is not None:
@@ -132,6 +139,7 @@ class ScanSearch(SearchInterface):
         limit: int = 100,
         min_score: float = 0.7,
     ) -> list[Any]:
+        """Entities, by the cosine of their name's vector."""
         where = search_filters.node_search_filter_query_constructor(search_filter, _KUZU)
         scan = _Scan(driver, _ENTITIES, group_ids, where)
         return await scan.by_vector(search_vector, limit, min_score)
@@ -144,6 +152,7 @@ class ScanSearch(SearchInterface):
         limit: int = 100,
         min_score: float = 0.6,
     ) -> list[Any]:
+        """Communities, by the cosine of their name's vector."""
         scan = _Scan(driver, _COMMUNITIES, group_ids)
         return await scan.by_vector(search_vector, limit, min_score)
 

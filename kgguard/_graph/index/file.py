@@ -63,13 +63,8 @@ class IndexFile:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
 
-    def vacuum(self) -> None:
-        """Write every page afresh: SQLite leaves stale copies of moved rows in spare space."""
-        with self._guarded():
-            if connection := self._connect():
-                connection.execute("VACUUM")
-
     def delete(self) -> None:
+        """Remove the file and its journal, without opening them."""
         with self._guarded():
             self.close()
             # The journal goes last: a file without it could be half written.
@@ -77,6 +72,7 @@ class IndexFile:
             private_files.delete(self._path.with_name(f"{self._path.name}-journal"))
 
     def close(self) -> None:
+        """The next transaction opens the file again."""
         with self._lock:
             if self._connection is not None:
                 self._connection.close()
@@ -84,7 +80,9 @@ class IndexFile:
 
     def _connect(self) -> sqlite3.Connection | None:
         if connection := self._current():
-            connection.execute(f"PRAGMA busy_timeout={deadline.patience(self._timeout) * 1000:.0f}")
+            connection.execute(
+                f"PRAGMA busy_timeout={deadline.lock_timeout(self._timeout) * 1000:.0f}"
+            )
         return connection
 
     def _current(self) -> sqlite3.Connection | None:
@@ -108,7 +106,7 @@ class IndexFile:
         self._connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
             uri=True,
-            timeout=deadline.patience(self._timeout),
+            timeout=deadline.lock_timeout(self._timeout),
             isolation_level=None,
             check_same_thread=False,
         )
@@ -120,7 +118,7 @@ class IndexFile:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        if not self._lock.acquire(timeout=deadline.patience(self._timeout)):
+        if not self._lock.acquire(timeout=deadline.lock_timeout(self._timeout)):
             raise deadline.late(f"the {NAME}")
         try:
             yield

@@ -7,13 +7,13 @@ step depends on the order of the slots, so a rebuilt index gives the same answer
 import math
 from collections.abc import Sequence
 from sys import getsizeof
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kgguard._graph.embedder import Embedder
-from kgguard._graph.index_tables import Outline, Slots, Tables, sign_bits
+from kgguard._graph.index.tables import Outline, Slots, Tables, sign_bits
+from kgguard._graph.projection import Hit
 
 # Chosen on the even-numbered questions of benchmarks/search_recall.py.
 NAME_WEIGHT = 0.8
@@ -25,11 +25,6 @@ _BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
 Scores = NDArray[np.float32]
 Uuids = NDArray[np.object_]
-
-
-class Hit(NamedTuple):
-    uuid: str
-    score: float
 
 
 class _Rows:

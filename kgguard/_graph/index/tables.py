@@ -38,6 +38,7 @@ def quantise(vectors: NDArray[np.float32]) -> NDArray[np.int8]:
 
 
 def sign_bits(vectors: NDArray[np.int8]) -> NDArray[np.uint64]:
+    """One bit for each dimension that is positive, packed 64 to a number."""
     count, dimensions = vectors.shape
     padded = np.zeros((count, -(-dimensions // 64) * 64), np.bool_)
     padded[:, :dimensions] = vectors > 0
@@ -63,6 +64,7 @@ class Tables:
         self._packed = _packing(dimensions)
 
     def create(self) -> None:
+        """Make the three tables, in the caller's transaction."""
         self._db.execute(
             f"CREATE TABLE {self._rows} (slot INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE,"
             " vector BLOB, words TEXT NOT NULL DEFAULT '')"
@@ -76,6 +78,7 @@ class Tables:
         )
 
     def outline(self) -> Outline:
+        """Load every block, checking its checksum."""
         blocks = self._db.execute(f"SELECT crc, data FROM {self._blocks} ORDER BY block")
         packed = np.frombuffer(b"".join(_checked(*block) for block in blocks), self._packed)
         if len(packed) != self._size():
@@ -112,7 +115,7 @@ class Tables:
         query = f"SELECT uuid, words FROM {self._rows} WHERE vector IS NOT NULL OR words != ''"
         return ((str(uuid), str(words)) for uuid, words in self._db.execute(query))
 
-    def find(self, uuids: Sequence[str]) -> dict[str, int]:
+    def _find(self, uuids: Sequence[str]) -> dict[str, int]:
         return dict(
             self._db.execute(
                 f"SELECT uuid, slot FROM {self._rows}"
@@ -123,7 +126,7 @@ class Tables:
 
     def reserve(self, uuids: Sequence[str]) -> list[int]:
         """The slot of each UUID. A new one gets an empty slot."""
-        known, size = self.find(uuids), self._size()
+        known, size = self._find(uuids), self._size()
         unknown = (uuid for uuid in dict.fromkeys(uuids) if uuid not in known)
         new = {uuid: slot for slot, uuid in enumerate(unknown, size)}
         self._db.executemany(f"INSERT INTO {self._rows} (uuid, slot) VALUES (?, ?)", new.items())
@@ -139,7 +142,7 @@ class Tables:
         ends: Sequence[tuple[int, int]] = (),
     ) -> None:
         """Upsert distinct records. `ends` are the slots of a fact's two entities."""
-        known, size = self.find(uuids), self._size()
+        known, size = self._find(uuids), self._size()
         free = iter(range(size, size + len(uuids)))
         slots = [known[uuid] if uuid in known else next(free) for uuid in uuids]
         texts = [" ".join(each) for each in words]
@@ -162,18 +165,6 @@ class Tables:
         packed["length"] = [len(each) for each in words]
         packed["ends"] = ends or 0
         self._pack(slots, packed)
-
-    def erase(self, uuids: Sequence[str]) -> None:
-        """Empty these records' slots. Facts may still point at the slot of an entity."""
-        slots = list(self.find(uuids).values())
-        if not slots:
-            return
-        self._db.executemany(
-            f"UPDATE {self._rows} SET vector = NULL, words = '' WHERE slot = ?", zip(slots)
-        )
-        self._pack(slots, np.zeros(len(slots), self._packed))
-        # An FTS5 delete keeps the words, to cancel them at some later merge.
-        self._db.execute(f"INSERT INTO {self._words} ({self._words}) VALUES ('rebuild')")
 
     def _size(self) -> int:
         (last,) = self._db.execute(f"SELECT max(slot) FROM {self._rows}").fetchone()

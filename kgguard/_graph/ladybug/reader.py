@@ -10,9 +10,6 @@ from kgguard._graph.ladybug_schema import ENTITY, EPISODE, FACT, FACT_END, MENTI
 from kgguard._graph.ladybug_session import Session, quoted
 from kgguard._records import RECORD_TYPES, Record
 
-MAX_NEIGHBOURS = 10_000
-# Ladybug follows a path for at most 30 edges.
-MAX_HOPS = 15
 _PAGE_ROWS = 10_000
 _IN_PAGE = "offset(id(n)) >= $first AND offset(id(n)) < $past"
 _KIND_OF = {ENTITY: "entity_node", EPISODE: "episodic_node", FACT: "entity_edge"}
@@ -27,23 +24,6 @@ class Stray(NamedTuple):
     kind: str
     uuid: str
     group_id: str
-
-
-def distances(session: Session, center: str, group: str, max_hops: int) -> dict[str, int]:
-    """A hop is two edges, since a fact is a node. SHORTEST visits each node once."""
-    start = f"MATCH (a:{ENTITY} {{uuid: $center}})"
-    if not session.run(f"{start} WHERE a.group_id = $name RETURN 1", center=center, name=group):
-        return {}
-    if max_hops < 1:
-        return {center: 0}
-    rows = session.run(
-        f"{start}-[p:{FACT_END}* SHORTEST 1..{2 * min(max_hops, MAX_HOPS)}"
-        f" (r, n | WHERE n.group_id = $name)]-(b:{ENTITY}) WHERE b.group_id = $name"
-        f" RETURN b.uuid, length(p) AS edges ORDER BY edges, b.uuid LIMIT {MAX_NEIGHBOURS - 1}",
-        center=center,
-        name=group,
-    )
-    return {uuid: edges // 2 for uuid, edges in rows} | {center: 0}
 
 
 def records(session: Session) -> Iterator[Record | Stray]:

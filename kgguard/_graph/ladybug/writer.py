@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from kgguard._graph import ladybug_schema as schema
 from kgguard._graph import private_files
 from kgguard._graph.damage import damaged
+from kgguard._graph.ladybug.parquet import write_parquet
 from kgguard._graph.ladybug_schema import ENTITY, EPISODE, FACT, FACT_END, MENTION, TEXT
 from kgguard._graph.ladybug_session import NAME, Session, quoted
-from kgguard._graph.parquet import write_parquet
+from kgguard._graph.projection import Vectors
 from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Mention, Record
 from kgguard.errors import Failed
 
@@ -39,9 +37,9 @@ def estimated_bytes(record: Record) -> int:
 
 
 class Writer:
-    def __init__(
-        self, session: Session, staging: Path, vectors: Mapping[str, NDArray[np.float32]]
-    ) -> None:
+    """Rows reach Ladybug through a Parquet file at `staging`, which the caller deletes."""
+
+    def __init__(self, session: Session, staging: Path, vectors: Vectors) -> None:
         self._session = session
         self._staging = staging
         self._vectors = vectors

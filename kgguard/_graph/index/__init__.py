@@ -3,9 +3,9 @@
 import hashlib
 import secrets
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +13,26 @@ from numpy.typing import NDArray
 from kgguard._graph.damage import Behind, damaged
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.fingerprint import split_tag
-from kgguard._graph.index_file import NAME, IndexFile
-from kgguard._graph.index_tables import Tables, quantise
-from kgguard._graph.ranking import Hit, Ranker
+from kgguard._graph.index.file import NAME, IndexFile
+from kgguard._graph.index.ranking import Ranker
+from kgguard._graph.index.tables import Tables, quantise
+from kgguard._graph.projection import (
+    Difference,
+    Hit,
+    QueryVectors,
+    SearchKind,
+    Store,
+    Vectors,
+    compare,
+    search_text,
+)
 from kgguard._graph.words import indexed_words, query_words
 from kgguard._records import Entity, Fact, Record
-
-__all__ = ["Embedded", "Hit", "SearchIndex", "record_vectors"]
 
 # Raise this when the tables, or the way that text becomes words, change.
 _FORMAT = 1
 # Readers wait for a commit, so a large write is made as many short ones.
 _RECORDS_PER_COMMIT = 4_000
-
-Vectors = Mapping[str, NDArray[np.float32]]
-Embedded = dict[str, NDArray[np.int8]]
 
 
 class _Stamp(NamedTuple):
@@ -37,18 +42,28 @@ class _Stamp(NamedTuple):
 
 def record_vectors(embedder: Embedder, records: Sequence[Record]) -> dict[str, NDArray[np.float32]]:
     """The vector of each fact's text and each entity's name, by UUID."""
-    texts = {each.uuid: _text(each) for each in records if isinstance(each, Entity | Fact)}
+    texts = {each.uuid: search_text(each) for each in records if isinstance(each, Entity | Fact)}
     return dict(zip(texts, embedder.embed(list(texts.values())), strict=True)) if texts else {}
+
+
+def query_vector(embedder: Embedder, query: str, known: "QueryVectors | None") -> NDArray[np.int8]:
+    """The query's vector, taken from `known` or else added to it."""
+    known = {} if known is None else known
+    if query not in known:
+        known[query] = quantise(embedder.embed([query]))[0]
+    return known[query]
 
 
 class SearchIndex:
     """Any number of threads and processes may read. The caller lets one write at a time."""
 
+    store: Store = "index"
+
     def __init__(self, folder: Path, group: str, embedder: Embedder, timeout: float = 30) -> None:
         digest = hashlib.sha256(group.encode(errors="surrogatepass")).hexdigest()
         self._file = IndexFile(folder / f"{digest}.db", timeout)
         self._group = group
-        self._embedder = embedder
+        self.embedder = embedder
         self._maker = f"{_FORMAT} {digest} {embedder.dimensions} {split_tag(embedder.name)[0]}"
         self._rankers: dict[str, tuple[str, Ranker]] = {}
 
@@ -59,7 +74,7 @@ class SearchIndex:
         return stamp.position if stamp else ""
 
     def write(
-        self, records: Sequence[Record], position: str, vectors: Vectors | None = None
+        self, records: Sequence[Record], position: str, vectors: "Vectors | None" = None
     ) -> None:
         """Upsert this group's facts and entities. The position commits with the last of them."""
         latest = {
@@ -75,44 +90,26 @@ class SearchIndex:
             quantised = self._quantised(batch, vectors or {})
             with self._file.writing() as db:
                 self._put(db, batch, quantised)
-                _restamp(db, position if is_last else None)
-
-    def remove(self, uuids: Sequence[str]) -> None:
-        """Leave no byte of these records' text or vectors. After a crash, call it again."""
-        with self._file.reading() as db:
-            stamp = self._stamp(db)
-        if stamp is None:
-            # Another embedder's or format's index may hold the text too.
-            self.clear()
-        elif uuids:
-            with self._file.writing() as db:
-                for tables in self._tables(db):
-                    tables.erase(uuids)
-                _restamp(db, None)
-            self._file.vacuum()
+                db.execute(
+                    "UPDATE stamp SET position = coalesce(?, position), revision = ?",
+                    (position if is_last else None, secrets.token_hex(8)),
+                )
 
     def search(
         self,
-        kind: Literal["entity_edge", "entity_node"],
+        kind: SearchKind,
         query: str,
         limit: int,
         *,
         keyword_only: bool = False,
-        embedded: Embedded | None = None,
+        embedded: "QueryVectors | None" = None,
         at: str | None = None,
     ) -> list[Hit]:
-        """The best records first, ties by UUID. Scores are positive.
-
-        Searches that share `embedded` call the embedder once for a query. Given `at`, it raises
-        `Behind` unless that is its position.
-        """
+        """As `Searchable.search`, from one consistent reading of the file."""
         words = query_words(query)
         if not words or limit < 1:
             return []
-        embedded = {} if embedded is None else embedded
-        if not keyword_only and query not in embedded:
-            embedded[query] = quantise(self._embedder.embed([query]))[0]
-        vector = None if keyword_only else embedded[query]
+        vector = None if keyword_only else query_vector(self.embedder, query, embedded)
         with self._file.reading() as db:
             stamp = self._stamp(db)
             if at is not None and at != (stamp and stamp.position):
@@ -123,29 +120,34 @@ class SearchIndex:
             tables, context = (facts, entities) if kind == "entity_edge" else (entities, None)
             cached = self._rankers.get(kind)
             if cached is None or cached[0] != stamp.revision:
-                ranker = Ranker(tables.outline(), self._embedder)
+                ranker = Ranker(tables.outline(), self.embedder)
                 cached = self._rankers[kind] = stamp.revision, ranker
             return cached[1].rank(tables, context, words, vector, limit)
 
-    def differences(self, records: Sequence[Entity | Fact]) -> list[tuple[str, str]]:
-        """The UUIDs that are missing, altered or unaccounted for, if it should hold just these."""
-        wanted: dict[tuple[str, str], str] = {
-            (each.kind, each.uuid): " ".join(indexed_words(_text(each))) for each in records
-        }
-        found = []
+    def differences(self, held: Mapping[str, Record]) -> Iterator[Difference]:
+        """It compares each record's words, and not its vector."""
+
+        def is_same(words: str, record: Record) -> bool:
+            assert isinstance(record, Entity | Fact)
+            return words == " ".join(indexed_words(search_text(record)))
+
         with self._file.reading() as db:
             tables = self._tables(db) if db and self._stamp(db) else ()
-            for kind, table in zip(("entity_edge", "entity_node"), tables, strict=False):
-                for uuid, words in table.contents():
-                    expected = wanted.pop((kind, uuid), None)
-                    if words != expected:
-                        found.append((uuid, "unaccounted" if expected is None else "altered"))
-        return [*found, *((uuid, "missing") for _, uuid in wanted)]
+            rows = (
+                (uuid, self._group, kind, words)
+                for kind, table in zip(("entity_edge", "entity_node"), tables, strict=False)
+                for uuid, words in table.contents()
+            )
+            return iter(list(compare(self.store, rows, held, is_same)))
 
     def clear(self) -> None:
         """Delete the files, damaged or not."""
         self._file.delete()
         self._rankers = {}
+
+    def repair(self) -> None:
+        """A damaged file is not mended but deleted."""
+        self.clear()
 
     def close(self) -> None:
         """Give back the file handle and the memory. A later call opens the index again."""
@@ -153,7 +155,7 @@ class SearchIndex:
         self._rankers = {}
 
     def _tables(self, db: sqlite3.Connection) -> tuple[Tables, Tables]:
-        dimensions = self._embedder.dimensions
+        dimensions = self.embedder.dimensions
         return Tables(db, "fact", dimensions), Tables(db, "entity", dimensions)
 
     def _stamp(self, db: sqlite3.Connection | None) -> _Stamp | None:
@@ -178,9 +180,9 @@ class SearchIndex:
                 tables.create()
 
     def _quantised(self, batch: Sequence[Entity | Fact], given: Vectors) -> NDArray[np.int8]:
-        made = record_vectors(self._embedder, [each for each in batch if each.uuid not in given])
+        made = record_vectors(self.embedder, [each for each in batch if each.uuid not in given])
         rows = [made[each.uuid] if each.uuid in made else given[each.uuid] for each in batch]
-        return quantise(np.array(rows, np.float32).reshape(len(batch), self._embedder.dimensions))
+        return quantise(np.array(rows, np.float32).reshape(len(batch), self.embedder.dimensions))
 
     def _put(
         self, db: sqlite3.Connection, batch: Sequence[Entity | Fact], vectors: NDArray[np.int8]
@@ -188,7 +190,7 @@ class SearchIndex:
         """The batch has its entities first."""
         fact_tables, entity_tables = self._tables(db)
         uuids = [each.uuid for each in batch]
-        words = [indexed_words(_text(each)) for each in batch]
+        words = [indexed_words(search_text(each)) for each in batch]
         facts = [each for each in batch if isinstance(each, Fact)]
         split = len(batch) - len(facts)
         if split:
@@ -199,14 +201,3 @@ class SearchIndex:
             )
             ends = list(zip(slots[::2], slots[1::2], strict=True))
             fact_tables.put(uuids[split:], words[split:], vectors[split:], ends)
-
-
-def _text(record: Entity | Fact) -> str:
-    return record.fact if isinstance(record, Fact) else record.name
-
-
-def _restamp(db: sqlite3.Connection, position: str | None) -> None:
-    db.execute(
-        "UPDATE stamp SET position = coalesce(?, position), revision = ?",
-        (position, secrets.token_hex(8)),
-    )

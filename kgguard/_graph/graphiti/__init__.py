@@ -1,0 +1,1 @@
+"""Graphiti's own library on a Ladybug file, outside the gate."""
