@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import overload
+from typing import cast, overload
 
-from kgguard.guard._base import AnyPath, Base, Groups, Json, When, as_path, results
+from kgguard.guard._base import AnyPath, Base, Groups, When, as_path, results
 
 
 class Auditing(Base):
@@ -39,7 +39,7 @@ class Auditing(Base):
 
     def audit_verify(
         self, *, trust: AnyPath | None = None, since: AnyPath | None = None, pin: bool = False
-    ) -> Json:
+    ) -> results.Verified:
         """Check the whole ledger. Raises `Tampered` or `Unverifiable`, and records nothing.
 
         `trust` is a trust root's file, and `pin` trusts it from now on. `since` is the file of a
@@ -49,11 +49,11 @@ class Auditing(Base):
         if self._client:
             from kgguard._client.checkups import verify
 
-            return verify(self._client, *options)
+            return cast("results.Verified", verify(self._client, *options))
         from kgguard._features.evidence.verifying import verify_workspace
 
         self._require_session("audit_verify")
-        return verify_workspace(self._workspace, *options)
+        return cast("results.Verified", verify_workspace(self._workspace, *options))
 
     def checkpoint(self, *, output: AnyPath | None = None) -> results.Checkpoint:
         """Get the signed checkpoint. Kept elsewhere, it exposes a later rollback."""

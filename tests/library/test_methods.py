@@ -103,7 +103,7 @@ def test_each_method_has_a_docstring_named_keywords_and_a_typed_result():
         returned = hints(method)["return"]
         if returned not in (type(None), NoReturn, Self, str):
             untyped |= set() if all(map(is_typeddict, alternatives(returned))) else {name}
-    assert untyped == {"audit_verify", "call", "heartbeats"}
+    assert untyped == {"call", "heartbeats"}
 
 
 def test_an_overload_keeps_the_parameters_and_defaults_of_its_method():
