@@ -19,7 +19,9 @@ class FileArgument(NamedTuple):
     writes: tuple[str, ...] = ()
     # Of all that is read for the argument.
     most_bytes: int = SMALL_FILE_BYTES
-    folder: Literal["documents", "rego"] | None = None
+    folder: Literal["documents", "rego", "rego_and_tests"] | None = None
+    # Stands in where no path is given, since the service's own default would be on its machine.
+    default: Literal["dated_export", "policy_dir"] | None = None
 
 
 class Remote(NamedTuple):
@@ -34,7 +36,11 @@ class Remote(NamedTuple):
     verbatim: bool = False
     # The meaning of any other statement that it signs.
     signs: Literal["approved", "rejected", "applied", "administered"] | None = None
-    makes_key: bool = False
+    # Why the client makes a key: for a new principal, in place of a lost one, in place of its own,
+    # or to change its own key's passphrase.
+    makes_key: Literal["enrol", "recover", "rotate", "reprotect"] | None = None
+    # The result shows proposals, which the client checks against what an approval would sign.
+    shows_proposals: bool = False
     # It works on the service's own files, key or servers.
     host_only: bool = False
 
@@ -42,7 +48,10 @@ class Remote(NamedTuple):
 WRITES_OUTPUT = Remote({"output": FileArgument(writes=("",))})
 ADMINISTERS = Remote(signs="administered")
 HOST_ONLY = Remote(host_only=True)
-ADMINISTERS_KEY = Remote(
-    {"public_key": FileArgument("the public key", ("",))}, signs="administered", makes_key=True
-)
 REGO_FOLDER = FileArgument("the policy file", ("",), (), 64 * SMALL_FILE_BYTES, "rego")
+
+
+def sets_key(why: Literal["enrol", "recover", "rotate"]) -> Remote:
+    """For a roster change that names a key: the one in `public_key`, or else one made for it."""
+    files = {"public_key": FileArgument("the public key", ("",))}
+    return Remote(files, signs="administered", makes_key=why)

@@ -30,9 +30,9 @@ _IN_SDIST = re.compile(f"kgguard-[^/]+/({_PACKAGE}|{_SOURCE})")
 _DIGEST = re.compile(r",sha256=[\w-]{43},")
 # The scanner's own patterns, by digest, so that any other text in these files is still caught.
 _REVIEWED = {
-    "_policy/secrets/_plugins.py": {"49512c60717014ad", "0136ce5d039dfab7"},
-    "_policy/secrets/_syntax.py": {"5cd851522e06ec18", "7782d019c66ab82a", "cc87bb6670d3a503"},
-    "_policy/secrets/_vendors.py": {"3ed55eff4d76d43c", "4b1e186e7f3bfafd"},
+    "_policy/secrets/plugins.py": {"49512c60717014ad", "0136ce5d039dfab7"},
+    "_policy/secrets/syntax.py": {"5cd851522e06ec18", "7782d019c66ab82a", "cc87bb6670d3a503"},
+    "_policy/secrets/vendors.py": {"3ed55eff4d76d43c", "4b1e186e7f3bfafd"},
 }
 
 

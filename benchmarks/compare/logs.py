@@ -109,10 +109,10 @@ def verify(run: Run) -> Iterator[Figure]:
         peer.ask("fill", count)
 
         def kgguard() -> float:
-            report: dict[str, int] = {}
-            took = seconds(lambda: report.update(guard.audit_verify()))
-            require(report["entries"] >= count, "kgguard verified too few entries")
-            return report["entries"] / took
+            verified: list[int] = []
+            took = seconds(lambda: verified.append(guard.audit_verify()["entries"]))
+            require(verified[0] >= count, "kgguard verified too few entries")
+            return verified[0] / took
 
         def other(deep: bool = True) -> float:
             report = peer.ask("verify", deep)

@@ -61,11 +61,11 @@ class Client:
     def call(self, name: str, arguments: Mapping[str, Any]) -> Json:
         """The operation's result. The service's errors are raised as their own classes."""
         arguments = dict(arguments)
-        # These defaults would otherwise be the service's folders.
-        if name == "export" and arguments.get("output") is None:
-            arguments["output"] = f"export-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}.jsonl"
-        if name in ("policy_activate", "policy_test") and not arguments.get("default"):
-            arguments["folder"] = arguments.get("folder") or self.config.policy.dir
+        for field, file in remote_of(name).files.items():
+            if file.default == "dated_export" and arguments.get(field) is None:
+                arguments[field] = f"export-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}.jsonl"
+            if file.default == "policy_dir" and not arguments.get("default"):
+                arguments[field] = arguments.get(field) or self.config.policy.dir
         return self.prepare("call", name, arguments).run()
 
     def refuse(self, name: str, arguments: Mapping[str, Any], error: KgguardError) -> Json:
@@ -108,6 +108,7 @@ class RemoteCall:
 
     def __init__(self, client: Client, method: str, name: str, arguments: Json, why: str) -> None:
         self._client, self._name, self._arguments = client, name, arguments
+        self._declared = remote_of(name)
         self._request = {"method": method, "operation": name, "arguments": arguments, "why": why}
         ours = [client.config.path, client.home / "keys", client.home / "pins"]
         self._files = Files(method, name, arguments, ours)
@@ -149,7 +150,7 @@ class RemoteCall:
             "principal": client.principal,
             "use_only_key": client.use_only_key,
             "keyring": _keyring_tags(client.keys.keyring) if named or client.use_only_key else [],
-            "ssh": _ssh_tags(client.env) if named or self._name == "key_rotate" else [],
+            "ssh": _ssh_tags(client.env) if named or self._declared.makes_key == "rotate" else [],
             "seen": [each.size for each in self.kept],
         }
         request = wire.dumps(self._request | caller)
@@ -230,20 +231,20 @@ class RemoteCall:
         return Consent(self._name, self._arguments, client.config, client.reviews, client.env)
 
     def _make_key(self, reply: Json, _: bytes) -> Message:
-        if self._signer is None or not remote_of(self._name).makes_key or self._key:
+        if self._signer is None or not self._declared.makes_key or self._key:
             raise ValueError
         (me, signer, _root), keys, arguments = self._signer, self._client.keys, self._arguments
         protected = not arguments.get("no_passphrase")
-        if self._name == "principal_add":
+        if self._declared.makes_key == "enrol":
             protected &= arguments.get("kind") != "agent"
             self._key = keys.make(arguments["principal"], protected, "admin")
-        elif self._name == "key_passphrase":
+        elif self._declared.makes_key == "reprotect":
             old = Key.model_validate({**reply["key"], "public": signer.public})
             self._key = keys.reprotect(me, old, protected)
         else:
             # Whether its owner is an agent, or had no passphrase, is in the service's roster.
             protected &= bool(reply["protected"])
-            owner = arguments["principal"] if self._name == "key_recover" else me
+            owner = arguments["principal"] if self._declared.makes_key == "recover" else me
             self._key = keys.make(owner, protected, reply["made_by"])
         self._consent.new_key = self._key.key
         return {"key": self._key.key.plain()}, b""
@@ -262,9 +263,9 @@ class RemoteCall:
                 code="not_consented",
             ) from None
         # A new key must be on disk before any log names it.
-        if self._key and self._name != "key_passphrase":
+        if self._key and self._declared.makes_key != "reprotect":
             path = self._key.save()
-            self._added = {} if self._name == "key_rotate" else {"key_file": str(path)}
+            self._added = {} if self._declared.makes_key == "rotate" else {"key_file": str(path)}
         self._signed = True
         return {"signature": signer.sign(message), "approves": self._consent.approves}, b""
 
@@ -282,11 +283,11 @@ class RemoteCall:
         if self.root is None:
             self._client.pin.check(reply["head"], self.kept)
         result: Json = {**reply["result"], **self._added}
-        if self._key and self._name == "key_passphrase":
+        if self._key and self._declared.makes_key == "reprotect":
             self._key.save()
         for proposal in self._consent.decided if self._signed else ():
             self._client.reviews.forget(proposal)
-        if self._name in wire.REVIEWS:
+        if self._declared.shows_proposals:
             self._check_review(result, reply)
         if result.get("assurance") == "local" and self.is_separated():
             result["assurance"] = "separated"

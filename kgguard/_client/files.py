@@ -16,7 +16,7 @@ class Files:
     """It reads and writes only what the operation declares, and never writes under `ours`."""
 
     def __init__(self, method: str, operation: str, arguments: Json, ours: list[Path]) -> None:
-        self._operation, self._ours = operation, ours
+        self._ours = ours
         self._declared, self._paths = files_of(method, operation, arguments)
 
     def _outputs(self) -> dict[tuple[str, str], Path]:
@@ -77,10 +77,10 @@ class Files:
     def _inputs(
         self, field: str, path: Path, declared: FileArgument
     ) -> list[tuple[str, Path | None]]:
-        if declared.folder == "rego":
+        if declared.folder in ("rego", "rego_and_tests"):
             from kgguard._policy.modules import read_modules
 
-            names = list(read_modules(path, tests=self._operation == "policy_test"))
+            names = list(read_modules(path, tests=declared.folder == "rego_and_tests"))
         elif declared.folder and os.path.isdir(path):  # noqa: PTH112 (it raises on no path)
             from kgguard._features.documents.inputs import files_in
 

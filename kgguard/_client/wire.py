@@ -32,8 +32,6 @@ PIECE_BYTES = 1 << 20
 KEY_TAGS = 4096
 # A service that is at work says so this often.
 BEAT_SECONDS = 1.0
-# The operations that show proposals to an approver. Their replies carry a proof of each.
-REVIEWS = ("review", "review_to_approve")
 
 _ERRORS: dict[str, type[KgguardError]] = {name: getattr(errors, name) for name in errors.__all__}
 

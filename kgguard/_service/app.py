@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 from kgguard._client import wire
 from kgguard._client.wire import Message
 from kgguard._kernel.caller import Caller
-from kgguard._ops.monitor import note
-from kgguard._ops.server import BODY_SECONDS, BodyTooLarge, read_body
+from kgguard._server.monitor import note
+from kgguard._server.server import BODY_SECONDS, BodyTooLarge, read_body
 from kgguard._service.auth import peer_name
 from kgguard._service.call import Service, run_call
 from kgguard._service.conversation import CLIENT_SECONDS, Conversation

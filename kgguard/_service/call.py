@@ -14,7 +14,7 @@ from kgguard._auth.refusals import Refusals
 from kgguard._client import wire
 from kgguard._client.proofs import item_rows
 from kgguard._client.wire import Json
-from kgguard._features.catalog import operation_named
+from kgguard._features.catalog import operation_named, remote_of
 from kgguard._features.evidence.verifying import verify_workspace
 from kgguard._kernel import Call, Operation, Outcome, Request
 from kgguard._kernel.caller import Authenticator, Caller
@@ -127,7 +127,7 @@ class _ClientCall(Authenticator):
         reply = {"result": self._staging.renamed(result)}
         with self.workspace.ledger.view() as view:
             reply["head"] = proved_head(view, self._request.seen)
-            if self._operation in wire.REVIEWS:
+            if remote_of(self._operation or "").shows_proposals:
                 queue, reply["proofs"] = Queue(view), {}
                 for each in result["proposals"]:
                     if proposal := queue.get(each["id"], [each["domain"]]):
@@ -146,9 +146,9 @@ class _ClientCall(Authenticator):
             return self._gate.run(operation_named(self._name), arguments)
         if method == "ingest":
             # Imported when first needed, as is `doctor`: each is slow to import.
-            from kgguard._features.documents.run import Watch, ingest
+            from kgguard._features.documents.run import RunControl, ingest
 
-            return ingest(self._gate, arguments, Watch(self._client.stop, self._progress))
+            return ingest(self._gate, arguments, RunControl(self._client.stop, self._progress))
         if method == "login":
             self._authenticate(replace(_DIAGNOSTICS["doctor"], name="login"), {}, alone=True)
             return {}

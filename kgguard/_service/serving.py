@@ -20,8 +20,8 @@ from kgguard._features.evidence.witnessing import heartbeats
 from kgguard._kernel.gate import Gate
 from kgguard._keys.keyring import Keyring
 from kgguard._keys.passphrases import Passphrases
-from kgguard._ops.monitor import Monitor
-from kgguard._ops.server import (
+from kgguard._server.monitor import Monitor
+from kgguard._server.server import (
     BODY_SECONDS,
     Server,
     binding,

@@ -35,6 +35,7 @@ class Workspace(ReadOnlyWorkspace):
         sources: Sources = REAL_SOURCES,
     ) -> None:
         self.config, self.env, self.sources = config, env, sources
+        self._plain_env = {k: v for k, v in env.items() if not k.endswith("_PASSPHRASE")}
         self.home = home_folder(env)
         self.passphrases = passphrases
         self.keyring = Keyring(self.home)
@@ -60,7 +61,13 @@ class Workspace(ReadOnlyWorkspace):
         """What a handler gets."""
         reader = self.ledger.reader()
         return ReadOnlyWorkspace(
-            self.config, self.env, self.sources, self.home, reader, self.engine, self.services
+            self.config,
+            self._plain_env,
+            self.sources,
+            self.home,
+            reader,
+            self.engine,
+            self.services,
         )
 
     def on_file_in(self, folder: Path, pin: Pin) -> "Workspace":

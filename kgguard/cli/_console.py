@@ -30,13 +30,13 @@ def console(
 ) -> None:
     """Serve the review console, and print a link that opens it once."""
     from kgguard.console import serve_console
-    from kgguard.console._server import is_loopback
+    from kgguard.console._server import is_localhost
 
     # The key is unlocked twice, and the passphrase is typed once.
     prompt = cache(session.prompt) if session.prompt else None
     opener = partial(kgguard.Guard, session.config, prompt=prompt, via="console")
     # With no link, no session is the launcher's, so their key stays locked.
-    name = _launcher(opener, session.principal) if is_loopback(host) else "local"
+    name = _launcher(opener, session.principal) if is_localhost(host) else "local"
     with opener(principal=name) as guard:
         _collector.for_a_server()
         serve_console(

@@ -3,8 +3,8 @@
 Each `routes_*.py` beside this file has a `ROUTES = Routes()`, and the app finds it:
 
     @ROUTES.get("/api/facts/{uuid}")
-    def _fact(visit: Visit) -> Reply:
-        return visit.guard.edge(visit.path["uuid"])
+    def _fact(request: ApiRequest) -> Reply:
+        return request.guard.edge(request.path["uuid"])
 
 A handler runs in a thread, once the Host, session and Origin checks have passed. It returns
 JSON or a Starlette response, and lets a `KgguardError` rise.
@@ -58,7 +58,7 @@ class Console:
 
 
 @dataclass(frozen=True)
-class Visit:
+class ApiRequest:
     """One request. `guard` acts as whoever is signed in, and on an open route as nobody."""
 
     guard: Guard
@@ -80,7 +80,7 @@ class Visit:
         return value
 
 
-Handler = Callable[[Visit], Reply | Response]
+Handler = Callable[[ApiRequest], Reply | Response]
 H = TypeVar("H", bound=Handler)
 
 

@@ -13,8 +13,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
-from kgguard._ops.server import BodyTooLarge, read_body
-from kgguard.console._api import Console, Endpoint, Visit, json_response
+from kgguard._server.server import BodyTooLarge, read_body
+from kgguard.console._api import ApiRequest, Console, Endpoint, json_response
 from kgguard.console._sessions import Credentials, Session
 from kgguard.errors import Failed, KgguardError, LogUnwritable, NotFound
 
@@ -161,7 +161,7 @@ class App:
     def _api(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         console = self._console
 
-        def handle(visit: Visit) -> Response:
+        def handle(visit: ApiRequest) -> Response:
             result = endpoint.handler(visit)
             return result if isinstance(result, Response) else json_response(result)
 
@@ -180,7 +180,7 @@ class App:
                 console.sessions.touch(session)
             guard = session.guard if session else console.guard.anonymous()
             path, query = request.path_params, request.query_params
-            visit = Visit(guard, path, query, body, console, session, given)
+            visit = ApiRequest(guard, path, query, body, console, session, given)
             return await run_in_threadpool(handle, visit)
 
         return answer

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from kgguard._ops.server import Server, binding, check_tls, tcp_listener
+from kgguard._server.server import Server, binding, check_tls, tcp_listener
 from kgguard.console._api import Console, Json
 from kgguard.console._app import App
 from kgguard.console._sessions import Sessions
@@ -20,7 +20,7 @@ _ORIGIN = re.compile(r"https://(?:[a-z0-9-]+\.)*[a-z][a-z0-9-]*(?::[1-9][0-9]{0,
 _GRACE_SECONDS = 10
 
 
-def is_loopback(host: str) -> bool:
+def is_localhost(host: str) -> bool:
     """Whether a browser reaches this host as `localhost`. The rest of 127.0.0.0/8 needs TLS."""
     try:
         return ipaddress.ip_address(host) in map(ipaddress.ip_address, ("127.0.0.1", "::1"))
@@ -30,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 def _tls_origin(host: str, cert: Path | None, key: Path | None, origin: str | None) -> str | None:
     """The checked origin, or None for plain HTTP on loopback."""
-    if is_loopback(host) and not (cert or key or origin):
+    if is_localhost(host) and not (cert or key or origin):
         return None
     if not (cert and key and origin):
         raise InvalidInput(
@@ -50,7 +50,7 @@ def _tls_origin(host: str, cert: Path | None, key: Path | None, origin: str | No
 
 def _listen(stack: ExitStack, host: str, port: int) -> list[socket.socket]:
     with binding(f"on port {port}", "check --host, or give another --port, or 0 for a free one"):
-        if not is_loopback(host):
+        if not is_localhost(host):
             return [stack.enter_context(tcp_listener(host, port))]
         first = stack.enter_context(tcp_listener("127.0.0.1", port))
         # A browser tries both addresses of localhost. Whoever held the other would get the link.
@@ -85,7 +85,7 @@ def serve_console(
         listeners = _listen(stack, host, port)
         sessions = Sessions(idle_minutes * 60)
         origin = origin or f"http://localhost:{listeners[0].getsockname()[1]}".removesuffix(":80")
-        url = f"{origin}/open/{sessions.new_link()}" if is_loopback(host) else f"{origin}/"
+        url = f"{origin}/open/{sessions.new_link()}" if is_localhost(host) else f"{origin}/"
         app = App(Console(guard, origin, sessions))
         server = Server(app, _GRACE_SECONDS, tls_cert, tls_key)
         with server.stopping_cleanly(), app.refusals.summarising():

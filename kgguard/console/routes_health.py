@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from kgguard.console._api import Reply, Routes, Visit
+from kgguard.console._api import ApiRequest, Reply, Routes
 from kgguard.errors import Failed, KgguardError, Tampered, Unverifiable
 from kgguard.guard import Guard
 
@@ -30,19 +30,19 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 @ROUTES.get("/api/health")
-def _health(visit: Visit) -> Reply:
-    checks = _CHECKS.get(visit.guard, _Checks())
+def _health(request: ApiRequest) -> Reply:
+    checks = _CHECKS.get(request.guard, _Checks())
     # Read first: a check that ends during the call is then still told as running.
     running, details = checks.running, dict(checks.details)
-    return {**visit.guard.health(), "running": running, "details": details}
+    return {**request.guard.health(), "running": running, "details": details}
 
 
-def _begin(visit: Visit, name: str, check: Callable[[], Reply]) -> Reply:
+def _begin(request: ApiRequest, name: str, check: Callable[[], Reply]) -> Reply:
     # The caller is admitted, or refused on the record, before any thread starts.
-    standing = _health(visit)
+    standing = _health(request)
     if not _ONE_AT_A_TIME.acquire(blocking=False):
         raise Failed("a check is already running; try again when it ends", code="busy")
-    checks = _CHECKS.setdefault(visit.guard, _Checks())
+    checks = _CHECKS.setdefault(request.guard, _Checks())
     checks.running = name
     checks.details.pop(name, None)
 
@@ -60,13 +60,13 @@ def _begin(visit: Visit, name: str, check: Callable[[], Reply]) -> Reply:
 
 
 @ROUTES.post("/api/health/verify")
-def _verify(visit: Visit) -> Reply:
-    return _begin(visit, "verify", visit.guard.health_verify)
+def _verify(request: ApiRequest) -> Reply:
+    return _begin(request, "verify", request.guard.health_verify)
 
 
 @ROUTES.post("/api/health/drift")
-def _drift(visit: Visit) -> Reply:
-    return _begin(visit, "drift", visit.guard.drift)
+def _drift(request: ApiRequest) -> Reply:
+    return _begin(request, "drift", request.guard.drift)
 
 
 _UPLOAD_BYTES = 64 << 20
@@ -74,25 +74,25 @@ _UPLOAD_BYTES = 64 << 20
 _PARTS = {"file": "file", "proof": "file.proof", "trust": "trust-root"}
 
 
-def _parts(visit: Visit) -> dict[str, bytes]:
+def _parts(request: ApiRequest) -> dict[str, bytes]:
     """The body is the files end to end, and the query gives each one's size."""
-    sizes = {name: visit.query[name] for name in _PARTS if name in visit.query}
+    sizes = {name: request.query[name] for name in _PARTS if name in request.query}
     numeric = all(re.fullmatch(r"[0-9]{1,10}", size) for size in sizes.values())
-    if "file" not in sizes or not numeric or sum(map(int, sizes.values())) != len(visit.body):
+    if "file" not in sizes or not numeric or sum(map(int, sizes.values())) != len(request.body):
         problem = "the sizes of `file`, `proof` and `trust` must add up to the body's"
-        visit.guard.refuse("trust_root", [], problem)
+        request.guard.refuse("trust_root", [], problem)
     parts, start = {}, 0
     for name, size in sizes.items():
-        parts[name] = visit.body[start : (start := start + int(size))]
+        parts[name] = request.body[start : (start := start + int(size))]
     return parts
 
 
 @ROUTES.post("/api/check", body_bytes=_UPLOAD_BYTES)
-def _check(visit: Visit) -> Reply:
-    parts = _parts(visit)
+def _check(request: ApiRequest) -> Reply:
+    parts = _parts(request)
     root = "yours" if "trust" in parts else "this log's"
     if "trust" not in parts:
-        parts["trust"] = json.dumps(visit.guard.trust_root()).encode()
+        parts["trust"] = json.dumps(request.guard.trust_root()).encode()
     with tempfile.TemporaryDirectory(prefix="kgguard-check-") as folder:
         paths = {name: Path(folder, _PARTS[name]) for name in parts}
         for name, path in paths.items():

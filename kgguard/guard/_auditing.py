@@ -47,7 +47,7 @@ class Auditing(Base):
         """
         options = as_path(trust), as_path(since), pin
         if self._client:
-            from kgguard._client.checkups import verify
+            from kgguard._client.diagnostics import verify
 
             return cast("results.Verified", verify(self._client, *options))
         from kgguard._features.evidence.verifying import verify_workspace

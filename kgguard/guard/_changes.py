@@ -259,9 +259,9 @@ class Changes(Base):
         if self._client:
             arguments["location"] = str(Path(file).resolve()).encode(errors="replace").decode()
             return cast("results.Ingested", self._client.ingest(arguments, stop, progress))
-        from kgguard._features.documents.run import Watch, ingest
+        from kgguard._features.documents.run import RunControl, ingest
 
-        watch = Watch(stop, progress, status or _ignore)
+        watch = RunControl(stop, progress, status or _ignore)
         return cast("results.Ingested", ingest(self._gate, arguments, watch))
 
     def export(self, groups: Groups = (), *, output: AnyPath | None = None) -> results.Exported:

@@ -105,7 +105,7 @@ class Standalone(Base):
         env = environment(env, None)
         named = config if isinstance(config, Config) else as_path(config)
         if thin := client_config(named, env):
-            from kgguard._client.checkups import doctor
+            from kgguard._client.diagnostics import doctor
 
             with cls(thin, env=env, prompt=prompt, use_only_key=True) as guard:
                 assert guard._client is not None

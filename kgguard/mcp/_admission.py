@@ -14,7 +14,7 @@ from anyio import to_thread
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
 
-from kgguard._ops.monitor import note, refusal
+from kgguard._server.monitor import note, refusal
 from kgguard.errors import Denied
 from kgguard.guard import Guard
 

@@ -20,8 +20,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from kgguard._addresses import is_loopback
-from kgguard._ops.monitor import Monitor, note, refusal
-from kgguard._ops.server import (
+from kgguard._server.monitor import Monitor, note, refusal
+from kgguard._server.server import (
     BODY_SECONDS,
     BodyTooLarge,
     binding,

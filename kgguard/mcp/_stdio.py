@@ -29,7 +29,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp.shared.message import SessionMessage
 from pydantic_core import to_json
 
-from kgguard._ops.server import on_signals
+from kgguard._server.server import on_signals
 from kgguard._waking import wait_intervals
 from kgguard.guard import Guard
 from kgguard.mcp._frames import Unreadable, read_frame

@@ -19,7 +19,7 @@ from real_servers import running
 from servers.opa import Opa
 from world import DENY_ALL, program
 
-from kgguard._ops import readiness
+from kgguard._server import readiness
 
 SCRAPER = "a-token-for-the-scraper"
 
@@ -118,7 +118,7 @@ def test_the_log_and_the_metrics_count_each_request_and_hold_none_of_its_text(wo
 
 def test_a_librarys_message_is_not_logged_and_an_unread_log_holds_nothing_up():
     script = (
-        "import logging\nfrom kgguard._ops.json_log import JsonLog\nlost = []\n"
+        "import logging\nfrom kgguard._server.json_log import JsonLog\nlost = []\n"
         "log = JsonLog('gateway', lambda: lost.append(1))\nwith log.writing():\n"
         "    for _ in range(30000): logging.getLogger('driver').error('invoices')\n"
         "print(len(lost))"

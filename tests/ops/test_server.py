@@ -6,7 +6,7 @@ import anyio
 import pytest
 from starlette.requests import ClientDisconnect, Request
 
-from kgguard._ops.server import BodyTooLarge, binding, read_body, tcp_listener, unix_listener
+from kgguard._server.server import BodyTooLarge, binding, read_body, tcp_listener, unix_listener
 from kgguard.errors import Failed
 
 MORE = {"type": "http.request", "body": b"abcd", "more_body": True}

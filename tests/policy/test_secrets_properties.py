@@ -13,7 +13,7 @@ from detect_secrets.plugins.base import RegexBasedDetector
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from kgguard._policy.secrets import _plugins, scan, scan_value
+from kgguard._policy.secrets import plugins, scan, scan_value
 from kgguard._policy.secrets.labels import LABEL, may_hold_label
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
@@ -76,11 +76,11 @@ def test_identifiers_and_digests_are_never_refused(uuid, digest):
 def test_every_regex_plugin_but_the_one_for_addresses_is_used():
     classes = get_mapping_from_secret_type_to_class().values()
     offered = {cls.__name__ for cls in classes if issubclass(cls, RegexBasedDetector)}
-    used = {plugin.path.split(".")[1] for plugin in _plugins.PLUGINS}
+    used = {plugin.path.split(".")[1] for plugin in plugins.PLUGINS}
     assert offered - used == {"IPPublicDetector"}
 
 
-@pytest.mark.parametrize("plugin", _plugins.PLUGINS, ids=lambda plugin: plugin.path)
+@pytest.mark.parametrize("plugin", plugins.PLUGINS, ids=lambda plugin: plugin.path)
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_prefilter_never_hides_a_plugin_hit(plugin, data):
@@ -93,8 +93,8 @@ def test_prefilter_never_hides_a_plugin_hit(plugin, data):
     text = "word " * data.draw(st.integers(0, 300)) + match + " word"
     assume(len(match) <= 256 and any(detector.analyze_string(text)))
     long_words = "\n".join(word for word in text.split() if len(word) >= 12)
-    assert _plugins.could_match(text, text.lower(), long_words)
-    assert any(_plugins.hits(plugin, text, text.lower()))
+    assert plugins.could_match(text, text.lower(), long_words)
+    assert any(plugins.hits(plugin, text, text.lower()))
 
 
 def test_prefilter_never_hides_a_label():

@@ -28,7 +28,7 @@ PLANTED = {
     "mapping": ("kgguard/a.py", f"x = {{'password': {PLAIN!r}}}"),
     "not Python": ("kgguard/a.py", f"({SECRET}"),
     "policy": ("kgguard/a.rego", f'x := "{SECRET}"'),
-    "the scanner's own file": ("kgguard/_policy/secrets/_vendors.py", f"x = {SECRET!r}"),
+    "the scanner's own file": ("kgguard/_policy/secrets/vendors.py", f"x = {SECRET!r}"),
     "file name": (f"kgguard/{SECRET}.py", ""),
     "dotfile": ("kgguard/.env", ""),
     "key": ("kgguard/log.key", ""),

@@ -15,7 +15,6 @@ from world import program
 
 from kgguard import Guard
 from kgguard._features.catalog import operations, remote_of
-from kgguard._features.documents.run import _Writing
 from kgguard.errors import InvalidInput, KgguardError
 
 CARRIED = {name: each.remote.files for name, each in operations().items() if each.remote.files}
@@ -49,7 +48,7 @@ def test_every_operation_works_through_the_service_or_says_that_it_is_for_the_ho
 
 
 def test_every_path_in_the_registry_is_carried_or_its_operation_is_for_the_host():
-    models = {**{name: each.request for name, each in operations().items()}, "ingest": _Writing}
+    models = {name: each.request for name, each in operations().items()}
     paths = {
         name: path_fields(model) for name, model in models.items() if not remote_of(name).host_only
     }

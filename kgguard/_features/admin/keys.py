@@ -8,7 +8,7 @@ from kgguard._features.admin.principals import described, own_keys, while_writab
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._keys import key_files
 from kgguard._keys.new_keys import read_public_key
-from kgguard._remote import ADMINISTERS_KEY, HOST_ONLY, Remote
+from kgguard._remote import HOST_ONLY, Remote, sets_key
 from kgguard.audit._changes import EVERY_GROUP, ROLES, Key, SetKey, SetLogKey
 from kgguard.audit._entry import Entry
 from kgguard.audit._note import VerifierKey
@@ -49,7 +49,7 @@ def _require_a_way_back(call: Call, new: Key) -> None:
 
 
 @roster_change(
-    "key_rotate", "key", ROLES, _Rotate, needs_key=True, privileged=True, remote=ADMINISTERS_KEY
+    "key_rotate", "key", ROLES, _Rotate, needs_key=True, privileged=True, remote=sets_key("rotate")
 )
 def rotate(call: Call, request: _Rotate) -> Outcome:
     """Replace your own key. The old one signs for the new, so what it approved still counts."""
@@ -95,7 +95,7 @@ def rotate_log_key(call: Call, request: Request) -> Outcome:
     _Passphrase,
     needs_key=True,
     privileged=True,
-    remote=Remote(signs="administered", makes_key=True),
+    remote=Remote(signs="administered", makes_key="reprotect"),
 )
 def change_passphrase(call: Call, request: _Passphrase) -> Outcome:
     """Set, change or remove the passphrase of your own key."""

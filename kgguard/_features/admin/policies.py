@@ -20,7 +20,7 @@ from kgguard.audit._entry import Entry
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 
-_READS_REGO = Remote({"folder": REGO_FOLDER}, signs="administered")
+_READS_REGO = Remote({"folder": REGO_FOLDER._replace(default="policy_dir")}, signs="administered")
 
 
 class _ActivatePolicy(Request):

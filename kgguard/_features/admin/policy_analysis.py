@@ -20,7 +20,7 @@ from kgguard._workspace.active_policy import policy_of, whole_input
 from kgguard.audit._entry import Entry
 from kgguard.errors import KgguardError, NotFound
 
-_READS_REGO = Remote({"folder": REGO_FOLDER})
+_WITH_TESTS = REGO_FOLDER._replace(folder="rego_and_tests", default="policy_dir")
 _EXPLAINED = {
     "seq",
     "time",
@@ -193,7 +193,7 @@ def _change(
     }
 
 
-@operation("policy_replay", "audit", "auditor", _Replay, remote=_READS_REGO)
+@operation("policy_replay", "audit", "auditor", _Replay, remote=Remote({"folder": REGO_FOLDER}))
 def replay(call: Call, request: _Replay) -> Outcome:
     """Show which past decisions a draft policy would change.
 
@@ -219,7 +219,14 @@ def replay(call: Call, request: _Replay) -> Outcome:
     return Outcome(result, [call.draft(group) for group in call.groups])
 
 
-@operation("policy_test", "audit", ("auditor", "admin"), _Test, grouping="log", remote=_READS_REGO)
+@operation(
+    "policy_test",
+    "audit",
+    ("auditor", "admin"),
+    _Test,
+    grouping="log",
+    remote=Remote({"folder": _WITH_TESTS}),
+)
 def test(call: Call, request: _Test) -> Outcome:
     """Run a policy's Rego tests on the embedded engine, which makes or confirms every decision."""
     from kgguard._policy.testing import run_tests

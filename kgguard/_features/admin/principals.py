@@ -12,7 +12,7 @@ from kgguard._features.shared.requests import Groups, Name
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.scope import closed_groups
 from kgguard._keys.new_keys import KeyChange, Keys, OwnKeys, read_public_key
-from kgguard._remote import ADMINISTERS_KEY
+from kgguard._remote import sets_key
 from kgguard.audit._base import PrincipalName
 from kgguard.audit._changes import (
     EVERY_GROUP,
@@ -127,7 +127,7 @@ def _check_groups(call: Call, groups: Sequence[str]) -> None:
     call.scope.require_known(named, call.workspace.config.graph.groups)
 
 
-@roster_change("principal_add", "roster", "admin", _Add, privileged=True, remote=ADMINISTERS_KEY)
+@roster_change("principal_add", "roster", "admin", _Add, privileged=True, remote=sets_key("enrol"))
 def add(call: Call, request: _Add) -> Outcome:
     """Enrol a principal, or give more roles to one who is enrolled."""
     _check_groups(call, request.groups)
@@ -187,7 +187,7 @@ def revoke(call: Call, request: _Revoke) -> Outcome:
     return _outcome(call, name, [SetGrants(op="grants", principal=name, grants=grants)])
 
 
-@roster_change("key_recover", "key", "admin", _WithKey, privileged=True, remote=ADMINISTERS_KEY)
+@roster_change("key_recover", "key", "admin", _WithKey, privileged=True, remote=sets_key("recover"))
 def recover(call: Call, request: _WithKey) -> Outcome:
     """Replace someone's lost or stolen key. Their approvals that are not yet drained lapse."""
     name, known = request.principal, call.roster.active(request.principal)

@@ -44,7 +44,7 @@ _FACTS_PER_BATCH = 2_000
 _ISOLATED = (Denied, Failed, InvalidInput, TimedOut, NotAtomic, ResemblesRejection, CarriesSecret)
 
 
-class _Writing(Ingest, title="Ingest"):
+class IngestRequest(Ingest, title="Ingest"):
     """A file or folder to read. Only `Guard.ingest` takes `apply` and `review_output`."""
 
     apply: bool = False
@@ -56,7 +56,7 @@ class _Step(Request):
 
 
 @dataclass(frozen=True)
-class Watch:
+class RunControl:
     """`progress` is told how many episodes are done, and of how many."""
 
     stop: Event
@@ -64,7 +64,7 @@ class Watch:
     status: Status = lambda text: None
 
 
-def _require_dry_run(call: Call, request: _Writing) -> None:
+def _require_dry_run(call: Call, request: IngestRequest) -> None:
     """Writing takes several calls, which only `ingest` below can make."""
     if given := sorted(request.model_fields_set - Ingest.model_fields.keys()):
         raise InvalidInput("; ".join(f"{name}: is not a known field; remove it" for name in given))
@@ -75,7 +75,7 @@ def _require_dry_run(call: Call, request: _Writing) -> None:
     "ingest",
     "ingest",
     "operator",
-    _Writing,
+    IngestRequest,
     group_argument="domain",
     precondition=_require_dry_run,
     remote=Remote(
@@ -95,11 +95,11 @@ def dry_run(call: Call, request: Ingest) -> Outcome:
 _STEP = replace(dry_run, precondition=require_embedder)
 
 
-def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
+def ingest(gate: Gate, arguments: Mapping[str, Any], watch: RunControl) -> Json:
     """Plan, and then file or stage if asked to. Each step is its own call through the gate."""
     runs: list[_Run] = []
 
-    def begin(call: Call, request: _Writing) -> Outcome:
+    def begin(call: Call, request: IngestRequest) -> Outcome:
         output = request.review_output
         if output and request.apply:
             raise InvalidInput("--review-output writes no graph, so it does not go with --apply")
@@ -125,7 +125,7 @@ def ingest(gate: Gate, arguments: Mapping[str, Any], watch: Watch) -> Json:
 
 
 class _Run:
-    def __init__(self, gate: Gate, request: _Writing, plan: Plan, watch: Watch) -> None:
+    def __init__(self, gate: Gate, request: IngestRequest, plan: Plan, watch: RunControl) -> None:
         self._gate = gate
         self._workspace = gate.workspace
         self._request = request

@@ -15,6 +15,7 @@ from kgguard._features.shared.requests import Ids, InGroups, Limit
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.detect import Detector
 from kgguard._records import Fact
+from kgguard._remote import Remote
 from kgguard._store.queue import Proposal, Status
 
 
@@ -70,7 +71,9 @@ def rejected(call: Call, request: InGroups) -> Outcome:
     return _listing(call, "rejected")
 
 
-@operation("review", "queue", REVIEWERS, _Review, grouping="lookup")
+@operation(
+    "review", "queue", REVIEWERS, _Review, grouping="lookup", remote=Remote(shows_proposals=True)
+)
 def review(call: Call, request: _Review) -> Outcome:
     """Every field of each open proposal's change set: all that an approval would sign."""
     found = {each: open_proposal(call, each) for each in request.ids}

@@ -81,7 +81,7 @@ class _Revealing:
     "operator",
     _Export,
     exclusive=True,
-    remote=Remote({"output": FileArgument(writes=("", ".proof"))}),
+    remote=Remote({"output": FileArgument(writes=("", ".proof"), default="dated_export")}),
 )
 def export(call: Call, request: _Export) -> Outcome:
     """Write a snapshot of some groups, and the proof that covers it."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase, digits
 
-from kgguard._policy.secrets import _plugins, _syntax, _vendors, context, labels, personal
+from kgguard._policy.secrets import context, labels, personal, plugins, syntax, vendors
 from kgguard._policy.secrets.base import (
     POSSIBLE_CREDENTIAL,
     UUID,
@@ -100,7 +100,7 @@ def _scan_pair(name: str, value: str, found: Findings) -> None:
     value = fold(value)
     labels.find_in_pair(name, value, found)
     line = f"{name}: {value[:200]}"
-    _syntax.find(line, line.lower(), found)
+    syntax.find(line, line.lower(), found)
     personal.find_accounts(line, found)
 
 
@@ -142,15 +142,15 @@ def _detect(text: str, found: Findings) -> Signs:
     else:
         candidates = long_words
     lowered = text.lower()
-    if candidates and _vendors.has_run(candidates):
-        _vendors.find(candidates, found)
+    if candidates and vendors.has_run(candidates):
+        vendors.find(candidates, found)
         if any(is_opaque(run[0]) for run in _OPAQUE_RUN.re.finditer(candidates)):
             found.flags.add(POSSIBLE_CREDENTIAL)
-    _syntax.find(text, lowered, found)
+    syntax.find(text, lowered, found)
     if labelled := may_hold_label(lowered):
         labels.find(text, lowered, found)
-    if _plugins.could_match(text, lowered, candidates):
-        _plugins.find(text, lowered, found)
+    if plugins.could_match(text, lowered, candidates):
+        plugins.find(text, lowered, found)
     if has_digit := b"0" in kinds:
         personal.find_accounts(text, found)
         personal.find_numbers(text, found)

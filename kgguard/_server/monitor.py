@@ -14,16 +14,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kgguard import errors
 from kgguard._addresses import is_loopback
-from kgguard._ops.json_log import JsonLog
-from kgguard._ops.readiness import Readiness
-from kgguard._ops.server import BODY_SECONDS, Server
+from kgguard._server.json_log import JsonLog
+from kgguard._server.readiness import Readiness
+from kgguard._server.server import BODY_SECONDS, Server
 from kgguard._settings.server import Tls
 from kgguard._version import __version__
 from kgguard.errors import InvalidInput, KgguardError
 from kgguard.guard import Guard
 
 if TYPE_CHECKING:
-    from kgguard._ops.metrics import Metrics
+    from kgguard._server.metrics import Metrics
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -73,7 +73,7 @@ class Monitor:
         self._routes = {*routes, *_PROBES}
         self._metrics: Metrics | None = None
         if find_spec("prometheus_client"):
-            from kgguard._ops import metrics
+            from kgguard._server import metrics
 
             self._metrics = metrics.Metrics()
         elif self._settings.metrics_token:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kgguard._policy.secrets._syntax import is_filled_in
 from kgguard._policy.secrets.base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets.syntax import is_filled_in
 from kgguard._policy.secrets.values import is_generated, is_opaque
 
 _BEFORE = 128
