@@ -29,7 +29,7 @@ __all__ = ["Config", "load_config"]
 
 _PATH_VARIABLES = ("KGGUARD_CONFIG", "GRAPHITI_LOCAL_CONFIG", "KG_MCP_CONFIG")
 # Each extra, and a module that it installs.
-_CLIENTS = {"neo4j": "neo4j", "falkordb": "falkordb", "opa": "opa_client", "postgresql": "psycopg"}
+_CLIENTS = {"neo4j": "neo4j", "falkordb": "falkordb", "postgresql": "psycopg"}
 
 
 class Config(Section):
@@ -54,7 +54,6 @@ class Config(Section):
         chosen = {
             "ledger.provider": self.ledger.provider,
             "database.provider": self.database.provider,
-            "policy.engine": self.policy.engine,
         }
         return [
             f"{key} is {extra}, whose client is not installed; install kgguard with the extra "

@@ -1,13 +1,19 @@
 """The files of one call, on the client's side: those that it sends, and those that it is sent."""
 
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kgguard._client.wire import PIECE_BYTES, Json, files_of
-from kgguard._files import private_dir, read_bytes, shown, writable_target, write_private
+from kgguard._files import (
+    folder_lock,
+    private_dir,
+    read_bytes,
+    shown,
+    writable_target,
+    write_private,
+)
 from kgguard._remote import FileArgument
 from kgguard.errors import InvalidInput
 
@@ -55,13 +61,10 @@ class Files:
     def locking_cursor(self) -> Iterator[None]:
         """Two exports from one place would repeat each other."""
         with ExitStack() as stack:
-            folder = None
             # There may be no cursor. If it is unusable, `_check` will say why.
             with suppress(Exception):
                 private_dir(place := self._paths["cursor"].parent)
-                stack.callback(os.close, folder := os.open(place, os.O_RDONLY))
-            if folder is not None:
-                fcntl.flock(folder, fcntl.LOCK_EX)
+                stack.enter_context(folder_lock(place))
             yield
 
     def pieces(self) -> Iterator[tuple[Json, bytes]]:

@@ -51,6 +51,8 @@ class SqliteStorage:
             db = self._idle.pop()
         except IndexError:
             db = self._connect()
+            # Handlers are given this connection.
+            db.execute("PRAGMA query_only = ON")
         try:
             db.execute("BEGIN")
             yield db

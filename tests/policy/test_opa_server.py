@@ -288,9 +288,3 @@ def test_a_password_in_the_url_is_refused_and_not_repeated(world):
     set_config(world, "policy", engine="opa", url="http://kg:hunter2hunter2@127.0.0.1:1")
     ran = world.kg("ask", "invoices")
     assert ran.exit == 2 and "policy.token" in ran.stderr and "hunter2" not in ran.stderr
-
-
-def test_without_the_client_no_call_falls_back_to_the_embedded_engine(world, opa, monkeypatch):
-    world.close()
-    monkeypatch.setattr("kgguard.config._is_installed", lambda module: False)
-    assert world.kg("ask", "invoices").refusal["code"] == "unsupported"

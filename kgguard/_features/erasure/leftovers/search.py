@@ -1,6 +1,5 @@
 """Walking the workspace for copies, and what one walk leaves for the next."""
 
-import fcntl
 import os
 import shutil
 import stat
@@ -14,7 +13,7 @@ from pydantic import BaseModel, Field
 from kgguard._features.erasure.leftovers.files import Copy, judge
 from kgguard._features.erasure.leftovers.traces import Traces
 from kgguard._features.erasure.leftovers.wordings import Wording
-from kgguard._files import write_private
+from kgguard._files import folder_lock, write_private
 from kgguard._graph.ladybug_session import data_files
 from kgguard._graph.layout import graph_path
 from kgguard._projections.projections import projections_of
@@ -105,15 +104,8 @@ def clear_extraction(workspace: ReadOnlyWorkspace) -> list[Path]:
     """Delete the staging graphs of ingests that crashed. One that runs holds a lock on its own."""
     deleted = []
     for folder in sorted(workspace.folder.glob(_EXTRACTION)):
-        with suppress(OSError):
-            held = [os.open(each, os.O_RDONLY | os.O_DIRECTORY) for each in (folder.parent, folder)]
-            try:
-                # The parent's lock covers the moment between a folder's creation and its own.
-                fcntl.flock(held[0], fcntl.LOCK_EX)
-                fcntl.flock(held[1], fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(folder)
-                deleted.append(folder)
-            finally:
-                for descriptor in held:
-                    os.close(descriptor)
+        # The parent's lock covers the moment between a folder's creation and its own.
+        with suppress(OSError), folder_lock(folder.parent), folder_lock(folder, timeout=0):
+            shutil.rmtree(folder)
+            deleted.append(folder)
     return deleted
