@@ -10,6 +10,7 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -308,3 +309,17 @@ def _explain(error: OSError | ValueError) -> str:
         return "the path holds a character that no file name may; check the path"
     cause = (error.strerror or "input or output failed").lower()
     return f"{cause}; {_FIXES.get(error.errno or 0, 'check the path and its folder')}"
+
+
+@contextmanager
+def file_lock(path: Path, timeout: float) -> Iterator[None]:
+    """Raises TimeoutError, or another OSError if the lock file cannot be opened."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+    try:
+        try:
+            take_lock(descriptor, timeout=timeout)
+        except TimeoutError:
+            raise TimeoutError(f"another process has held {path.name} too long") from None
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""Finding and loading the configuration file. docs/configuration.md lists its keys."""
+"""Finding and loading the configuration file. docs/reference/settings.md lists its keys."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,19 +9,26 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kgguard._config_yaml import Document, Location, keys_of, parse_yaml, settings_in
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._settings.audit import Audit
-from kgguard._settings.base import Section, section
-from kgguard._settings.database import Database
-from kgguard._settings.ledger import Ledger
-from kgguard._settings.models import Embedder, Llm, Reranker
-from kgguard._settings.policy import Policy
 from kgguard._settings.redirects import OLD_DEFAULT, redirected, refuse_old_workspace
-from kgguard._settings.server import Server
-from kgguard._settings.service import Service
-from kgguard._settings.workspace import Graph, Retention, Workspace
+from kgguard._settings.sections import (
+    Audit,
+    Database,
+    Embedder,
+    Graph,
+    Ledger,
+    Llm,
+    Policy,
+    Reranker,
+    Retention,
+    Section,
+    Server,
+    Service,
+    Workspace,
+    section,
+)
+from kgguard._settings.yaml_file import Document, Location, keys_of, parse_yaml, settings_in
 from kgguard._validation import describe_problem, describe_validation
 from kgguard.errors import InvalidInput
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgguard._files import shown
-from kgguard._graph import ladybug_schema
 from kgguard._graph.damage import ProjectionDamaged, unavailable
 from kgguard._graph.fingerprint import embedder_drift, record_embedder, recorded_embedder
-from kgguard._graph.graphiti_import import load_graphiti
-from kgguard._graph.ladybug_session import NAME, locked, opened, side_folder
-from kgguard._graph.layout import group_database_path
+from kgguard._graph.graphiti.loading import load_graphiti
+from kgguard._graph.ladybug import schema as ladybug_schema
+from kgguard._graph.ladybug.layout import group_database_path
+from kgguard._graph.ladybug.session import NAME, locked, opened, side_folder
 from kgguard.errors import InvalidInput, TimedOut
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ def build_ladybug_driver(path: str | Path, *, read_only: bool = False) -> "Graph
     `ladybug_path_lock` shares that lock, and so does not wait for it.
     """
     load_graphiti()
-    from kgguard._graph.graphiti_file import GraphFile
-    from kgguard._graph.graphiti_ladybug import LadybugDriver
+    from kgguard._graph.graphiti.driver import LadybugDriver
+    from kgguard._graph.graphiti.file import GraphFile
 
     target = Path(path).expanduser().resolve()
     released = _HOLDS.get({}).get(target)

@@ -13,7 +13,7 @@ from kgguard._features.catalog import CATALOG_FILE
 from kgguard._kernel import Operation
 from kgguard._policy.input_schema import INPUT_SCHEMA
 from kgguard._records import Record
-from kgguard.audit._entry import Entry, Statement
+from kgguard.audit._entry import Statement, entry_model
 from kgguard.audit._log_export import LogHeader
 from kgguard.audit._receipt import Receipt
 from kgguard.audit._snapshot_proof import SnapshotProof
@@ -66,7 +66,7 @@ def summary(operation: Operation) -> str:
 
 def schemas() -> dict[str, str]:
     formats: dict[str, type[BaseModel]] = {
-        "entry": Entry,
+        "entry": entry_model(),
         "statement": Statement,
         "trust-root": TrustRoot,
         "receipt": Receipt,

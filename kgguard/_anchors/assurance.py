@@ -8,9 +8,8 @@ from typing import Any
 from kgguard._anchors.files import Anchor, anchors_in
 from kgguard._files import shown
 from kgguard._store.verify import Verified
-from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import timestamp
-from kgguard.audit._note import Checkpoint, VerifierKey
+from kgguard.audit._note import Checkpoint, VerifierKey, cosigned
 from kgguard.errors import InvalidInput, Tampered
 
 _TOKENS_TRIED = 16

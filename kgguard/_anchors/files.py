@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from kgguard._files import create_file, private_dir, shown, sync_folder
-from kgguard._settings.audit import Audit
+from kgguard._settings.sections import Audit
 from kgguard.audit._note import MAX_NOTE_CHARS, Checkpoint
 from kgguard.errors import Failed
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kgguard._anchors.files import folders, keep
 from kgguard._anchors.witness import Overtaken, SignatureLine, cosign
-from kgguard._settings.audit import Audit, Witness
+from kgguard._settings.sections import Audit, Witness
 from kgguard._store.ledger import LedgerReader
 from kgguard._store.view import Head
 from kgguard.audit._note import Checkpoint

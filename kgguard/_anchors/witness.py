@@ -4,12 +4,11 @@ import re
 from dataclasses import replace
 
 from kgguard._anchors.http import post, unexpected
-from kgguard._settings.audit import Witness
+from kgguard._settings.sections import Witness
 from kgguard._store.ledger import LedgerReader
 from kgguard._store.view import Head, Log
-from kgguard.audit._cosignature import cosigned, witness_key
 from kgguard.audit._encoding import b64
-from kgguard.audit._note import signature_lines
+from kgguard.audit._note import cosigned, signature_lines, witness_key
 from kgguard.errors import Failed, Tampered
 
 SignatureLine = tuple[str, bytes]

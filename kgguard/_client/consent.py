@@ -267,10 +267,10 @@ class _RosterChange:
         return [each for each in self._changes[:1] if isinstance(each, ops.SetLogKey)]
 
     def _of_token_create(self) -> list[Change]:
-        from kgguard._features.admin.tokens import _expiry
+        from kgguard._features.admin.tokens import parse_expiry
 
         given = self._arguments.get("expires", "90d").strip()
-        expires = _expiry(given, datetime.fromisoformat(self.said.time))
+        expires = parse_expiry(given, datetime.fromisoformat(self.said.time))
         wanted = {"principal": self._text("principal"), "origin": "issued", "expires": expires}
         issued = [each for each in self._changes[:1] if isinstance(each, ops.IssueToken)]
         return [each.model_copy(update=wanted) for each in issued]
@@ -297,7 +297,7 @@ class _RosterChange:
         ]
 
     def _of_trust_add(self) -> list[Change]:
-        from kgguard._features.evidence.outside import read_trust_root
+        from kgguard._features.evidence.offline import read_trust_root
 
         root = read_trust_root(Path(self._arguments["file"]))
         return [ops.Trust(op="trust", root=root.model_copy(update={"witnesses": None}))]

@@ -6,7 +6,7 @@ from pathlib import Path
 from kgguard._client.client import Client
 from kgguard._client.pins import checked_head
 from kgguard._client.wire import Json
-from kgguard._features.evidence.kept_files import read_checkpoint, read_trust
+from kgguard._features.evidence.trust_files import read_checkpoint, read_trust
 from kgguard._files import shown
 from kgguard.audit._note import VerifierKey
 from kgguard.audit._trust import TrustRoot
@@ -84,6 +84,9 @@ def _checks(client: Client, offline: bool) -> Iterator[Json]:
     if call.is_separated():
         yield _check("separation", "ok", "another OS user holds the workspace, closed to others")
     else:
-        why = "the service runs as you, or others can open its workspace; see docs/separated.md"
+        why = (
+            "the service runs as you, or others can open its workspace; see "
+            "docs/how-to/run-a-service.md"
+        )
         yield _check("separation", "warn", why)
     yield from found

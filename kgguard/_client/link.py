@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from kgguard._client import wire
 from kgguard._files import shown
-from kgguard._settings.service import UNIX, Service
+from kgguard._settings.sections import UNIX, Service
 from kgguard.errors import Failed, InvalidInput, KgguardError, TimedOut
 
 # Well inside the time after which a service closes an idle connection.

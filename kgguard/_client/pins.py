@@ -7,7 +7,7 @@ from pathlib import Path
 from kgguard._client.wire import Json
 from kgguard._files import private_dir, read_text, write_private
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._settings.service import Service
+from kgguard._settings.sections import Service
 from kgguard._store.pins import Pin
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._merkle import check_consistency

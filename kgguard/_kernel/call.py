@@ -15,9 +15,9 @@ from kgguard._policy.faults import fault_in
 from kgguard._policy.rego import Decision
 from kgguard._remote import Remote
 from kgguard._store.append import Draft
-from kgguard._store.endings import Endings
-from kgguard._store.queue import Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.endings import Endings
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Records
 from kgguard._store.view import View
 from kgguard._workspace.active_policy import active_policy, whole_input
 from kgguard._workspace.read_only import ReadOnlyWorkspace

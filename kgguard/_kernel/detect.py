@@ -11,10 +11,10 @@ from kgguard._kernel.findings import NOTHING, Findings, Resemblance, secrets_in
 from kgguard._policy.atomicity import sentences
 from kgguard._policy.similarity import Match, Rejections
 from kgguard._records import UUID, Entity, Episode, Fact
-from kgguard._store.queue import Queue
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.tombstones import tombstones
 from kgguard._store.recovery.digests import WordDigests
 from kgguard._store.schema import place
-from kgguard._store.tombstones import tombstones
 from kgguard._store.view import View
 
 Scan = Callable[[str], Findings]

@@ -5,18 +5,18 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kgguard._files import file_lock
 from kgguard._graph import deadline
 from kgguard._graph.embedding import Embedding, in_use
-from kgguard._graph.layout import graph_path
+from kgguard._graph.ladybug.layout import graph_path
 from kgguard._projections.replay import Targets, holding, replay
-from kgguard._store.locks import file_lock
-from kgguard._store.positions import every_group, wanted_position
+from kgguard._store.queries.positions import every_group, wanted_position
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 
 if TYPE_CHECKING:
     from kgguard._graph.index import SearchIndex
-    from kgguard._graph.ladybug_graph import LadybugGraph
+    from kgguard._graph.ladybug.graph import LadybugGraph
 
 
 class FileBackend:
@@ -49,7 +49,7 @@ class FileBackend:
 
     def graphs(self, groups: Sequence[str]) -> dict["LadybugGraph", list[str]]:
         """Each graph file that holds some of these groups, with those groups."""
-        from kgguard._graph.ladybug_graph import LadybugGraph
+        from kgguard._graph.ladybug.graph import LadybugGraph
 
         held: dict[Path, list[str]] = {}
         for group in groups:

@@ -19,7 +19,7 @@ from kgguard._graph.reranker import Reranker, configured_reranker
 from kgguard._projections.files import FileBackend
 from kgguard._projections.replay import replay
 from kgguard._records import Record
-from kgguard._store.positions import wanted_position
+from kgguard._store.queries.positions import wanted_position
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 

@@ -15,9 +15,9 @@ from kgguard._graph.damage import ProjectionDamaged, unavailable
 from kgguard._graph.embedder import Embedder
 from kgguard._graph.projection import Projection
 from kgguard._records import RECORD_TYPES, Record
-from kgguard._store.positions import seq_of, wanted_position
-from kgguard._store.queue import Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.positions import seq_of, wanted_position
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Records
 from kgguard._store.view import View
 from kgguard.errors import TimedOut
 

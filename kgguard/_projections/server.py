@@ -23,8 +23,8 @@ from kgguard._graph.servers.writer import Writer
 from kgguard._graph.words import query_words
 from kgguard._projections.replay import Targets, holding, replay
 from kgguard._records import Record
-from kgguard._store.positions import every_group, wanted_position
-from kgguard._store.queue import Queue
+from kgguard._store.queries.positions import every_group, wanted_position
+from kgguard._store.queries.queue import Queue
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.config import Config

@@ -17,7 +17,7 @@ from kgguard._addresses import is_loopback
 from kgguard._server.json_log import JsonLog
 from kgguard._server.readiness import Readiness
 from kgguard._server.server import BODY_SECONDS, Server
-from kgguard._settings.server import Tls
+from kgguard._settings.sections import Tls
 from kgguard._version import __version__
 from kgguard.errors import InvalidInput, KgguardError
 from kgguard.guard import Guard

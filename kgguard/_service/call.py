@@ -15,7 +15,7 @@ from kgguard._client import wire
 from kgguard._client.proofs import item_rows
 from kgguard._client.wire import Json
 from kgguard._features.catalog import operation_named, remote_of
-from kgguard._features.evidence.verifying import verify_workspace
+from kgguard._features.evidence.verification import verify_workspace
 from kgguard._kernel import Call, Operation, Outcome, Request
 from kgguard._kernel.caller import Authenticator, Caller
 from kgguard._kernel.gate import Gate
@@ -30,7 +30,7 @@ from kgguard._service.auth import (
 from kgguard._service.conversation import CLIENT_SECONDS, Conversation
 from kgguard._service.separation import exposure
 from kgguard._service.staging import Staging
-from kgguard._store.queue import Queue
+from kgguard._store.queries.queue import Queue
 from kgguard._store.view import View
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit._changes import EVERY_GROUP, ROLES, Role

@@ -16,7 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from kgguard._auth.keys import LocalKeyAuthenticator
 from kgguard._client import wire
-from kgguard._features.evidence.witnessing import heartbeats
+from kgguard._features.evidence.witnesses import heartbeats
 from kgguard._kernel.gate import Gate
 from kgguard._keys.keyring import Keyring
 from kgguard._keys.passphrases import Passphrases
@@ -32,7 +32,7 @@ from kgguard._server.server import (
 from kgguard._service.app import PEER, Calls
 from kgguard._service.call import Service
 from kgguard._service.separation import exposure
-from kgguard._settings.service import UNIX
+from kgguard._settings.sections import UNIX
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
 from kgguard.guard import Guard

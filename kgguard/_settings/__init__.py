@@ -1,1 +1,1 @@
-"""The sections of the configuration file: every key, its type and its default."""
+"""The configuration file: its YAML, its sections, and redirects from migrated paths."""

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from kgguard._change_set import Erasure, Part, Tombstone, parse_erasure
-from kgguard._store import entry_index, erasing
+from kgguard._store import erasing
 from kgguard._store.derived import derive
+from kgguard._store.indexes import entry_index
 from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.log_time import LogTime
 from kgguard._store.schema import place
@@ -85,7 +86,7 @@ class Appender:
         self._bodies: list[tuple[int, bytes]] = []
         self._contents: list[tuple[int, Content]] = []
         self._written: dict[Draft, Entry] = {}
-        self.invalidations = Invalidations(db, head.marks if head else NO_INVALIDATIONS)
+        self.invalidations = Invalidations(db, head.invalidations if head else NO_INVALIDATIONS)
         self.authority = head.authority if head else Authority()
 
     def append(self, draft: Draft) -> Entry:

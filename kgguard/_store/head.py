@@ -97,11 +97,13 @@ def _followed(db: Db, known: Head, checkpoint: Checkpoint) -> Head | None:
         checkpoint.check(known.authority.now.log_key)
     except ValueError:
         return None
-    unchanged = (checkpoint.size - 1, known.authority.now.seq, known.marks)
+    unchanged = (checkpoint.size - 1, known.authority.now.seq, known.invalidations)
     if (last.seq, last.last_control, last.marks) != unchanged:
         return None
     leaf = leaf_hash(body)
-    return Head(checkpoint, frontier, leaf, known.marks, known.authority, time, known.proved)
+    return Head(
+        checkpoint, frontier, leaf, known.invalidations, known.authority, time, known.proved
+    )
 
 
 def _signed_rollback(authority: Authority, earlier: Checkpoint, known: Head | None) -> bool:

@@ -10,14 +10,13 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from kgguard._store import database
 from kgguard._store.append import Appender, Draft, Sources
 from kgguard._store.group_commit import GroupCommit
 from kgguard._store.head import check_continues, load_head
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
-from kgguard._store.sql import Db
-from kgguard._store.storage import Storage
+from kgguard._store.sql import Db, Storage
+from kgguard._store.sqlite import database
 from kgguard._store.view import Head, View
 from kgguard.audit._entry import Entry
 from kgguard.audit._trust import TrustRoot
@@ -156,7 +155,7 @@ class Ledger:
 
     def repair(self, trust: TrustRoot) -> None:
         """Make the derived tables again from the log."""
-        from kgguard._store.repair import repair
+        from kgguard._store.verify import repair
 
         with self._writing, self._explaining(), self.storage.mending() as db:
             repair(db, trust)
@@ -197,6 +196,6 @@ class Ledger:
 def _append(appender: Appender, job: _Job) -> list[Entry] | BaseException:
     then = job.decided_at
     now = (appender.authority.now.hash, appender.invalidations.digest)
-    if then and now != (then.authority.now.hash, then.marks):
+    if then and now != (then.authority.now.hash, then.invalidations):
         return Stale()
     return [appender.append(draft) for draft in job.drafts]

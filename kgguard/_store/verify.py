@@ -9,12 +9,14 @@ from itertools import accumulate, chain, islice
 from msgspec import Struct
 
 from kgguard._change_set import Details, Erasure, Source, parse_erasure, parse_items
-from kgguard._store import entry_index, erasing, schema
-from kgguard._store.database import checking_file
+from kgguard._store import erasing, schema
 from kgguard._store.derived import Change, derive
 from kgguard._store.head import stored_note
+from kgguard._store.indexes import entry_index
 from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.sql import Db, stream
+from kgguard._store.sqlite.copies import copy_table
+from kgguard._store.sqlite.database import checking_file
 from kgguard._store.trees import StoredTree
 from kgguard._store.view import ITEM_COLUMNS, stored_body, stored_items
 from kgguard.audit import _merkle, _rules
@@ -301,3 +303,26 @@ def _check_head(db: Db, replay: Replay, kept: Sequence[Checkpoint]) -> Checkpoin
     except ValueError as fault:
         raise Tampered(f"the ledger's checkpoint: {fault}", seq=min(vouched, size - 1)) from None
     return head
+
+
+def wrong_tables(db: Db, trust: TrustRoot) -> list[str]:
+    """Raises Tampered if the log itself is not whole, since nothing can be made from it then."""
+    with closing(sqlite3.connect("")) as scratch:
+        replay = Replay(db, scratch)
+        replay.run(trust)
+        return replay.wrong_tables()
+
+
+def repair(db: Db, trust: TrustRoot) -> None:
+    """Call in a transaction that keeps every other writer out."""
+    with closing(sqlite3.connect("")) as scratch:
+        replay = Replay(db, scratch)
+        replay.run(trust)
+        wrong = set(replay.wrong_tables())
+        if wrong.intersection(schema.INDEX_TABLES):
+            for table in schema.INDEX_TABLES:
+                db.execute(f"DELETE FROM {table}")
+            entry_index.extend(db, 0, replay.frontier.size)
+        for table in wrong.difference(schema.INDEX_TABLES):
+            db.execute(f"DELETE FROM {table}")
+            copy_table(table, scratch, db)

@@ -61,7 +61,7 @@ class Head:
     checkpoint: Checkpoint
     frontier: _merkle.Frontier
     last_leaf: bytes
-    marks: str
+    invalidations: str
     authority: Authority
     time: LogTime
     proved: Proved = field(default_factory=Proved)
@@ -150,7 +150,7 @@ class View(Log):
     def __init__(self, db: Db, head: Head) -> None:
         super().__init__(db, head.checkpoint)
         self.head = head
-        self.marks = Invalidations(db, head.marks)
+        self.invalidations = Invalidations(db, head.invalidations)
         self._content_trees: dict[int, StoredTree] = {}
 
     @property

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kgguard._policy.rego import Engine
-from kgguard._store import database
 from kgguard._store.append import Sources
 from kgguard._store.ledger import LedgerReader
+from kgguard._store.sqlite import database
 from kgguard.config import Config
 from kgguard.errors import InvalidInput, TimedOut
 

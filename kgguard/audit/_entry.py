@@ -67,11 +67,7 @@ class Statement(Exact):
     carried: Literal[True] | None = None
 
 
-# Until scripts/generate.py calls `entry_model`, it must be able to take an Entry for a model.
-_Struct: Any = msgspec.Struct
-
-
-class Entry(_Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):  # type: ignore[misc, call-arg]
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """One decision. Its canonical JSON is a leaf of the log."""
 
     v: Literal[1]
@@ -145,29 +141,14 @@ class Entry(_Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         )
         return fields
 
+    def some(self, *names: str) -> dict[str, Any]:
+        """These fields as JSON values, in the entry's order, with None for one that is absent."""
+        plain = self.plain()
+        return {name: plain.get(name) for name in self.__struct_encode_fields__ if name in names}
+
     def encode(self) -> bytes:
         """Its canonical JSON."""
         return _encode(self)
-
-    def model_dump(self, *, include: set[str], mode: str = "python") -> dict[str, Any]:
-        """Those of its fields as JSON values, with None for one that is absent."""
-        plain = self.plain()
-        return {name: plain.get(name) for name in self.__struct_encode_fields__ if name in include}
-
-    def model_copy(self, *, update: dict[str, Any]) -> "Entry":
-        """An unchecked copy with other values."""
-        raw = {
-            f"raw_{k}": msgspec.Raw(canonical(v)) if v else _ABSENT
-            for k, v in update.items()
-            if k in ("input", "data")
-        }
-        rest = {k: v for k, v in update.items() if f"raw_{k}" not in raw}
-        return msgspec.structs.replace(self, **rest, **raw)
-
-    @staticmethod
-    def model_json_schema() -> dict[str, Any]:
-        """The published schema."""
-        return entry_model().model_json_schema()
 
     @property
     def input(self) -> dict[str, Any] | None:

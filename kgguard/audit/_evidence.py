@@ -10,10 +10,9 @@ from kgguard.audit import _merkle
 from kgguard.audit._application import Application
 from kgguard.audit._base import Count, Exact, Hash, LogId
 from kgguard.audit._control import Authority
-from kgguard.audit._cosignature import cosigned
 from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import Entry
-from kgguard.audit._note import Checkpoint
+from kgguard.audit._note import Checkpoint, cosigned
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered
 

@@ -119,6 +119,6 @@ class Guard(Reading, Changes, Auditing, Administering, Passkeys, Standalone):
         if self._client:
             # The service keeps its own.
             return nullcontext()
-        from kgguard._features.evidence.witnessing import heartbeats
+        from kgguard._features.evidence.witnesses import heartbeats
 
         return heartbeats(self._gate)

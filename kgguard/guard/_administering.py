@@ -189,14 +189,14 @@ class Administering(Base):
         """
         arguments = given(Administering.go_back, locals(), "backup")
         arguments |= {"file": Path(backup), "trust": as_path(trust)}
-        from kgguard._features.maintenance.backups.going_back import go_back
+        from kgguard._features.maintenance.backups.rollback import go_back
 
         self._require_session("go_back")
         return cast("results.WentBack", go_back(self._workspace, self._gate.run_in, arguments))
 
     def ledger_move(self, *, apply: bool = False) -> results.Moved:
         """With `apply`, move the SQLite ledger to the PostgreSQL that the configuration names."""
-        from kgguard._features.maintenance.moving import move
+        from kgguard._features.maintenance.ledger_move import move
 
         self._require_session("ledger_move")
         return cast("results.Moved", move(self._workspace, self._gate.run_in, {"apply": apply}))

@@ -50,7 +50,7 @@ class Auditing(Base):
             from kgguard._client.diagnostics import verify
 
             return cast("results.Verified", verify(self._client, *options))
-        from kgguard._features.evidence.verifying import verify_workspace
+        from kgguard._features.evidence.verification import verify_workspace
 
         self._require_session("audit_verify")
         return cast("results.Verified", verify_workspace(self._workspace, *options))

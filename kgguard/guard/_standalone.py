@@ -61,12 +61,12 @@ class Standalone(Base):
         `admin` gets every role, and `name` is printed beside their signatures.
         """
         arguments = given(Standalone.init, locals(), "config", *LOGIN_OPTIONS)
-        from kgguard._features.admin.founding import found
+        from kgguard._features.admin.new_workspace import create_workspace
 
         env = environment(env, passphrase)
         if client_config(config, env):
             raise host_only()
-        made = found(as_path(config), arguments, env, Passphrases(env, prompt))
+        made = create_workspace(as_path(config), arguments, env, Passphrases(env, prompt))
         return cast("results.Initialized", made)
 
     @staticmethod
@@ -79,7 +79,7 @@ class Standalone(Base):
         prompt: Callable[[str], str] | None = None,
     ) -> results.NewKey:
         """Make a key of one's own in KGGUARD_HOME, for an admin to enrol."""
-        from kgguard._features.admin.founding import new_key
+        from kgguard._features.admin.new_workspace import new_key
 
         env = environment(env, passphrase)
         arguments = {"principal": principal, "no_passphrase": no_passphrase}
@@ -124,6 +124,6 @@ class Standalone(Base):
     @staticmethod
     def audit_check(file: AnyPath, *, trust: AnyPath | None) -> results.CheckedFile:
         """Check a receipt, snapshot, log or pack. Raises `Tampered` or `Unverifiable`."""
-        from kgguard._features.evidence.outside import check_file
+        from kgguard._features.evidence.offline import check_file
 
         return cast("results.CheckedFile", check_file(Path(file), as_path(trust)))

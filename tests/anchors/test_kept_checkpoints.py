@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from store.insider import Insider
 
 from kgguard._anchors.http import post
-from kgguard.audit._cosignature import cosigned, witness_key
-from kgguard.audit._note import Checkpoint, VerifierKey
+from kgguard.audit._note import Checkpoint, VerifierKey, cosigned, witness_key
 
 
 @pytest.mark.parametrize("growth", [0, 3], ids=["cut", "regrown"])

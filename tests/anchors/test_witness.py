@@ -13,8 +13,7 @@ from anchors.servers import LiteWitness, configure, run, serving, witness_vkey
 from store.insider import Insider
 
 from kgguard._anchors import latest_witnessed
-from kgguard.audit._cosignature import cosigned
-from kgguard.audit._note import Checkpoint
+from kgguard.audit._note import Checkpoint, cosigned
 from kgguard.errors import Denied, Failed, Tampered
 
 

@@ -87,5 +87,5 @@ def test_a_damaged_anchor_does_not_spoil_new_receipts(sample):
 
 def test_a_false_cosignature_is_tampered_though_the_log_vouches_for_it(sample, monkeypatch):
     cosign(sample, stated_time=1)
-    monkeypatch.setattr("kgguard._features.evidence.issuing.cosigned", lambda *_: [])
+    monkeypatch.setattr("kgguard._features.evidence.proofs.cosigned", lambda *_: [])
     assert verdicts(written(sample, "r", "receipt", sample.fact), sample.trust) == {"tampered"}

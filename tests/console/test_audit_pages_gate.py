@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from anchors.servers import LiteWitness, configure
 
-from kgguard._store import entry_index
+from kgguard._store.indexes import entry_index
 from kgguard.errors import Denied, InvalidInput, Tampered
 
 NAMES = {"allow": "allowed", "deny": "denied", "error": "errors"}

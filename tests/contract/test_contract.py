@@ -8,7 +8,7 @@ from snapshot_files import exported, fake_secret, restore, story, uid
 from world import DENY_ALL
 
 from kgguard import Guard
-from kgguard._store import entry_index
+from kgguard._store.indexes import entry_index
 from kgguard.errors import Denied, KgguardError, NotFound, Tampered
 
 FACT = "Billing stores invoices in PostgreSQL 16."

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pydantic import SecretStr, ValidationError
 from shared_data import ROOT, shared
 
-from kgguard._config_yaml import keys_of
 from kgguard._limits import GROUP_PATTERN, GROUPS
+from kgguard._settings.yaml_file import keys_of
 from kgguard.config import Config, find_config, load_config, starter_config
 from kgguard.errors import InvalidInput
 

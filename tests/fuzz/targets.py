@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from audit.both import VECTORS, proof_of, reports, saved, standalone
 
-import kgguard._features.evidence.outside  # noqa: F401 (loaded now, so that it is instrumented)
+import kgguard._features.evidence.offline  # noqa: F401 (loaded now, so that it is instrumented)
 from kgguard._snapshot import parse_snapshot
 from kgguard.audit import _sshsig
 from kgguard.audit._encoding import canonical

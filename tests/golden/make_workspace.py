@@ -15,7 +15,7 @@ from golden.make import GOLDEN, story
 from world import World
 
 from kgguard import Guard, __version__
-from kgguard._store.entry_index import BLOCK
+from kgguard._store.indexes.entry_index import BLOCK
 
 PASSPHRASE = "only for the golden workspace"
 REJECTED = "Deploys run from a laptop."

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._graph.ladybug import reader, writer
-from kgguard._graph.ladybug_graph import LadybugGraph, Stray
+from kgguard._graph.ladybug.graph import LadybugGraph, Stray
 
 AWKWARD = ["", " ", "NULL", "a\0b", "\"'", "\\", "\r\n", "[a,b]", "{x: 1}", "\u0301😀", "x" * 9000]
 RECORDS = [

@@ -14,7 +14,7 @@ from shared_data import ROOT
 from kgguard._graph.damage import ProjectionDamaged
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import SearchIndex
-from kgguard._graph.ladybug_graph import LadybugGraph
+from kgguard._graph.ladybug.graph import LadybugGraph
 from kgguard.errors import TimedOut
 
 PRIVATE = {(True, 0o700), (False, 0o600)}

@@ -6,7 +6,7 @@ from snapshot_files import restore, story, uid
 from kgguard._graph.damage import damaged
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._projections import replay
-from kgguard._store.positions import wanted_position
+from kgguard._store.queries.positions import wanted_position
 
 GROUPS = ["example", "finance"]
 

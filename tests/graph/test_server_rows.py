@@ -9,7 +9,7 @@ from snapshot_files import entity, story
 
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import record_vectors
-from kgguard._graph.ladybug_graph import LadybugGraph
+from kgguard._graph.ladybug.graph import LadybugGraph
 from kgguard._graph.servers.rows import OWNER, is_same, read_row, row_of, snapshot_fields
 from kgguard._graph.servers.tokens import tokens
 from kgguard._graph.words import indexed_words

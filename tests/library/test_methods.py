@@ -43,7 +43,7 @@ def models(base=Request):
 
 def model_with(*fields):
     """The request model of a method that runs outside the catalog."""
-    import kgguard._features.admin.founding
+    import kgguard._features.admin.new_workspace
     import kgguard._features.documents.run
     import kgguard._features.migration.migration
     import kgguard._features.review.passkey_signing  # noqa: F401

@@ -156,7 +156,9 @@ def test_the_shipped_policy_is_formatted_strictly_valid_and_passes_its_tests():
 
 def test_the_example_in_the_manual_works(world):
     program("opa")
-    example = re.search(r"```rego\n(.*?)```", (ROOT / "docs/policy.md").read_text(), re.S)[1]
+    example = re.search(
+        r"```rego\n(.*?)```", (ROOT / "docs/how-to/write-a-policy.md").read_text(), re.S
+    )[1]
     folder = world.folder / "mine"
     folder.mkdir()
     for name, source in {**default_modules(), "beliefs.rego": example}.items():

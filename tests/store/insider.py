@@ -16,8 +16,9 @@ import msgspec
 from kgguard._change_set import parse_part
 from kgguard._keys import key_files
 from kgguard._keys.keyring import Signer
-from kgguard._store import entry_index, schema
+from kgguard._store import schema
 from kgguard._store.derived import derive
+from kgguard._store.indexes import entry_index
 from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.trees import StoredTree
 from kgguard.audit import _merkle

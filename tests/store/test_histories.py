@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from store import story as told
 
-from kgguard._store import entry_index
+from kgguard._store.indexes import entry_index
 from kgguard.errors import KgguardError, Tampered
 
 GROUPS = ("example", "finance")

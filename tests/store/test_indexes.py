@@ -2,7 +2,7 @@
 
 import pytest
 
-from kgguard._store import entry_index, served_index
+from kgguard._store.indexes import entry_index, served_index
 from kgguard.errors import Tampered
 
 EDITS = {

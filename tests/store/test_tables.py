@@ -8,10 +8,11 @@ from store import story as told
 from store.insider import Insider
 from store.story import answers, verdict
 
-from kgguard._store import database, schema
+from kgguard._store import schema
 from kgguard._store.head import load_head
-from kgguard._store.queue import Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Records
+from kgguard._store.sqlite import database
 from kgguard._store.verify import verify
 from kgguard._store.view import View
 from kgguard.audit._trust import TrustRoot

@@ -13,7 +13,7 @@ import pytest
 from store.insider import Insider
 from store.story import verdict
 
-from kgguard._store import database
+from kgguard._store.sqlite import database
 from kgguard._store.verify import verify
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered, Unverifiable

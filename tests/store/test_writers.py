@@ -12,8 +12,8 @@ from unittest import mock
 import pytest
 
 from kgguard import Guard
+from kgguard._files import file_lock
 from kgguard._store.append import Draft
-from kgguard._store.locks import file_lock
 from kgguard._store.sql import stream
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
 

@@ -9,7 +9,7 @@ from kgguard._auth.tokens.hashes import Issued, digest_of, hash_item, issued
 from kgguard._auth.tokens.oauth import PREFIX, Provider, mapping_in, terms_in, texts_in
 from kgguard._kernel.findings import secrets_in
 from kgguard._limits import PRINCIPAL_PATTERN
-from kgguard._settings.oauth import Subject
+from kgguard._settings.sections import Subject
 from kgguard._store.view import View
 from kgguard.audit._changes import (
     EVERY_GROUP,

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from kgguard._files import read_bytes
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._settings.oauth import OAuth, Subject
+from kgguard._settings.sections import OAuth, Subject
 from kgguard.audit._encoding import canonical, sha256_hex
 
 # No hash begins so, so no bearer token can be taken for a grant.

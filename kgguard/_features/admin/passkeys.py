@@ -16,7 +16,7 @@ from kgguard._features.admin.principals import PrintedName
 from kgguard._features.shared.requests import Id
 from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY
-from kgguard._store.entry_index import EntryFilter
+from kgguard._store.indexes.entry_index import EntryFilter
 from kgguard.audit import _passkey
 from kgguard.audit._amend import with_passkey
 from kgguard.audit._changes import EVERY_GROUP, ROLES, AddPasskey, Passkey, RevokePasskey

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kgguard._features.evidence.auditing import Period, audited
+from kgguard._features.evidence.queries import Period, audited
 from kgguard._features.shared import permissions
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import NOTHING, refuse_secrets
@@ -88,7 +88,7 @@ def explain(call: Call, request: _Explain) -> Outcome:
         raise NotFound("no entry of your groups has that seq; `kg audit log` lists them")
     activated = view.entry(view.head.authority.before(entry.seq).policy_seq)
     result: Json = {
-        **entry.model_dump(mode="json", include=_EXPLAINED),
+        **entry.some(*_EXPLAINED),
         "activated": {key: getattr(activated, key) for key in ("principal", "time", "seq")},
         "engine": None if entry.input is None else (entry.data or {}).get("engine", "embedded"),
         "input": None,
@@ -189,7 +189,7 @@ def _change(
         "was": "deny" if denied else "allow",
         "now": "allow" if denied else "deny",
         "reasons": list(entry.reasons if denied else now.reasons),
-        **entry.model_dump(include={"time", "principal", "operation", "group"}),
+        **entry.some("time", "principal", "operation", "group"),
     }
 
 

@@ -27,7 +27,8 @@ class _Revoke(Request):
     target: Id
 
 
-def _expiry(given: str, now: datetime) -> str | None:
+def parse_expiry(given: str, now: datetime) -> str | None:
+    """The time that a span or a date means, or None for `never`. It must be after `now`."""
     if given == "never":
         return None
     try:
@@ -55,7 +56,7 @@ def create(call: Call, request: _Create) -> Outcome:
         )
     random = call.workspace.sources.random
     secret = "kgg_" + urlsafe_b64encode(random(32)).decode().rstrip("=")
-    token_id, expires = new_id(random), _expiry(request.expires, call.now)
+    token_id, expires = new_id(random), parse_expiry(request.expires, call.now)
     change = IssueToken(
         op="token", id=token_id, principal=request.principal, origin="issued", expires=expires
     )

@@ -28,7 +28,7 @@ from kgguard._features.documents.readers.records import (
     sources,
 )
 from kgguard._files import decode_text, read_bytes, shown
-from kgguard._store.documents import FILE_PROVENANCE
+from kgguard._store.queries.documents import FILE_PROVENANCE
 from kgguard.errors import InvalidInput
 
 InputFormat = Literal[

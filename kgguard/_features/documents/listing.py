@@ -10,8 +10,8 @@ from kgguard._features.read.serving import Held, Serving, approval
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.requests import InGroups, Name, Text
 from kgguard._kernel import Call, Json, Outcome, operation
-from kgguard._store.documents import Documents, Version
-from kgguard._store.records import applied_at
+from kgguard._store.queries.documents import Documents, Version
+from kgguard._store.queries.records import applied_at
 from kgguard.errors import InvalidInput, NotFound
 
 

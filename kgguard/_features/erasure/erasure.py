@@ -20,7 +20,7 @@ from kgguard._remote import (
     Remote,
 )
 from kgguard._store import erasing
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard.audit._entry import Entry
 from kgguard.errors import Denied, Failed, InvalidInput
 

@@ -12,10 +12,10 @@ from kgguard._records import Fact
 from kgguard._remote import (
     Remote,
 )
-from kgguard._settings.workspace import Retention
+from kgguard._settings.sections import Retention
 from kgguard._store import erasing
 from kgguard._store.append import Draft
-from kgguard._store.records import Accounted
+from kgguard._store.queries.records import Accounted
 from kgguard.errors import InvalidInput
 
 

@@ -14,7 +14,7 @@ from kgguard._features.erasure.leftovers.wordings import Wording
 from kgguard._files import shown, write_private
 from kgguard._kernel import Json
 from kgguard._projections.projections import projections_of
-from kgguard._store.queue import Queue
+from kgguard._store.queries.queue import Queue
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 

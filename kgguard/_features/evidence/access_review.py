@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from kgguard._features.evidence.auditing import Period, audited, require_entries
+from kgguard._features.evidence.queries import Period, audited, require_entries
 from kgguard._features.shared.requests import Name
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import RESULTS

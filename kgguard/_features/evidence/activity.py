@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from kgguard._features.evidence.auditing import Matching, audited
+from kgguard._features.evidence.queries import Matching, audited
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import RESULTS
-from kgguard._store.activity import WIDTHS, Counts, Step
-from kgguard._store.entry_index import recent
+from kgguard._store.indexes.activity import WIDTHS, Counts, Step
+from kgguard._store.indexes.entry_index import recent
 from kgguard.audit._encoding import timestamp
 from kgguard.errors import InvalidInput
 

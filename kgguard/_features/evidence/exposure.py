@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kgguard._features.read.serving import find_fact
 from kgguard._features.shared.requests import ByUuid
 from kgguard._kernel import Call, Json, Outcome, operation
-from kgguard._store.entry_index import EntryFilter, listing
+from kgguard._store.indexes.entry_index import EntryFilter, listing
 from kgguard.audit._entry import Entry
 
 # These write every fact of a group to a file, so their entries list no IDs.

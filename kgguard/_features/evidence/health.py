@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from kgguard._features.evidence.auditing import audits_whole_log
-from kgguard._features.evidence.issuing import last_witnessed
-from kgguard._features.evidence.verifying import verify_workspace
+from kgguard._features.evidence.proofs import last_witnessed
+from kgguard._features.evidence.queries import audits_whole_log
+from kgguard._features.evidence.verification import verify_workspace
 from kgguard._features.shared.requests import InGroups
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._policy.rego import WASM
-from kgguard._store.entry_index import latest
+from kgguard._store.indexes.entry_index import latest
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import Entry
 from kgguard.errors import Tampered, Unverifiable

@@ -8,15 +8,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kgguard._features.evidence.auditing import Period, audited, require_entries
 from kgguard._features.evidence.formats import ocsf
 from kgguard._features.evidence.formats.rows import Logged, csv_lines
+from kgguard._features.evidence.queries import Period, audited, require_entries
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._files import folder_lock, private_dir, read_text, shown
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import SMALL_FILE_BYTES
 from kgguard._remote import FileArgument, Remote
-from kgguard._store.entry_index import EntryFilter
+from kgguard._store.indexes.entry_index import EntryFilter
 from kgguard._store.view import View, blaming, stored_bodies, tampered
 from kgguard.audit._base import Exact, LogId, Time, Tree
 from kgguard.audit._entry import Entry

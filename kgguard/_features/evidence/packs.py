@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from kgguard._change_set import Ending, parse_erasure, parse_part
-from kgguard._features.evidence.auditing import Period, audited, require_entries
 from kgguard._features.evidence.formats import archive
 from kgguard._features.evidence.formats.report import (
     Applied,
@@ -16,13 +15,14 @@ from kgguard._features.evidence.formats.report import (
     Findings,
     render,
 )
-from kgguard._features.evidence.issuing import Issuing, hexes
 from kgguard._features.evidence.log_export import shown_by
+from kgguard._features.evidence.proofs import ProofBuilder, hexes
+from kgguard._features.evidence.queries import Period, audited, require_entries
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
 from kgguard._remote import WRITES_OUTPUT
-from kgguard._store.entry_index import EntryFilter
+from kgguard._store.indexes.entry_index import EntryFilter
 from kgguard._store.view import blaming, stored_items, tampered
 from kgguard.audit._base import Tree
 from kgguard.audit._content import Item
@@ -30,8 +30,7 @@ from kgguard.audit._encoding import canonical, timestamp
 from kgguard.audit._entry import Entry
 from kgguard.audit._log_export import hidden_line
 from kgguard.audit._merkle import Frontier, leaf_hash
-from kgguard.audit._pack import FACTS, LOG, PACK_TYPE, PROOF, REPORT, Manifest
-from kgguard.audit._pack_facts import revealing
+from kgguard.audit._pack import FACTS, LOG, PACK_TYPE, PROOF, REPORT, Manifest, revealing
 from kgguard.errors import Failed
 
 
@@ -42,7 +41,7 @@ class _Report(Period):
 class _Members:
     """Its methods give the members, and each needs the one before to have been read."""
 
-    def __init__(self, call: Call, wanted: EntryFilter, issuing: Issuing) -> None:
+    def __init__(self, call: Call, wanted: EntryFilter, proofs: ProofBuilder) -> None:
         self._call, self._view, self._wanted = call, call.view, wanted
         self._applied: list[int] = []
         self.served: dict[str, dict[str, None]] = {group: {} for group in call.groups}
@@ -57,8 +56,8 @@ class _Members:
             checkpoint=call.view.checkpoint,
             authority=call.view.head.authority,
             facts=self._approved,
-            witnessed=issuing.witnessed,
-            cosignatures=issuing.cosignatures,
+            witnessed=proofs.witnessed,
+            cosignatures=proofs.cosignatures,
         )
 
     def log(self) -> Iterator[bytes]:
@@ -112,17 +111,17 @@ class _Members:
                 assert isinstance(fact, Fact)
                 if self._is_replaced(by, item):
                     yield ApprovedFact(by, item.id, fact.fact, "since replaced")
-                elif self._view.marks.get("ended", item.id) or not endings.is_current(fact):
+                elif self._view.invalidations.get("ended", item.id) or not endings.is_current(fact):
                     yield ApprovedFact(by, item.id, fact.fact, "since ended")
                 else:
                     yield ApprovedFact(by, item.id, fact.fact, "")
 
     def _is_replaced(self, by: Applied, item: Item) -> bool:
-        mark = self._view.marks.get("replaced", item.id)
+        mark = self._view.invalidations.get("replaced", item.id)
         return mark is not None and mark.seq > by.entry.seq
 
     def _is_erased(self, by: Applied, item: Item) -> bool:
-        mark = self._view.marks.get("erased", item.id)
+        mark = self._view.invalidations.get("erased", item.id)
         named = mark is not None and mark.seq > by.entry.seq
         if item.erased and not named and not self._is_replaced(by, item):
             raise tampered(by.entry.seq, "a fact's text is gone, but no erasure names it")
@@ -162,8 +161,8 @@ def audit_report(call: Call, request: _Report) -> Outcome:
     """Write an evidence pack: a printable report on a period, with its entries and proofs."""
     check_output(call.workspace, output := request.output)
     require_entries(call.view, wanted := audited(call, request))
-    issuing, size = Issuing(call), call.view.head.size
-    source = _Members(call, wanted, issuing)
+    proofs, size = ProofBuilder(call), call.view.head.size
+    source = _Members(call, wanted, proofs)
     with _spooling():
         # It has no name, so nothing can be read from it if the entry is never written.
         spool = TemporaryFile(dir=call.workspace.folder)  # noqa: SIM115 (it outlives this call)
@@ -177,7 +176,7 @@ def audit_report(call: Call, request: _Report) -> Outcome:
     def write(entries: list[Entry]) -> Json:
         try:
             with call.workspace.ledger.view() as view:
-                evidence = issuing.evidence(view, entries, ())
+                evidence = proofs.evidence(view, entries, ())
                 proof = {"type": PACK_TYPE, **evidence, "path": hexes(view.consistency(size))}
             with _spooling():
                 archive.add(spool, PROOF, [canonical(proof)], call.now)
@@ -197,5 +196,5 @@ def audit_report(call: Call, request: _Report) -> Outcome:
         "facts": sum(map(len, served.values())),
         "report_sha256": members[REPORT].sha256,
     }
-    data = {"pack": manifest.plain(), **issuing.data}
+    data = {"pack": manifest.plain(), **proofs.data}
     return Outcome(result, call.served(served, data=data), write)

@@ -5,7 +5,7 @@ from pathlib import Path
 import orjson
 
 from kgguard._change_set import ERASED_TEXT
-from kgguard._features.evidence.issuing import Issuing, hexes
+from kgguard._features.evidence.proofs import ProofBuilder, hexes
 from kgguard._features.read.serving import Serving, find_fact
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.outputs import check_output, write_output
@@ -71,7 +71,7 @@ def receipt(call: Call, request: _ForFact) -> Outcome:
     fact, evidence = find_fact(call, request.uuid)
     if request.output:
         check_output(call.workspace, request.output)
-    by, issuing = evidence.by, Issuing(call)
+    by, proofs = evidence.by, ProofBuilder(call)
     item, path = call.view.item_proof(by.proposal, evidence.item)
     status = "current" if call.endings.is_current(fact) else "ended"
     record = {
@@ -93,12 +93,12 @@ def receipt(call: Call, request: _ForFact) -> Outcome:
                 "as_of": {"size": view.head.size, "time": entries[0].time},
                 **by.signatures(view.head.authority.before).plain(),
             }
-            proof = issuing.evidence(view, entries, by.seqs)
+            proof = proofs.evidence(view, entries, by.seqs)
         whole = {"type": RECEIPT_TYPE, **claim, "record": record, **proof}
         if request.output is None:
             return whole
         write_output(request.output, orjson.dumps(whole, option=orjson.OPT_INDENT_2) + b"\n")
         return {"output": str(request.output), **claim}
 
-    data = {"status": status, "applied": by.applied.seq, **issuing.data}
+    data = {"status": status, "applied": by.applied.seq, **proofs.data}
     return Outcome({}, [call.draft(fact.group_id, ids=[fact.uuid], data=data)], issue)

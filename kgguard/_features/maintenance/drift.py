@@ -3,7 +3,7 @@
 import re
 
 from kgguard._features.erasure.scrubbing import scrub
-from kgguard._features.evidence.auditing import audits_whole_log
+from kgguard._features.evidence.queries import audits_whole_log
 from kgguard._features.shared.describing import by_kind
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import InGroups
@@ -11,8 +11,8 @@ from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import secrets_in
 from kgguard._limits import ID_PATTERN, RESULTS
 from kgguard._projections.projections import projections_of
-from kgguard._store.records import Records
-from kgguard._store.repair import wrong_tables
+from kgguard._store.queries.records import Records
+from kgguard._store.verify import wrong_tables
 from kgguard.audit._entry import INVALID_NAME, Entry
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from kgguard._features.migration.old_config import OldConfig
 from kgguard._files import read_bytes, shown, write_private
-from kgguard._graph import ladybug_schema as schema
-from kgguard._graph.ladybug_graph import LadybugGraph, Stray
-from kgguard._graph.ladybug_session import data_files, opened
+from kgguard._graph.ladybug import schema
+from kgguard._graph.ladybug.graph import LadybugGraph, Stray
+from kgguard._graph.ladybug.session import data_files, opened
 from kgguard._kernel import Json
 from kgguard._limits import SNAPSHOT_BYTES
 from kgguard._records import UUID, Record

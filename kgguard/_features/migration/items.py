@@ -25,7 +25,7 @@ from kgguard._remote import (
     HOST_ONLY,
 )
 from kgguard._store.append import Draft
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard.audit._changes import LOCAL
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput, ResemblesRejection

@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from kgguard._features.admin.founding import found
+from kgguard._features.admin.new_workspace import create_workspace
 from kgguard._features.migration.facts import OldFacts, old_facts
 from kgguard._features.migration.importer import Facade, Importer
 from kgguard._features.migration.new_config import render, translate
@@ -181,7 +181,7 @@ class _Move:
             write_private(target, text)
         options = {"profile": request.profile, "no_passphrase": request.no_passphrase}
         try:
-            found(target, {"admin": admin, **options}, self.env, self.passphrases)
+            create_workspace(target, {"admin": admin, **options}, self.env, self.passphrases)
         except BaseException:
             if text and not has_ledger(load_config(target, self.env).graph.workspace_dir):
                 target.unlink()
@@ -197,5 +197,5 @@ class _Move:
         }
         write_private(path, json.dumps(tree).encode())
         options = {"admin": admin, "profile": self.request.profile, "no_passphrase": True}
-        found(path, options, env, self.passphrases)
+        create_workspace(path, options, env, self.passphrases)
         return load_config(path, env), env

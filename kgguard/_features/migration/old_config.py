@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from kgguard._config_yaml import parse_yaml
 from kgguard._files import read_text, shown
 from kgguard._limits import SMALL_FILE_BYTES
-from kgguard._settings.base import Groups
 from kgguard._settings.redirects import has_ledger, has_queue
+from kgguard._settings.sections import Groups
+from kgguard._settings.yaml_file import parse_yaml
 from kgguard._validation import describe_problem
 from kgguard.errors import InvalidInput
 

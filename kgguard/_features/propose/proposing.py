@@ -22,7 +22,7 @@ from kgguard._remote import (
     Remote,
 )
 from kgguard._store.append import Draft
-from kgguard._store.tombstones import tombstones
+from kgguard._store.queries.tombstones import tombstones
 from kgguard.audit._entry import ProposalKind
 from kgguard.errors import InvalidInput
 

@@ -12,7 +12,7 @@ from kgguard._features.read.walking import FACTS_PER_WALK, ends_of
 from kgguard._features.shared.requests import InGroups, Limit
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
-from kgguard._store import tallies
+from kgguard._store.queries import statistics
 
 _ENTITIES = 10
 
@@ -40,14 +40,14 @@ def _busiest(counts: Counter[str]) -> list[tuple[str, int]]:
 def _today(serving: Serving, group: str, limit: int) -> _Survey:
     call = serving.call
     now, ahead = call.endings.now, call.endings.dated_ahead(group)
-    current, ended = tallies.current_and_ended(call.view, group, now)
+    current, ended = statistics.current_and_ended(call.view, group, now)
     current, ended = current - len(ahead), ended + len(ahead)
     busiest = Counter(
-        dict(tallies.busiest_entities(call.view, group, now, _ENTITIES + 2 * len(ahead)))
+        dict(statistics.busiest_entities(call.view, group, now, _ENTITIES + 2 * len(ahead)))
     )
     busiest -= _facts_by_entity(ahead)
     waiting = len(call.queue.filed(group, "pending"))
-    uuids = tallies.newest_facts(call.view, group, limit + len(ahead), now)
+    uuids = statistics.newest_facts(call.view, group, limit + len(ahead), now)
     newest = filter(None, (serving.held(uuid, [group]) for uuid in uuids))
     return _Survey(
         {"current": current, "ended": ended, "pending": waiting, "complete": True},
@@ -59,7 +59,7 @@ def _today(serving: Serving, group: str, limit: int) -> _Survey:
 def _at_another_time(serving: Serving, group: str, limit: int) -> _Survey:
     """The tables describe only today, so each fact is read."""
     clocks = serving.clocks
-    uuids = tallies.newest_facts(serving.call.view, group, FACTS_PER_WALK + 1, None)
+    uuids = statistics.newest_facts(serving.call.view, group, FACTS_PER_WALK + 1, None)
     known = filter(None, (serving.held(uuid, [group]) for uuid in islice(uuids, FACTS_PER_WALK)))
     begun = [each for each in known if clocks.has_begun(each.fact)]
     current = [each for each in begun if clocks.holds(each.fact)]

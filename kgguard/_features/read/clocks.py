@@ -7,7 +7,7 @@ from kgguard._features.shared.describing import iso
 from kgguard._features.shared.requests import When
 from kgguard._kernel import Json, Request
 from kgguard._records import Fact
-from kgguard._store.endings import Endings
+from kgguard._store.queries.endings import Endings
 
 
 class Clocked(Request):

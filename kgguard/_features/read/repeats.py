@@ -15,8 +15,8 @@ from kgguard._kernel import Call
 from kgguard._projections.projections import projections_of
 from kgguard._quotes import Words, strings_in, words_of
 from kgguard._records import Fact
-from kgguard._store.ended_wordings import ended_wordings
-from kgguard._store.records import Accounted
+from kgguard._store.queries.endings import ended_wordings
+from kgguard._store.queries.records import Accounted
 from kgguard.errors import KgguardError
 
 _ARTICLES = frozenset({"a", "an", "the"})
@@ -60,7 +60,7 @@ class _Phrases:
 
 @dataclass(frozen=True)
 class _Ended:
-    marks: str
+    invalidations: str
     uuids: dict[Words, list[str]]
     phrases: _Phrases
     unreadable: list[str]
@@ -84,17 +84,17 @@ class Repeats:
             find(uuid)
 
     def _load(self) -> _Ended:
-        """Whatever ends a fact adds a mark, so this stands while the marks' digest does."""
+        """Whatever ends a fact adds an invalidation, so this stands while their digest does."""
         head, name = self._call.view.head, ("ended wordings", self._group)
         known: _Ended | None = head.proved.get(name)
-        if known is None or known.marks != head.marks:
+        if known is None or known.invalidations != head.invalidations:
             uuids, unreadable = defaultdict(list), []
             for uuid, text, quote in ended_wordings(self._call.view, self._group):
                 if text is None:
                     unreadable.append(uuid)
                 for words in _wordings(text or "", quote):
                     uuids[words].append(uuid)
-            known = _Ended(head.marks, dict(uuids), _Phrases(uuids), unreadable)
+            known = _Ended(head.invalidations, dict(uuids), _Phrases(uuids), unreadable)
             head.proved.keep(name, known)
         return known
 

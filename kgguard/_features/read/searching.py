@@ -16,8 +16,8 @@ from kgguard._kernel import Json
 from kgguard._policy.secrets import compile_patterns
 from kgguard._projections.projections import projections_of
 from kgguard._records import Entity, Fact
-from kgguard._store import tallies
-from kgguard._store.records import Accounted
+from kgguard._store.queries import statistics
+from kgguard._store.queries.records import Accounted
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.errors import InvalidInput, NotFound
 
@@ -126,7 +126,9 @@ def _least_score(serving: Serving, search: Search, group: str) -> float:
     # A hybrid search has already refused an index that another embedder made.
     builtin = call.workspace.config.embedder.chosen == "builtin"
     weight = 0 if search.keyword else (STATIC_FUSION if builtin else TRANSFORMER_FUSION).weight
-    return evidence.least_score(tallies.count_facts(call.view, group, evidence.LARGE_GROUP), weight)
+    return evidence.least_score(
+        statistics.count_facts(call.view, group, evidence.LARGE_GROUP), weight
+    )
 
 
 def search_facts(

@@ -15,9 +15,9 @@ from kgguard._features.shared.structure import cited_by
 from kgguard._features.shared.targets import wording
 from kgguard._kernel import Call, Json, Outcome
 from kgguard._records import Entity, Episode, Fact, Record
-from kgguard._store.documents import Documents
-from kgguard._store.history import History
-from kgguard._store.records import Accounted
+from kgguard._store.queries.documents import Documents
+from kgguard._store.queries.history import History
+from kgguard._store.queries.records import Accounted
 from kgguard._store.view import tampered
 from kgguard.audit._application import Application
 from kgguard.errors import NotFound, Tampered
@@ -47,7 +47,7 @@ def _citation(call: Call, held: Held) -> Json:
     """Empty if nobody gave a source. A proposal's own details are signed with its facts too."""
     source, proposal = held.fact.source, held.evidence.by.proposal
     if source is None and proposal.said.kind in ("assert", "revise"):
-        proved, key = call.view.head.proved, ("cited", call.view.head.marks, proposal.seq)
+        proved, key = call.view.head.proved, ("cited", call.view.head.invalidations, proposal.seq)
         if (source := proved.get(key, _UNSEEN)) is _UNSEEN:
             proved.keep(key, source := cited_by(call.queue.details(proposal)))
     return source.plain() if source else {}

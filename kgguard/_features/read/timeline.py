@@ -10,7 +10,7 @@ from kgguard._features.read.walking import FACTS_PER_ENTITY, Walk
 from kgguard._features.shared.requests import InGroups, Query, When
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
-from kgguard._store.records import applied_at
+from kgguard._store.queries.records import applied_at
 from kgguard.audit._application import Application
 
 

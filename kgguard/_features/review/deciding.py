@@ -16,7 +16,7 @@ from kgguard._remote import (
     Remote,
 )
 from kgguard._store.append import Draft
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard.audit import _rules
 from kgguard.errors import InvalidInput, Tampered
 

@@ -21,7 +21,7 @@ from kgguard._records import Entity, Fact
 from kgguard._remote import (
     Remote,
 )
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.audit import _rules
 from kgguard.audit._entry import Entry

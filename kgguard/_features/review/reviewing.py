@@ -16,7 +16,7 @@ from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.detect import Detector
 from kgguard._records import Fact
 from kgguard._remote import Remote
-from kgguard._store.queue import Proposal, Status
+from kgguard._store.queries.queue import Proposal, Status
 
 
 class _Listing(InGroups):

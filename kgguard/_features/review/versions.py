@@ -4,8 +4,8 @@ from kgguard._change_set import ChangeSet
 from kgguard._document_part import is_superseded
 from kgguard._kernel import Call
 from kgguard._records import Episode
-from kgguard._store.documents import Documents, versions_in
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.documents import Documents, versions_in
+from kgguard._store.queries.queue import Proposal
 from kgguard.errors import Failed
 
 

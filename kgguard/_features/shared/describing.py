@@ -10,7 +10,7 @@ from kgguard._features.shared.revisions import ENDS_NO_FACT, informed_approvals,
 from kgguard._kernel import Call, Json
 from kgguard._kernel.findings import Findings
 from kgguard._records import RECORD_TYPES
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard.audit import _rules
 from kgguard.audit._entry import Entry, ProposalKind
 

@@ -2,7 +2,7 @@
 
 from kgguard._change_set import Details
 from kgguard._kernel import Call
-from kgguard._store.queue import Proposal
+from kgguard._store.queries.queue import Proposal
 from kgguard.audit._entry import Entry, ProposalKind
 
 ENDS_NO_FACT = "ends_no_fact"

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kgguard._features.admin.trusting import Provenance
 from kgguard._features.review.draining import project
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import Name
+from kgguard._features.transfer.provenance import Provenance
 from kgguard._features.transfer.restoring import Restore, restore_snapshot
 from kgguard._graph.ladybug.reader import Stray
 from kgguard._graph.servers.reader import rows
@@ -22,7 +22,7 @@ from kgguard._projections.projections import projections_of
 from kgguard._records import UUID
 from kgguard._remote import Remote
 from kgguard._snapshot import snapshot_lines
-from kgguard._store.positions import every_group
+from kgguard._store.queries.positions import every_group
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput, KgguardError
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import orjson
 
-from kgguard._features.evidence.issuing import Issuing
-from kgguard._features.evidence.outside import proof_path
+from kgguard._features.evidence.offline import proof_path
+from kgguard._features.evidence.proofs import ProofBuilder
 from kgguard._features.shared.describing import by_kind
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.shared.requests import InGroups
@@ -17,7 +17,7 @@ from kgguard._remote import (
     Remote,
 )
 from kgguard._snapshot import snapshot_lines
-from kgguard._store.records import Accounted
+from kgguard._store.queries.records import Accounted
 from kgguard._store.view import View
 from kgguard.audit._application import Application
 from kgguard.audit._content import Item
@@ -89,7 +89,7 @@ def export(call: Call, request: _Export) -> Outcome:
     output = request.output or workspace.folder / "exports" / f"{call.now:%Y%m%dT%H%M%S%fZ}.jsonl"
     for path in (output, proof_path(output)):
         check_output(workspace, path)
-    kinds, revealing, issuing = list(RECORD_TYPES), _Revealing(call.view), Issuing(call)
+    kinds, revealing, proofs = list(RECORD_TYPES), _Revealing(call.view), ProofBuilder(call)
     held = [each for group in groups for each in call.records.changed_since(group)]
     held.sort(key=lambda each: kinds.index(each.record.kind))
     provider = workspace.config.database.provider
@@ -119,11 +119,11 @@ def export(call: Call, request: _Export) -> Outcome:
 
     def write(entries: list[Entry]) -> Json:
         with workspace.ledger.view() as view:
-            evidence = issuing.evidence(view, entries, revealing.needed)
+            evidence = proofs.evidence(view, entries, revealing.needed)
         proof = {"type": PROOF_TYPE, **evidence, "change_sets": revealing.change_sets()}
         write_output(output, [header, *lines])
         write_output(proof_path(output), orjson.dumps(proof))
         return {"audit_seq": entries[0].seq}
 
-    data = {"file": digest.hexdigest(), **issuing.data}
+    data = {"file": digest.hexdigest(), **proofs.data}
     return Outcome(result, [call.draft(group, data=data) for group in groups], write)

@@ -11,7 +11,7 @@ from kgguard._features.shared.targets import retired_wordings, wording
 from kgguard._kernel import Call
 from kgguard._quotes import Quotes
 from kgguard._records import Entity, Episode, Fact, Mention, Record
-from kgguard._store.records import Accounted
+from kgguard._store.queries.records import Accounted
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kgguard._change_set import ChangeSet, Details
-from kgguard._features.admin.trusting import Provenance, provenance
-from kgguard._features.evidence.outside import proof_path
+from kgguard._features.evidence.offline import proof_path
 from kgguard._features.propose.proposing import Drafted, new_proposal_id, proposed
 from kgguard._features.review.draining import project
 from kgguard._features.shared import describing, permissions
@@ -16,6 +15,7 @@ from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.transfer.import_plan import Plan, Trace
 from kgguard._features.transfer.import_signing import own_approval
+from kgguard._features.transfer.provenance import Provenance, provenance
 from kgguard._features.transfer.review_files import approved_path, group_of, promote
 from kgguard._features.transfer.staged_refusals import file_refusals
 from kgguard._files import BadLine, decode_text, json_object, numbered_lines, read_bytes

@@ -24,9 +24,9 @@ from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction import failures
 from kgguard._graph.extraction.drafts import Document, Draft, records_of
 from kgguard._graph.extraction.endpoint import Endpoint
-from kgguard._graph.graphiti_file import GraphFile
-from kgguard._graph.graphiti_ladybug import LadybugDriver
-from kgguard._settings.models import Llm
+from kgguard._graph.graphiti.driver import LadybugDriver
+from kgguard._graph.graphiti.file import GraphFile
+from kgguard._settings.sections import Llm
 from kgguard.errors import Failed, KgguardError
 
 # A staging graph serves one group, whose real name may hold a dot, which Graphiti refuses.

@@ -15,8 +15,7 @@ import httpx
 
 from kgguard._graph.extraction import failures
 from kgguard._http_client import HttpClient, HttpError, TooLarge, TooSlow, Untrusted, bearer
-from kgguard._settings.base import http_url
-from kgguard._settings.models import Llm
+from kgguard._settings.sections import Llm, http_url
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
 _REPLY_BYTES = 16 << 20

@@ -15,7 +15,7 @@ from kgguard._graph.embedder import Embedder
 from kgguard._graph.extraction import failures
 from kgguard._graph.extraction.drafts import Document, Draft
 from kgguard._graph.extraction.staging import StagingFolder
-from kgguard._graph.graphiti_import import load_graphiti
+from kgguard._graph.graphiti.loading import load_graphiti
 from kgguard._records import Record
 from kgguard._waking import wait_intervals
 from kgguard.config import Config
@@ -23,7 +23,7 @@ from kgguard.errors import Failed, InvalidInput, KgguardError
 
 if TYPE_CHECKING:
     from kgguard._graph.extraction.attempt import Attempt
-    from kgguard._graph.graphiti_file import GraphFile
+    from kgguard._graph.graphiti.file import GraphFile
 
 
 class Extractor:
@@ -79,7 +79,7 @@ class Extractor:
 
     def _graph(self, group: str) -> GraphFile:
         """Only one is open at a time, since each has a buffer pool of its own."""
-        from kgguard._graph.graphiti_file import GraphFile
+        from kgguard._graph.graphiti.file import GraphFile
 
         if self._open is None or self._open[0] != group:
             self._close_graph()

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from kgguard._graph.ladybug_schema import TEXT, TEXTS, TIME, VECTOR
+from kgguard._graph.ladybug.schema import TEXT, TEXTS, TIME, VECTOR
 
 _MAGIC = b"PAR1"
 _GROUP_ROWS = 2_048

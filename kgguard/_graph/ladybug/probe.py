@@ -11,9 +11,9 @@ import sys
 import time
 from pathlib import Path
 
-from kgguard._graph import ladybug_schema as schema
 from kgguard._graph.damage import OUT_OF_MEMORY, ProjectionDamaged, damaged
-from kgguard._graph.ladybug_session import NAME, Session, opened, stored_bytes, too_slow
+from kgguard._graph.ladybug import schema
+from kgguard._graph.ladybug.session import NAME, Session, opened, stored_bytes, too_slow
 from kgguard.errors import Failed, KgguardError, TimedOut
 
 _STARTED = b"started\n"

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kgguard._graph import ladybug_schema as schema
-from kgguard._graph.ladybug_schema import ENTITY, EPISODE, FACT, FACT_END, MENTION
-from kgguard._graph.ladybug_session import Session, quoted
+from kgguard._graph.ladybug import schema
+from kgguard._graph.ladybug.schema import ENTITY, EPISODE, FACT, FACT_END, MENTION
+from kgguard._graph.ladybug.session import Session, quoted
 from kgguard._records import RECORD_TYPES, Record
 
 _PAGE_ROWS = 10_000

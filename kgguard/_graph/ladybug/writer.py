@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from kgguard._graph import ladybug_schema as schema
 from kgguard._graph import private_files
 from kgguard._graph.damage import damaged
+from kgguard._graph.ladybug import schema
 from kgguard._graph.ladybug.parquet import write_parquet
-from kgguard._graph.ladybug_schema import ENTITY, EPISODE, FACT, FACT_END, MENTION, TEXT
-from kgguard._graph.ladybug_session import NAME, Session, quoted
+from kgguard._graph.ladybug.schema import ENTITY, EPISODE, FACT, FACT_END, MENTION, TEXT
+from kgguard._graph.ladybug.session import NAME, Session, quoted
 from kgguard._graph.projection import Vectors
 from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Mention, Record
 from kgguard.errors import Failed

@@ -18,7 +18,7 @@ from psycopg.abc import Buffer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8BinaryDumper
 
-from kgguard._settings.ledger import Ledger
+from kgguard._settings.sections import Ledger
 from kgguard._store import schema
 from kgguard._store.postgres import dialect, faults
 from kgguard.errors import LogUnwritable, Unverifiable

@@ -7,14 +7,13 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from kgguard._files import private_dir, shown, write_private
-from kgguard._settings.ledger import Ledger
-from kgguard._store import copies, database, schema
-from kgguard._store.locks import file_lock
+from kgguard._files import file_lock, private_dir, shown, write_private
+from kgguard._settings.sections import Ledger
+from kgguard._store import schema
 from kgguard._store.postgres import dialect, faults
 from kgguard._store.postgres.connection import Connection, Pool, milliseconds
-from kgguard._store.sql import Db
-from kgguard._store.storage import T
+from kgguard._store.sql import Db, T
+from kgguard._store.sqlite import copies, database
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
 
 # A writer that stalls for this long, with the log locked, is cut off by the server.

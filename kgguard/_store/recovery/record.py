@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Literal
 
 from kgguard._files import create_file, private_dir, sync_folder
-from kgguard._store.positions import every_group
+from kgguard._store.queries.positions import every_group
+from kgguard._store.queries.tombstones import carried_steps
 from kgguard._store.recovery.digests import WordDigests
 from kgguard._store.recovery.record_files import LATEST, span_files
 from kgguard._store.recovery.steps import KeptStep, keep_step, places_that_end, proved_entry
-from kgguard._store.tombstones import carried_steps
 from kgguard._store.view import View
 from kgguard.audit._base import Count, Exact
 from kgguard.audit._evidence import ProvedEntry

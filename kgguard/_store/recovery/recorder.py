@@ -33,7 +33,7 @@ class Recorder:
 
     def follow(self, head: Head) -> None:
         """After a commit that changed nothing, this reads one small file at most."""
-        state = (head.checkpoint.origin, head.authority.now.seq, head.marks)
+        state = (head.checkpoint.origin, head.authority.now.seq, head.invalidations)
         if state == self._state:
             return
         with self._writing:

@@ -14,8 +14,8 @@ from kgguard._change_set import (
     parse_tombstone,
 )
 from kgguard._records import Fact
-from kgguard._store.queue import Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Records
 from kgguard._store.recovery.digests import WordDigests
 from kgguard._store.schema import place
 from kgguard._store.view import View
@@ -55,11 +55,6 @@ def proved_entry(view: View, seq: int) -> ProvedEntry:
     """The entry with its inclusion proof."""
     body, path = view.proof(seq)
     return ProvedEntry(seq=seq, body=body.decode(), path=tuple(each.hex() for each in path))
-
-
-def included(proved: ProvedEntry, checkpoint: Checkpoint) -> Entry:
-    """Raises ValueError unless the checkpoint covers the entry."""
-    return proved.checked(checkpoint)
 
 
 def places_that_end(view: View, seq: int) -> list[int]:

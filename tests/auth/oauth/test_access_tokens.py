@@ -18,7 +18,7 @@ from kgguard._auth.tokens import jwks as token_jwks
 from kgguard._auth.tokens.hashes import issued
 from kgguard._auth.tokens.jwt import Rejected, Verifier
 from kgguard._auth.tokens.oauth import Provider
-from kgguard._settings.oauth import OAuth
+from kgguard._settings.sections import OAuth
 from kgguard.errors import Denied
 
 

@@ -1,7 +1,7 @@
 import pytest
 from kernel.samples import FACT, refused
 
-from kgguard._store import entry_index, served_index
+from kgguard._store.indexes import entry_index, served_index
 from kgguard.errors import Tampered
 
 

@@ -8,6 +8,7 @@ import tracemalloc
 from contextlib import closing
 
 import jsonschema
+import msgspec
 import pytest
 from audit.both import proved
 from audit.sample import written
@@ -58,12 +59,18 @@ def test_every_action_with_every_outcome_is_valid_ocsf(world):
     entries = [Entry.parse(body) for (body,) in world.sql("SELECT body FROM entries")]
     actions = {each.action for each in operations().values()}
     assert actions <= {each.action for each in entries} <= ocsf.ACTIVITIES.keys()
-    bare = {"statement": None, "signature": None, "group": None, "ids": None, "data": None}
+    bare = {
+        "statement": None,
+        "signature": None,
+        "group": None,
+        "ids": None,
+        "raw_data": msgspec.Raw(),
+    }
     for action in [*ocsf.ACTIVITIES, "heartbeat"]:
         for outcome in ("allow", "deny", "error"):
             for reasons in ((), ("tampered",)):
                 update = {**bare, "action": action, "outcome": outcome, "reasons": reasons}
-                entry = entries[-1].model_copy(update=update)
+                entry = msgspec.structs.replace(entries[-1], **update)
                 found += map(json.loads, ocsf.lines([Logged(entry, bytes(32))], "log"))
     schemas = OcsfJsonSchemaEmbedded(get_ocsf_schema(version="1.8.0"))
     validators = {

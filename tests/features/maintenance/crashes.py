@@ -29,7 +29,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 import snapshot_files
 from world import World
 
-from kgguard._store import database, pins
+from kgguard._store import pins
+from kgguard._store.sqlite import database
 from kgguard.errors import KgguardError
 
 # Each operation, and the statement that is its effect.

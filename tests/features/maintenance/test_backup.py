@@ -9,7 +9,7 @@ from contextlib import closing
 
 from mcp_wire import Wire
 
-from kgguard._store import database
+from kgguard._store.sqlite import database
 from kgguard._store.verify import verify
 from kgguard.audit._trust import TrustRoot
 

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from kgguard._graph.ladybug_session import opened
+from kgguard._graph.ladybug.session import opened
 from kgguard._store.schema import DERIVED_TABLES
 
 FACT = "Billing stores invoices in PostgreSQL."

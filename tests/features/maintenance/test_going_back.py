@@ -9,7 +9,7 @@ from mcp_wire import Wire
 from snapshot_files import fake_secret
 
 from kgguard import Guard
-from kgguard._store import copies
+from kgguard._store.sqlite import copies
 from kgguard.errors import Denied
 
 KEPT, LOST = "Billing stores invoices in PostgreSQL.", "Billing prints invoices on Fridays."

@@ -7,7 +7,7 @@ import pytest
 from snapshot_files import restore, story, uid
 
 from kgguard._features.read import walking
-from kgguard._store.locks import file_lock
+from kgguard._files import file_lock
 
 
 def linked(world, pairs, **fields):

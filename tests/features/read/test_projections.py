@@ -9,7 +9,7 @@ from snapshot_files import restore, story, uid
 
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
-from kgguard._graph.ladybug_graph import LadybugGraph
+from kgguard._graph.ladybug.graph import LadybugGraph
 from kgguard._projections import projections, replay
 from kgguard._records import RECORD_TYPES
 from kgguard.errors import Tampered

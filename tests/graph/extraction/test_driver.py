@@ -13,10 +13,10 @@ from graphiti_core.search.search_utils import node_similarity_search
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.extraction.attempt import KeepOrder, Model, Vectors
 from kgguard._graph.extraction.endpoint import Endpoint
-from kgguard._graph.graphiti_driver import build_ladybug_driver
-from kgguard._graph.ladybug_graph import LadybugGraph
+from kgguard._graph.ladybug.graph import LadybugGraph
 from kgguard._records import Fact
 from kgguard.errors import Failed, NotFound
+from kgguard.ladybug import build_ladybug_driver
 
 KEYWORDS = search.SearchConfig(
     edge_config=search.EdgeSearchConfig(search_methods=[search.EdgeSearchMethod.bm25]),

@@ -17,7 +17,7 @@ from datetime import datetime
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.extraction import Document, Extractor
 from kgguard.config import load_config
-import kgguard._graph.graphiti_driver
+import kgguard.ladybug
 
 assert "graphiti_core" not in sys.modules
 before = dict(os.environ)

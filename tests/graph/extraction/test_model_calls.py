@@ -7,7 +7,7 @@ import pytest
 
 from kgguard._graph.extraction import TransientModelError, endpoint
 from kgguard._graph.extraction.failures import for_status
-from kgguard._settings.models import Llm
+from kgguard._settings.sections import Llm
 from kgguard.errors import Failed, InvalidInput, TimedOut
 
 FAULTS = {

@@ -1,7 +1,7 @@
 import pytest
 
 from kgguard._graph.fingerprint import embedder_drift, record_embedder, recorded_embedder
-from kgguard._graph.layout import graph_path, group_database_path
+from kgguard._graph.ladybug.layout import graph_path, group_database_path
 from kgguard.config import load_config
 from kgguard.errors import InvalidInput
 

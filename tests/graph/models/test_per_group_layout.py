@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from kgguard._graph.ladybug_graph import LadybugGraph
+from kgguard._graph.ladybug.graph import LadybugGraph
 
 FACTS = {"example": "Billing uses PostgreSQL.", "finance": "Payroll uses PostgreSQL."}
 PER_GROUP = {"ladybug": {"layout": "per-group"}}

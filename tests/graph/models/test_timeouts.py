@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from mcp_wire import Wire
 
-from kgguard._store.locks import file_lock
+from kgguard._files import file_lock
 
 FACT = "Billing uses PostgreSQL."
 READER = {"query_timeout_seconds": 0.5, "writer_lock_timeout_seconds": 1_000_000}
@@ -75,13 +75,6 @@ def test_a_held_index_ends_a_read(world, configure):
         for file in (world.workspace / "index").glob("*.db"):
             held.enter_context(closing(sqlite3.connect(file))).execute("BEGIN EXCLUSIVE")
         assert_reads_time_out(world, "holding the search index")
-
-
-def test_a_held_graph_ends_a_read_that_needs_it(world, configure):
-    center = world.local.edge(world.land(FACT))["source_node_uuid"]
-    configure(graph=READER)
-    with file_lock(world.workspace / "graph.ladybug.d/lock", 1):
-        assert_tool_times_out(world, "the graph did not answer", center_node_uuid=center)
 
 
 @pytest.mark.parametrize("lock", ["change.lock", "projections.lock", "graph.ladybug.d/lock"])

@@ -8,7 +8,7 @@ import pytest
 from snapshot_files import exported, fake_secret, uid
 
 from kgguard._graph.embedder import builtin_embedder
-from kgguard._graph.graphiti_import import load_graphiti
+from kgguard._graph.graphiti.loading import load_graphiti
 from kgguard._graph.servers import graphiti_indexes
 from kgguard.errors import CarriesSecret, Denied, Failed, InvalidInput, NotFound
 

@@ -8,7 +8,7 @@ from shared_data import ROOT
 from world import DENY_ALL
 
 from kgguard import Guard
-from kgguard._features.maintenance import moving
+from kgguard._features.maintenance import ledger_move
 from kgguard._store.postgres.storage import PostgresStorage
 from kgguard.errors import Denied, InvalidInput, LogUnwritable, Tampered
 
@@ -118,8 +118,8 @@ def test_a_move_that_crashes_is_finished_by_running_it_again(ready, monkeypatch,
         raise Crash
 
     where = {
-        "copying": (moving, "verify"),
-        "retiring": (moving, "sync_folder"),
+        "copying": (ledger_move, "verify"),
+        "retiring": (ledger_move, "sync_folder"),
         "committing": (PostgresStorage, "commit"),
         "committed": (PostgresStorage, "_mark_workspace"),
     }[step]

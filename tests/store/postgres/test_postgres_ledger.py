@@ -16,7 +16,7 @@ from snapshot_files import entity, restore, uid
 
 from kgguard import Guard
 from kgguard._store.postgres import connection, dialect
-from kgguard._store.records import Records
+from kgguard._store.queries.records import Records
 from kgguard.errors import Denied, InvalidInput, LogUnwritable, Tampered, Unverifiable
 
 FACT = "Billing stores invoices in PostgreSQL 16."

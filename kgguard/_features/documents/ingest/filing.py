@@ -11,7 +11,7 @@ from kgguard._change_set import ChangeSet, Details, Ending
 from kgguard._features.documents.ingest.batch import DETAILS, Batch, Work
 from kgguard._features.documents.ingest.plan import queued_episodes
 from kgguard._features.documents.ingest.report import Report, with_entries
-from kgguard._features.evidence.outside import proof_path
+from kgguard._features.evidence.offline import proof_path
 from kgguard._features.propose.proposing import Drafted, new_proposal_id, proposed
 from kgguard._features.shared import describing
 from kgguard._features.shared.outputs import check_output, write_output

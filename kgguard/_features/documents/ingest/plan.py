@@ -63,7 +63,7 @@ from kgguard._limits import GROUPS
 from kgguard._policy.atomicity import sentences
 from kgguard._records import Episode
 from kgguard._store.append import Draft
-from kgguard._store.documents import FILE_PROVENANCE, Version, versions_in
+from kgguard._store.queries.documents import FILE_PROVENANCE, Version, versions_in
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput, KgguardError
 

@@ -18,7 +18,7 @@ from kgguard._features.shared.targets import open_fact, retired_wordings, wordin
 from kgguard._kernel import Call, Json
 from kgguard._quotes import words_of
 from kgguard._records import Episode, Fact
-from kgguard._store.documents import Documents
+from kgguard._store.queries.documents import Documents
 
 COUNTS = ("added", "changed", "removed", "unchanged")
 _PART_NUMBER = re.compile(r" \[part \d+/\d+\]$")

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from kgguard._document_part import DocumentName, DocumentPart
 from kgguard._features.documents.inputs import Document, Input
 from kgguard._features.shared.content_ids import ContentIds
-from kgguard._store.documents import Documents, Version
+from kgguard._store.queries.documents import Documents, Version
 from kgguard._visible import visible
 from kgguard.errors import InvalidInput
 

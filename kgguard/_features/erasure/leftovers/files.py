@@ -18,9 +18,8 @@ import orjson
 from kgguard._features.erasure.leftovers.ledgers import MAGIC, ledger_holds
 from kgguard._features.erasure.leftovers.traces import Traces, moment
 from kgguard._kernel import Json
-from kgguard._store.copies import SIDE_FILES
-from kgguard.audit._pack import FACTS, PROOF
-from kgguard.audit._pack_facts import FACT_LINE_BYTES
+from kgguard._store.sqlite.copies import SIDE_FILES
+from kgguard.audit._pack import FACT_LINE_BYTES, FACTS, PROOF
 
 _START_BYTES = 1 << 16
 _PROOF, _DECISIONS = ".proof", ".review.jsonl"

@@ -14,10 +14,10 @@ from kgguard._features.erasure.leftovers.files import Copy, judge
 from kgguard._features.erasure.leftovers.traces import Traces
 from kgguard._features.erasure.leftovers.wordings import Wording
 from kgguard._files import folder_lock, write_private
-from kgguard._graph.ladybug_session import data_files
-from kgguard._graph.layout import graph_path
+from kgguard._graph.ladybug.layout import graph_path
+from kgguard._graph.ladybug.session import data_files
 from kgguard._projections.projections import projections_of
-from kgguard._store.copies import SIDE_FILES
+from kgguard._store.sqlite.copies import SIDE_FILES
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 

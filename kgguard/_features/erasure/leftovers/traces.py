@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from kgguard._change_set import Erasure, parse_erasure
 from kgguard._features.erasure.leftovers.wordings import Digests, Wording, Wordings
-from kgguard._store.queue import Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Records
 from kgguard._store.view import View
 
 _BLOCK = 1 << 20

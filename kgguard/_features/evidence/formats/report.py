@@ -10,10 +10,9 @@ from kgguard._features.evidence.formats.page import Html, document, join, noted,
 from kgguard.audit import _changes as c
 from kgguard.audit._application import Signatures, SignerSummary
 from kgguard.audit._control import Authority
-from kgguard.audit._cosignature import Cosignature
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import Entry
-from kgguard.audit._note import Checkpoint
+from kgguard.audit._note import Checkpoint, Cosignature
 from kgguard.audit._roster import Principal, Roster
 
 

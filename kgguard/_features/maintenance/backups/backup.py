@@ -4,15 +4,15 @@ import sqlite3
 from pathlib import Path
 
 from kgguard._features.admin.changes import require_full_admin
-from kgguard._features.evidence.kept_files import read_trust
+from kgguard._features.evidence.trust_files import read_trust
 from kgguard._features.shared.outputs import check_output
 from kgguard._features.shared.requests import Reason
 from kgguard._files import shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY, WRITES_OUTPUT
-from kgguard._store import copies, database
 from kgguard._store.head import stored_note
 from kgguard._store.pins import Pin, root_before
+from kgguard._store.sqlite import copies, database
 from kgguard._store.verify import verify
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._entry import Entry

@@ -13,8 +13,8 @@ from kgguard._kernel import Call, Json
 from kgguard._policy.similarity import fingerprint
 from kgguard._records import Fact
 from kgguard._store.append import Draft
-from kgguard._store.queue import Proposal, Queue
-from kgguard._store.records import Records
+from kgguard._store.queries.queue import Proposal, Queue
+from kgguard._store.queries.records import Records
 from kgguard._store.recovery.steps import CheckedStep
 from kgguard._store.view import View
 from kgguard.audit._entry import Entry, Meaning, ProposalKind

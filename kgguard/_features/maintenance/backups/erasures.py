@@ -9,8 +9,8 @@ from kgguard._document_part import part_of, version_metadata
 from kgguard._features.shared.erased_text import ErasedText
 from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Record
 from kgguard._store.erasing import ERASABLE
-from kgguard._store.queue import Queue
-from kgguard._store.records import Accounted, Records
+from kgguard._store.queries.queue import Queue
+from kgguard._store.queries.records import Accounted, Records
 from kgguard._store.recovery.steps import CheckedStep
 from kgguard._store.view import View
 

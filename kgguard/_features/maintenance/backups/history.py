@@ -11,7 +11,6 @@ from kgguard._store.recovery.record_files import LATEST, span_files
 from kgguard._store.recovery.steps import (
     CheckedStep,
     check_step,
-    included,
     keep_step,
     places_that_end,
 )
@@ -65,7 +64,10 @@ def read_history(
     if last and (found.last is None or found.last.seq <= last.seq):
         found.source, found.last, found.whole = "ledger", last, True
     elif found.last and found.last.seq < head.size - 1:
-        found.whole &= (found.last.last_control, found.last.marks) == (live.roster.seq, head.marks)
+        found.whole &= (found.last.last_control, found.last.marks) == (
+            live.roster.seq,
+            head.invalidations,
+        )
     return found
 
 
@@ -177,7 +179,7 @@ def _read(folders: Sequence[Path]) -> tuple[list[_ParsedSpan], list[int]]:
         try:
             span = Span.model_validate_json(path.read_bytes())
             checkpoint = Checkpoint.parse(span.checkpoint)
-            last = included(span.last, checkpoint)
+            last = span.last.checked(checkpoint)
             if last.seq != checkpoint.size - 1:
                 raise ValueError("it is not the last entry")
         except (OSError, ValueError):

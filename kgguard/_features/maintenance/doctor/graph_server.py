@@ -2,7 +2,7 @@
 
 from kgguard._features.maintenance.doctor.report import Verdict
 from kgguard._projections.server import NotOurs, ServerBackend
-from kgguard._store.positions import every_group, wanted_position
+from kgguard._store.queries.positions import every_group, wanted_position
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 
 

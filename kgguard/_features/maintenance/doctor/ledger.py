@@ -16,9 +16,9 @@ from kgguard._policy.faults import fault_in
 from kgguard._policy.modules import read_modules
 from kgguard._policy.opa import OpaEngine
 from kgguard._policy.rego import BROKEN, TOO_SLOW
-from kgguard._store.documents import Documents
-from kgguard._store.endings import Endings
-from kgguard._store.records import Records
+from kgguard._store.queries.documents import Documents
+from kgguard._store.queries.endings import Endings
+from kgguard._store.queries.records import Records
 from kgguard._workspace.active_policy import active_modules, active_policy
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit._roster import Roster

@@ -13,11 +13,11 @@ from kgguard._graph import deadline
 from kgguard._graph.embedder import probe
 from kgguard._graph.embedding import configured_embedder
 from kgguard._graph.fingerprint import embedder_drift, recorded_embedder
-from kgguard._graph.ladybug_graph import LadybugGraph
-from kgguard._graph.layout import graph_path
+from kgguard._graph.ladybug.graph import LadybugGraph
+from kgguard._graph.ladybug.layout import graph_path
 from kgguard._projections.projections import projections_of
-from kgguard._settings.base import http_url
-from kgguard._store.records import Records
+from kgguard._settings.sections import http_url
+from kgguard._store.queries.records import Records
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.audit._encoding import timestamp
 from kgguard.config import Config

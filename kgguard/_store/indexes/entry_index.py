@@ -1,0 +1,204 @@
+"""Finding entries by their fields without reading the whole log."""
+
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import compress, islice
+from operator import attrgetter
+
+from kgguard._store.indexes import activity, served_index
+from kgguard._store.schema import INDEX_TABLES
+from kgguard._store.sql import Db, slots, stream, take
+from kgguard._store.view import Log, stored_bodies
+from kgguard.audit._encoding import canonical
+from kgguard.audit._entry import Entry
+
+# Five indexes would double the pages that each commit writes, so entries are indexed a block
+# at a time and queries read the unfinished block from the log itself.
+BLOCK = 256
+# As in the definition of entries_by_time.
+_SPAN_BITS = 12
+_ADD = "INSERT INTO entry_index VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_row = attrgetter("seq", "time", "principal", "action", "group", "outcome")
+
+
+def indexed(size: int) -> int:
+    """How many of a log's entries are in the indexes: those of its whole blocks."""
+    return size - size % BLOCK
+
+
+def _parsed(db: Db, start: int, end: int) -> Iterator[Entry]:
+    for _, body in stored_bodies(db, start, end):
+        try:
+            yield Entry.parse(body)
+        except ValueError:
+            # An entry that no longer parses is for `verify` to report; it must not stop the log.
+            continue
+
+
+def extend(db: Db, old_size: int, size: int) -> None:
+    """Index the blocks that were completed as the log grew from `old_size`."""
+    if indexed(size) == indexed(old_size):
+        return
+    counter = activity.CallCounter(db)
+    for start in range(indexed(old_size), indexed(size), BLOCK):
+        block = list(_parsed(db, start, start + BLOCK))
+        db.executemany(_ADD, map(_row, block))
+        served_index.add(db, start >> served_index.SPAN_BITS, block)
+        counter.add(block)
+    counter.flush()
+
+
+class Comparison:
+    """Holds the three indexes to the entries as `verify` reads them, a block at a time."""
+
+    def __init__(self, db: Db, scratch: sqlite3.Connection, size: int) -> None:
+        self._db, self._indexed = db, indexed(size)
+        self._stored = stream(db, "SELECT * FROM entry_index ORDER BY seq")
+        self._wrong = False
+        self._served = served_index.Comparison(db)
+        self._activity = activity.Comparison(db, scratch)
+
+    def add(self, start: int, block: list[Entry]) -> None:
+        """Compare the next block, whose first seq is `start`."""
+        if start < self._indexed:
+            rows = list(map(_row, block))
+            self._wrong = self._wrong or take(self._db, self._stored, len(rows)) != rows
+            self._served.add(start >> served_index.SPAN_BITS, block)
+            self._activity.add(block)
+
+    def wrong_tables(self) -> list[str]:
+        """Ask once every block has been added."""
+        wrong = (
+            self._wrong or next(self._stored, None),
+            self._served.is_wrong(),
+            self._activity.is_wrong(),
+        )
+        return list(compress(INDEX_TABLES, wrong))
+
+
+def recent(db: Db, size: int) -> Iterator[Entry]:
+    """The entries of the unfinished block, oldest first. Unproved, as the tables' rows are."""
+    return _parsed(db, indexed(size), size)
+
+
+def latest(log: Log, operation: str, group: str | None) -> Entry | None:
+    """The newest allowed call of one operation in one group, or in none, proved."""
+    db, wanted = log.db, (operation, group, "allow")
+    only = activity.where([group or ""], operation=operation, outcome="allow")
+    seqs = [*_unindexed(db, log.checkpoint.size, [operation]), activity.last_seq(db, only)]
+    entries = (log.read(seq) for seq in seqs if seq is not None)
+    return next((e for e in entries if (e.operation, e.group, e.outcome) == wanted), None)
+
+
+def _unindexed(db: Db, size: int, words: Iterable[str]) -> list[int]:
+    """The seqs of the unfinished block whose body holds any of these, newest first."""
+    quoted = [canonical(word) for word in words]
+    bodies = list(stored_bodies(db, indexed(size), size))
+    return [seq for seq, body in reversed(bodies) if not quoted or any(q in body for q in quoted)]
+
+
+def listing(db: Db, ids: Collection[str], size: int) -> list[int]:
+    """The seqs that may list one of these IDs, oldest first."""
+    return sorted({*served_index.candidates(db, ids, indexed(size)), *_unindexed(db, size, ids)})
+
+
+@dataclass(frozen=True)
+class EntryFilter:
+    """None matches anything. `since` is inclusive; `until` and `before`, a seq, are not."""
+
+    groups: tuple[str, ...] | None = None
+    principal: str | None = None
+    action: str | None = None
+    outcome: str | None = None
+    since: str | None = None
+    until: str | None = None
+    before: int | None = None
+
+    def matches(self, entry: Entry) -> bool:
+        """Whether the entry itself, whatever an index says, meets every condition."""
+        return (
+            (self.groups is None or entry.group in self.groups)
+            and self.principal in (None, entry.principal)
+            and self.action in (None, entry.action)
+            and self.outcome in (None, entry.outcome)
+            and (self.since is None or entry.time >= self.since)
+            and (self.until is None or entry.time < self.until)
+            and (self.before is None or entry.seq < self.before)
+        )
+
+    def entries(self, log: Log) -> Iterator[Entry]:
+        """The entries that match, newest first, each proved to be in the log."""
+        return filter(self.matches, map(log.read, self.candidates(log.db, log.checkpoint.size)))
+
+    def all_entries(self, log: Log) -> Iterator[Entry]:
+        """In any order, for a caller that will read to the end before it acts on any."""
+        if self.principal or self.action or self.since:
+            return self.entries(log)
+        return filter(self.matches, (entry for _, entry in log.scan()))
+
+    def candidates(self, db: Db, size: int) -> Iterator[int]:
+        """The seqs that may match, newest first."""
+        named = filter(None, (self.action, self.principal, self.outcome))
+        size = size if self.before is None else min(size, self.before)
+        yield from _unindexed(db, size, islice(named, 1))
+        tests = {
+            "principal = ?": self.principal,
+            "action = ?": self.action,
+            "outcome = ?": self.outcome,
+            "time >= ?": self.since,
+            "time < ?": self.until,
+        }
+        clauses = [test for test, value in tests.items() if value is not None]
+        values = [value for value in tests.values() if value is not None]
+        if self.groups is not None:
+            clauses.append(f"grp IN ({slots(len(self.groups))})")
+            values.extend(self.groups)
+        # Nearly every entry is an allowed read, so other values narrow it most.
+        refused = self.outcome not in (None, "allow")
+        clauses += ["outcome != 'allow'"] if refused else []
+        narrowest = {
+            "refusals_by_principal": refused and self.principal is not None,
+            "entries_by_outcome": refused,
+            "entries_by_action": self.action not in (None, "read"),
+            "entries_by_principal": self.principal is not None,
+            "entries_by_group": self.groups is not None and len(self.groups) == 1,
+        }
+        index = next(
+            (f"INDEXED BY {name}" for name, fits in narrowest.items() if fits), "NOT INDEXED"
+        )
+        where = " AND ".join(["seq >= ? AND seq < ?", *clauses])
+        query = f"SELECT seq FROM entry_index {index} WHERE {where} ORDER BY seq DESC"
+        if self.principal and not self._ever_met(db):
+            return
+        for start, end in self._ranges(db, indexed(size)):
+            for (seq,) in stream(db, query, [start, end, *values]):
+                yield seq
+
+    def _ever_met(self, db: Db) -> bool:
+        """Without this, a filter that matches nothing would walk all of a principal's entries."""
+        return activity.last_seq(db, self.counted()) is not None
+
+    def counted(self) -> tuple[str, list[str]]:
+        """The same condition, less the period, for the table of counts."""
+        return activity.where(
+            self.groups, principal=self.principal, action=self.action, outcome=self.outcome
+        )
+
+    def _ranges(self, db: Db, size: int) -> Iterator[tuple[int, int]]:
+        """The stretches of the log that reach into the period, newest first.
+
+        Clocks can step back, so the order of entries says nothing sure about their times.
+        """
+        if self.since is None and self.until is None:
+            yield 0, size
+            return
+        query = (
+            "SELECT value FROM json_each(?) AS listed WHERE EXISTS (SELECT 1 FROM entry_index "
+            f"INDEXED BY entries_by_time WHERE seq >> {_SPAN_BITS} = value "
+            "AND time >= ? AND time < ? LIMIT 1 OFFSET 0)"
+        )
+        spans = str(list(range((size >> _SPAN_BITS) + 1)))
+        found = db.execute(query, (spans, self.since or "", self.until or "~"))
+        for (span,) in sorted(found, reverse=True):
+            yield span << _SPAN_BITS, min((span + 1) << _SPAN_BITS, size)

@@ -1,0 +1,1 @@
+"""Records, proposals and documents, as one reading of the ledger accounts for them."""

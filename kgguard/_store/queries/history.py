@@ -1,0 +1,87 @@
+"""Records as the ledger held them at an earlier time.
+
+Tables say where to look. Each version and ending found there is then proved like any other.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+
+import orjson
+
+from kgguard._store.invalidations import Invalidation, InvalidationKind, bucket_of, key
+from kgguard._store.queries.records import Accounted, Records, applied_at
+from kgguard._store.schema import PLACE_BITS, place
+from kgguard._store.view import View, tampered
+
+
+class History:
+    """Answers `known_at` questions within one reading of the ledger."""
+
+    def __init__(self, view: View, records: Records) -> None:
+        self._view = view
+        self._records = records
+        self._contents: dict[tuple[int, str], dict[str, int]] = {}
+
+    def known_at(self, now: Accounted, moment: datetime) -> Accounted | None:
+        """The version and the ending that had been applied by then. None if it was yet to come."""
+        records, uuid = self._records, now.record.uuid
+        endings = self._invalidations("ended", uuid) if now.ended else []
+        ending = next((m for m in reversed(endings) if self._time(m.seq) <= moment), None)
+        if applied_at(now.by) <= moment:
+            return records.version(now, now.by.applied.seq, now.item, ending)
+        later = [each for each in self._invalidations("replaced", uuid) if each.seq > now.first]
+        seqs = [now.first, *(each.seq for each in later)]
+        known = [n for n, seq in enumerate(seqs) if self._time(seq) <= moment]
+        if not known:
+            return None
+        for n in range(known[-1], len(seqs)):
+            proposal = records.application(seqs[n]).proposal
+            index = later[n - 1].item if n else self._items(seqs[n], now.record.kind).get(uuid, -1)
+            # The version that replaced an erased one stands in for it.
+            if not self._view.item(proposal, index).erased:
+                return records.version(now, seqs[n], index, ending)
+        raise tampered(now.by.applied.seq, "its record has no version left")
+
+    def before(self, successor: str) -> Sequence[str]:
+        """The facts whose endings name this successor. Unchecked."""
+        return self._predecessors.get(successor, ())
+
+    @cached_property
+    def _predecessors(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for uuid, body in self._view.db.execute(
+            "WITH ended AS MATERIALIZED "
+            "(SELECT seq, item FROM marks WHERE substr(key, 1, 6) = 'ended:') "
+            "SELECT id, coalesce(CAST(body AS BLOB), x'') FROM "
+            "(SELECT proposals.seq, item FROM proposals JOIN ended ON closed = ended.seq) AS p "
+            f"CROSS JOIN content ON place = (seq << {PLACE_BITS}) + item ORDER BY place"
+        ):
+            with suppress(ValueError, LookupError, TypeError):
+                found[orjson.loads(body)["successor"]].append(uuid)
+        return found
+
+    def _time(self, seq: int) -> datetime:
+        return applied_at(self._records.application(seq))
+
+    def _invalidations(self, kind: InvalidationKind, uuid: str) -> list[Invalidation]:
+        name = key(kind, uuid)
+        query = "SELECT key, seq, item FROM marks WHERE bucket = ? AND key = ? ORDER BY n"
+        found = list(map(Invalidation._make, self._view.db.execute(query, (bucket_of(name), name))))
+        if next(reversed(found), None) != self._view.invalidations.get(kind, uuid):
+            raise tampered(None, "its list of retired and replaced records was edited")
+        return found
+
+    def _items(self, applied: int, kind: str) -> dict[str, int]:
+        if (applied, kind) not in self._contents:
+            seq = self._records.application(applied).proposal.seq
+            self._contents[applied, kind] = dict(
+                self._view.db.execute(
+                    "SELECT id, place - ?1 FROM content "
+                    "WHERE place >= ?1 AND place < ?2 AND kind = ?3",
+                    (place(seq), place(seq + 1), kind),
+                )
+            )
+        return self._contents[applied, kind]

@@ -1,0 +1,1 @@
+"""A ledger in a SQLite file: its connections, transactions and copies."""
