@@ -5,11 +5,13 @@ import pkgutil
 import re
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from kgguard import _features
 from kgguard._features.catalog import CATALOG_FILE
+from kgguard._features.read import tools
 from kgguard._kernel import Operation
 from kgguard._policy.input_schema import INPUT_SCHEMA
 from kgguard._records import Record
@@ -21,6 +23,7 @@ from kgguard.audit._trust import TrustRoot
 from kgguard.config import Config
 
 FOLDER = Path(__file__).resolve().parent.parent / "schemas"
+TOOLS_FILE = FOLDER.parent / "kgguard" / "mcp" / "tools.json"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
@@ -59,6 +62,39 @@ def catalog() -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+def _parameter(operation: Operation, name: str, field: dict[str, Any]) -> dict[str, Any]:
+    """A field's type as graphiti-local publishes it. Its limits are left to the description."""
+    (kind,) = {each["type"] for each in field.get("anyOf", [field])} - {"null"}
+    text, about = {"type": "string"}, {"description": field["description"]}
+    typed = {"type": kind, "items": text} if kind == "array" else {"type": kind}
+    if "default" not in field:
+        return typed | about
+    if kind in ("integer", "boolean"):
+        return typed | {"default": field["default"]} | about
+    # One group stands for a list of one, and null for no value.
+    forms = [text, typed] if kind == "array" and name == operation.group_argument else [typed]
+    return {"anyOf": [*forms, {"type": "null"}], "default": None} | about
+
+
+def mcp_tools() -> str:
+    """The operations in `read/tools.py`, in its order, with required parameters first."""
+    published = []
+    for operation in (each for each in vars(tools).values() if isinstance(each, Operation)):
+        model = operation.request.model_json_schema()
+        required = {"required": model["required"]} if "required" in model else {}
+        fields = sorted(model["properties"].items(), key=lambda each: "default" in each[1])
+        properties = {name: _parameter(operation, name, field) for name, field in fields}
+        published.append(
+            {
+                "name": operation.name,
+                "description": " ".join((operation.handler.__doc__ or "").split()),
+                "inputSchema": {"type": "object", "properties": properties, **required},
+                "annotations": {"readOnlyHint": operation.action == "read", "openWorldHint": False},
+            }
+        )
+    return json.dumps(published, indent=1) + "\n"
+
+
 def summary(operation: Operation) -> str:
     """The first line of the handler's docstring."""
     return (operation.handler.__doc__ or "").partition("\n")[0]
@@ -89,5 +125,6 @@ def schemas() -> dict[str, str]:
 
 if __name__ == "__main__":
     CATALOG_FILE.write_text(catalog())
+    TOOLS_FILE.write_text(mcp_tools())
     for name, text in schemas().items():
         (FOLDER / name).write_text(text)

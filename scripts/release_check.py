@@ -20,7 +20,7 @@ from kgguard._policy.secrets import scan, scan_value
 
 _PACKAGE = (
     r"kgguard/(\w+/)*(\w+\.(py|rego)|[\w-]+\.(html|css|js)"
-    r"|py\.typed|catalog\.json|default(_test)?\.wasm)"
+    r"|py\.typed|(catalog|tools)\.json|default(_test)?\.wasm)"
 )
 _METADATA = r"kgguard-[^/]+\.dist-info/(METADATA|WHEEL|RECORD|entry_points\.txt|licenses/LICENSE)"
 _SOURCE = r"PKG-INFO|pyproject\.toml|README\.md|LICENSE|\.gitignore|policies/\w+\.rego"

@@ -110,8 +110,9 @@ def test_the_schemas_are_those_of_the_models():
     assert stored == made, "run python scripts/generate.py"
 
 
-def test_the_catalog_is_that_of_the_declarations():
+def test_the_catalog_and_the_mcp_tools_are_those_of_the_declarations():
     assert CATALOG_FILE.read_text() == generate.catalog(), "run python scripts/generate.py"
+    assert generate.TOOLS_FILE.read_text() == generate.mcp_tools(), "run python scripts/generate.py"
     assert all(remote_of(name) == each.remote for name, each in operations().items())
 
 
