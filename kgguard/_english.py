@@ -36,6 +36,13 @@ FUNCTION_WORDS = DETERMINERS | PRONOUNS | CONJUNCTIONS | SUBORDINATORS | PREPOSI
 _ADVERBS = word_set("not never also now still always often only just already then ever longer")
 _LY_OTHERS = word_set("apply supply reply rely family assembly anomaly italy july emily ally")
 
+# The calendar module's names follow the process's locale.
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July", "August"),
+    *("September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
 _IRREGULAR = {
     form: forms.split("/")[0]
     for forms in word_set(

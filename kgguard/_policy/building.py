@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kgguard._policy import shipped
-from kgguard._policy.builtins import SUPPLIED, sprintf
+from kgguard._policy.builtins import SUPPLIED
+from kgguard._policy.builtins.values import unsupported_directive
 from kgguard._policy.compiler import Compiler, DoesNotCompile
 from kgguard._policy.faults import EvaluationError
 from kgguard._policy.modules import STRING, code_of, package_roots
@@ -98,7 +99,7 @@ def _faults_in_source(modules: Modules) -> Iterator[str]:
 
 def _fault_in_literal(function: str, text: str) -> str | None:
     """A format or a pattern that the module would read otherwise than `opa eval` does."""
-    if function == "sprintf" and (directive := sprintf.unsupported(text)):
+    if function == "sprintf" and (directive := unsupported_directive(text)):
         return f"{directive} in a sprintf, which kgguard does not supply; use %v"
     if function == "glob.match" and re.search(r"[()$]", text):
         return "`(`, `)` or `$` in a glob, which OPA's WebAssembly misreads; use regex.match"

@@ -5,15 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from kgguard._policy.rego import (
-    BROKEN,
-    NOT_COMPILED,
-    TOO_SLOW,
-    CompiledPolicy,
-    Decision,
-    Engine,
-    Modules,
-)
+from kgguard._policy import rego
+from kgguard._policy.rego import CompiledPolicy, Decision, Engine, Modules
 
 MISSING = Decision(False, ("policy_missing",))
 MISMATCH = Decision(False, ("policy_mismatch",))
@@ -66,7 +59,7 @@ class OpaEngine(Engine):
     def ask(self, policy: CompiledPolicy, policy_input: Mapping[str, Any]) -> Decision:
         """Nothing that the server says is remembered, so a swap shows in the very next call."""
         if policy.wasm is None:
-            return NOT_COMPILED
+            return rego.NOT_COMPILED
         try:
             theirs = self.server.decide(policy.modules, policy_input)
         except Fault as fault:
@@ -75,6 +68,6 @@ class OpaEngine(Engine):
             return theirs
         # The list of modules shows neither base data nor a swap between the two requests.
         ours = self.decide_here(policy, policy_input)
-        if ours in (BROKEN, TOO_SLOW):
+        if ours in (rego.BROKEN, rego.TOO_SLOW):
             return ours
-        return theirs if theirs.allow == ours.allow or theirs == BROKEN else MISMATCH
+        return theirs if theirs.allow == ours.allow or theirs == rego.BROKEN else MISMATCH

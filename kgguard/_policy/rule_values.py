@@ -45,12 +45,10 @@ def definitions(modules: Mapping[str, str]) -> list[Definition]:
     """Each rule and function. They are found by their layout, with no `opa`."""
     found = []
     for module, text in modules.items():
-        package = _PACKAGE.search(text)
-        for rule in _RULE.finditer(text) if package else ():
-            line = text.count("\n", 0, rule.start()) + 1
-            found.append(
-                Definition(module, line, package[1] if package else "", rule[1], rule[0].rstrip())
-            )
+        if package := _PACKAGE.search(text):
+            for rule in _RULE.finditer(text):
+                line = text.count("\n", 0, rule.start()) + 1
+                found.append(Definition(module, line, package[1], rule[1], rule[0].rstrip()))
     return found
 
 

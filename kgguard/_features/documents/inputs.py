@@ -20,13 +20,7 @@ from kgguard._features.documents.facts.passages import Passage
 from kgguard._features.documents.facts.tables import Line, lines_of
 from kgguard._features.documents.limits import FILE_BYTES
 from kgguard._features.documents.readers import records
-from kgguard._features.documents.readers.records import (
-    GROUP_FIELDS,
-    Invalid,
-    Source,
-    field_name,
-    sources,
-)
+from kgguard._features.documents.readers.records import Invalid, Source
 from kgguard._files import decode_text, read_bytes, shown
 from kgguard._store.queries.documents import FILE_PROVENANCE
 from kgguard.errors import InvalidInput
@@ -104,7 +98,8 @@ def read_input(
     status: Status = lambda text: None,
 ) -> Input:
     """Raises InvalidInput for a fault of the only file, or of a file of records."""
-    found = Input(_is_folder(path))
+    # A path that cannot be examined is left for the attempt to read it to explain.
+    found = Input(os.path.isdir(path))  # noqa: PTH112 (`Path.is_dir` would raise)
     if not found.is_folder:
         _read_file(found, path, _name(path.name), input_format, status)
         if not (found.documents or found.records or found.invalid or found.unopened):
@@ -128,14 +123,6 @@ def read_input(
 
 def _name(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
-
-
-def _is_folder(path: Path) -> bool:
-    """A path that cannot be examined is left for the attempt to read it to explain."""
-    try:
-        return path.is_dir()
-    except OSError:
-        return False
 
 
 def files_in(folder: Path) -> list[tuple[Path, str | None]]:
@@ -193,7 +180,7 @@ def _read_file(found: Input, path: Path, name: str, given: InputFormat, status: 
             if not text.strip():
                 return False
             if (rows := records.record_rows(chosen, text, file)) is not None:
-                return _add_records(found, name, list(sources(rows, name)))
+                return _add_records(found, name, list(records.sources(rows, name)))
             if not os.path.isfile(path):  # noqa: PTH113 (it raises on no path)
                 # What comes down a pipe has no name by which a later version could be known.
                 fields = {"name": name, "body": text.strip("\n").rstrip()}
@@ -260,7 +247,7 @@ def _add_document(found: Input, document: Document, chosen: str, blocks: list[Bl
 def _groups_named(blocks: Sequence[Block]) -> Iterator[str]:
     for line in (line for table in tables_in(blocks) for line in lines_of(table)):
         for header, text, _ in line.values if isinstance(line, Line) else ():
-            if field_name(header.rpartition(" / ")[2]) in ("domain", *GROUP_FIELDS):
+            if records.field_name(header.rpartition(" / ")[2]) in ("domain", *records.GROUP_FIELDS):
                 yield text
 
 

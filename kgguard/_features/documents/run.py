@@ -10,14 +10,18 @@ from threading import Event
 from typing import Any
 
 from kgguard._change_set import ChangeSet
-from kgguard._features.documents.ingest.batch import DETAILS, Work
-from kgguard._features.documents.ingest.filing import check_staging, file_batch, stage
+from kgguard._features.documents.ingest.batch import DETAILS, Work, check_staging, file_batch, stage
 from kgguard._features.documents.ingest.plan import Ingest, Plan
 from kgguard._features.documents.ingest.report import failure
 from kgguard._features.documents.inputs import Status
 from kgguard._features.documents.versions.comparison import Revision
-from kgguard._features.documents.versions.episodes import Job
-from kgguard._features.documents.versions.triples import ModelExtractor, Stopped, Triple, by_rule
+from kgguard._features.documents.versions.episodes import (
+    Job,
+    ModelExtractor,
+    Stopped,
+    Triple,
+    by_rule,
+)
 from kgguard._features.review.draining import project
 from kgguard._features.shared import describing
 from kgguard._features.shared.embedder import require_embedder

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kgguard._policy.builtins import sprintf, times
+from kgguard._policy.builtins import times
 from kgguard._policy.builtins.values import (
     INT64,
     BuiltinError,
@@ -18,12 +18,12 @@ from kgguard._policy.builtins.values import (
     Object,
     Set,
     Value,
-    dump,
     identity,
     integer,
     joined,
     parse,
     render,
+    sprintf,
     string,
 )
 from kgguard._policy.faults import VALUE_BYTES, EvaluationError, LimitExceeded
@@ -211,7 +211,7 @@ SUPPLIED: dict[str, Callable[..., Any]] = {
     "replace": _replace,
     "semver.compare": _semver_compare,
     "semver.is_valid": _semver_is_valid,
-    "sprintf": sprintf.sprintf,
+    "sprintf": sprintf,
     "strings.any_prefix_match": _any_prefix_match,
     "strings.any_suffix_match": _any_suffix_match,
     "strings.count": _count,
@@ -230,10 +230,10 @@ SUPPLIED: dict[str, Callable[..., Any]] = {
 
 
 def call(name: str, operands: Sequence[str]) -> str | None:
-    """Operands and result are written as Rego. None is undefined."""
+    """Operands are written as Rego, and the result as JSON. None is undefined."""
     if name not in SUPPLIED:
         raise EvaluationError(f"it calls {name}, which kgguard does not supply")
     try:
-        return dump(SUPPLIED[name](*map(parse, operands)))
+        return json.dumps(SUPPLIED[name](*map(parse, operands)), ensure_ascii=False)
     except BuiltinError:
         return None

@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from kgguard._english import MONTHS, WEEKDAYS
 from kgguard._policy.builtins.values import INT64, BuiltinError, Value, integer, string
 
 _SECOND = 10**9
@@ -31,11 +32,6 @@ _UNITS = {
 _PART = re.compile(rf"(\d++\.?\d*+|\.\d++)({'|'.join(_UNITS)})", re.A)
 _DURATION = re.compile(rf"[+-]?(?:(?:{_PART.pattern})+|0)", re.A)
 
-DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June", "July"),
-    *("August", "September", "October", "November", "December"),
-)
 _NAMED = {
     "ANSIC": "Mon Jan _2 15:04:05 2006",
     "UnixDate": "Mon Jan _2 15:04:05 MST 2006",
@@ -73,10 +69,10 @@ _NUMERIC = {
     "5": ("second", _ONE_OR_TWO, ""),
 }
 _NAMES = {
-    "January": ("month", _MONTHS),
-    "Jan": ("month", tuple(each[:3] for each in _MONTHS)),
-    "Monday": ("weekday", DAYS),
-    "Mon": ("weekday", tuple(each[:3] for each in DAYS)),
+    "January": ("month", MONTHS),
+    "Jan": ("month", tuple(each[:3] for each in MONTHS)),
+    "Monday": ("weekday", WEEKDAYS),
+    "Mon": ("weekday", tuple(each[:3] for each in WEEKDAYS)),
     "PM": ("half", ("AM", "PM")),
     "pm": ("half", ("am", "pm")),
 }
@@ -134,7 +130,7 @@ def clock(value: Value) -> list[int]:
 
 def weekday(value: Value) -> str:
     """`time.weekday`: its English name."""
-    return DAYS[_moment(value).weekday()]
+    return WEEKDAYS[_moment(value).weekday()]
 
 
 def format_time(value: Value) -> str:
@@ -192,10 +188,7 @@ def parse_duration_ns(duration: Value) -> int:
     parts = (
         min(Decimal(size), Decimal(2**64)) * _UNITS[unit] for size, unit in _PART.findall(text)
     )
-    total = sum(map(int, parts)) * (-1 if text.startswith("-") else 1)
-    if total not in INT64:
-        raise BuiltinError
-    return total
+    return _in_range(sum(map(int, parts)) * (-1 if text.startswith("-") else 1))
 
 
 def _split(layout: str) -> list[str]:

@@ -4,15 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase, digits
 
-from kgguard._policy.secrets import context, labels, personal, plugins, syntax, vendors
-from kgguard._policy.secrets.base import (
-    POSSIBLE_CREDENTIAL,
-    UUID,
-    Findings,
-    Lazy,
-    compile_patterns,
-    fold,
-)
+from kgguard._policy.secrets import base, context, labels, personal, plugins, syntax, vendors
+from kgguard._policy.secrets.base import Findings, Lazy, compile_patterns
 from kgguard._policy.secrets.encodings import Signs, decode, unescape
 from kgguard._policy.secrets.labels import may_hold_label
 from kgguard._policy.secrets.values import is_opaque
@@ -24,7 +17,7 @@ _ESCAPES_PER_LAYER = 3
 
 # Most strings in a graph record are keys, UUIDs and times, which alone can hold nothing.
 _INERT = Lazy(
-    rf"[a-z_]{{0,15}}|{UUID}|\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{{1,9}})?(?:Z|[+-]\d\d:\d\d)?"
+    rf"[a-z_]{{0,15}}|{base.UUID}|\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{{1,9}})?(?:Z|[+-]\d\d:\d\d)?"
 )
 _LONG_WORD = Lazy(r"[!-~]{12,}")
 # Bytes reduced to their kind show what a text lacks, many times as fast as a pattern does.
@@ -91,13 +84,13 @@ def _name_for(key: object, mapping: Mapping[object, object], outer: str) -> str:
         key = mapping.get("name") or mapping.get("key") or outer
     if not isinstance(key, str):
         return ""
-    name = fold(key[-200:])
+    name = base.fold(key[-200:])
     lowered = name.lower()
     return name if may_hold_label(lowered) or "card" in lowered else ""
 
 
 def _scan_pair(name: str, value: str, found: Findings) -> None:
-    value = fold(value)
+    value = base.fold(value)
     labels.find_in_pair(name, value, found)
     line = f"{name}: {value[:200]}"
     syntax.find(line, line.lower(), found)
@@ -125,7 +118,7 @@ def _scan_text(text: str, found: Findings) -> None:
 
 def _read(text: str, found: Findings) -> tuple[str, Signs]:
     """Run the detectors on the text as a person sees it. Return that, and signs of encoding."""
-    folded = fold(text)
+    folded = base.fold(text)
     if len(folded) != len(text):
         # An invisible character may have been all that parted a token from the word before it.
         _detect(text, found)
@@ -145,7 +138,7 @@ def _detect(text: str, found: Findings) -> Signs:
     if candidates and vendors.has_run(candidates):
         vendors.find(candidates, found)
         if any(is_opaque(run[0]) for run in _OPAQUE_RUN.re.finditer(candidates)):
-            found.flags.add(POSSIBLE_CREDENTIAL)
+            found.flags.add(base.POSSIBLE_CREDENTIAL)
     syntax.find(text, lowered, found)
     if labelled := may_hold_label(lowered):
         labels.find(text, lowered, found)
@@ -164,5 +157,5 @@ def _result(found: Findings) -> Scan:
     if not found.secrets and not found.flags:
         return _CLEAN
     if found.secrets:
-        found.flags.discard(POSSIBLE_CREDENTIAL)
+        found.flags.discard(base.POSSIBLE_CREDENTIAL)
     return Scan(tuple(sorted(found.secrets)), tuple(sorted(found.flags)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 POSSIBLE_CREDENTIAL = "possible_credential"
+ASSIGNMENT = "credential_assignment"
 IN_PROSE = "credential_in_prose"
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 

@@ -5,26 +5,18 @@ from collections.abc import Iterator
 from enum import Enum
 
 from kgguard._english import word_set
-from kgguard._policy.secrets.base import (
-    IN_PROSE,
-    POSSIBLE_CREDENTIAL,
-    UUID,
-    Findings,
-    Lazy,
-    Needles,
-    fold,
-    holds_any,
-)
+from kgguard._policy.secrets import base
+from kgguard._policy.secrets.base import Findings, Lazy, Needles
 from kgguard._policy.secrets.values import Look, is_opaque, is_year, look_of, randomness
 
-_UUID = Lazy(UUID)
+_UUID = Lazy(base.UUID)
 _CAMEL_CASE = Lazy(r"[a-z][A-Z]")
 
-FOREIGN_PASSWORDS = fold(
+FOREIGN_PASSWORDS = base.fold(
     "passwort|kennwort|mot de passe|contraseña|senha|wachtwoord|lösenord|passord|adgangskode"
     "|salasana|hasło|heslo|şifre|parola|пароль|パスワード|暗証番号|密码|密碼|口令|비밀번호"
 )
-FOREIGN_KEYS = fold(
+FOREIGN_KEYS = base.fold(
     "schlüssel|geheimnis|jeton|clé api|clé secrète|clave|chave|sleutel|chiave"
     "|токен|ключ|apiキー|トークン|密钥|令牌"
 )
@@ -82,7 +74,6 @@ PUBLIC = word_set(
     "pagination cursor sync cancellation lock fencing max min storage blob message"
 )
 
-_ASSIGNMENT = "credential_assignment"
 _FLOOD = "too_many_labels"
 
 # Chinese, Japanese and Korean put no space after a value.
@@ -101,7 +92,7 @@ _STATED = Lazy(
     r"(?: (?:for|of|on|to|at|in|that|which|we|they|you|the|(?-i:[A-Z][a-z]+)"
     r"|used|shared|issued|needed|given"
     r"|fur|von|des|der|pour|du|de|del|para|da|do|voor|van|per"
-    rf"|{fold('для|от')})(?: [^\s]{{0,39}}[^\s.!?;]){{1,12}}?)?"
+    rf"|{base.fold('для|от')})(?: [^\s]{{0,39}}[^\s.!?;]){{1,12}}?)?"
     r"(?:,? (?:(?:(?:is|was|has been|were|got) )?(?:(?:now|last|just|then|[a-z]{3,12}ly) )?"
     r"(?:set|reset|changed|updated|rotated) (?:to|from)"
     r"|is|was|are|has been|remains|reads|equals|becomes|will be"
@@ -248,7 +239,9 @@ def _label_of(word: re.Match[str], before: str) -> _Label | None:
     # In DB_PASS or Uid=sa;Pwd=, the short word has no other sense.
     if label is _Label.LOGIN and before.endswith(("_", ";")) and spelling.startswith("p"):
         return _Label.PASSWORD
-    described = holds_any(before[-70:], (" of ", " for ")) and _DESCRIBED.re.search(before[-80:])
+    described = base.holds_any(before[-70:], (" of ", " for ")) and _DESCRIBED.re.search(
+        before[-80:]
+    )
     if described and label is not _Label.PASSWORD:
         return None
     if label in (_Label.KEY, _Label.TOKEN) and not spelling.startswith("secret"):
@@ -263,7 +256,7 @@ def find(text: str, lowered: str, found: Findings) -> None:
     for count, word in enumerate(_labels_in(text, lowered)):
         if count == _MOST_LABELS:
             found.secrets.add(_FLOOD)
-        if not found.secrets.isdisjoint((_ASSIGNMENT, IN_PROSE, _FLOOD)):
+        if not found.secrets.isdisjoint((base.ASSIGNMENT, base.IN_PROSE, _FLOOD)):
             return
         before = text[max(0, word.start() - _LOOK_AROUND) : word.start()]
         label = _label_of(word, before)
@@ -271,22 +264,22 @@ def find(text: str, lowered: str, found: Findings) -> None:
             continue
         if match := _ASSIGNED.re.match(text, word.end()):
             binding = _binding_of_assignment(match, before)
-            _record(_judge(label, binding, _value(match)), _ASSIGNMENT, found)
+            _record(_judge(label, binding, _value(match)), base.ASSIGNMENT, found)
             continue
         if match := _STATED.re.match(text, word.end()):
             binding = _binding_of_statement(match, before)
-            _record(_judge(label, binding, _value(match)), IN_PROSE, found)
+            _record(_judge(label, binding, _value(match)), base.IN_PROSE, found)
             if label is _Label.LOGIN and (second := _AFTER_USER.re.match(text, match.end())):
-                _record(_judge(label, binding, _value(second)), IN_PROSE, found)
+                _record(_judge(label, binding, _value(second)), base.IN_PROSE, found)
         if _is_named_after(label, before):
-            found.secrets.add(IN_PROSE)
+            found.secrets.add(base.IN_PROSE)
 
 
 def find_in_pair(name: str, value: str, found: Findings) -> None:
     """Judge a key and its value from structured data."""
     for word in LABEL.re.finditer(name):
         if word.end() == len(name) and (label := _label_of(word, name[: word.start()])):
-            _record(_judge(label, _Binding.ASSIGNED, value.strip()[:200]), _ASSIGNMENT, found)
+            _record(_judge(label, _Binding.ASSIGNED, value.strip()[:200]), base.ASSIGNMENT, found)
 
 
 def _binding_of_assignment(match: re.Match[str], before: str) -> _Binding:
@@ -324,12 +317,12 @@ def _record(verdict: _Verdict, code: str, found: Findings) -> None:
     if verdict is _Verdict.SECRET:
         found.secrets.add(code)
     elif verdict is _Verdict.DOUBTFUL:
-        found.flags.add(POSSIBLE_CREDENTIAL)
+        found.flags.add(base.POSSIBLE_CREDENTIAL)
 
 
 def _is_named_after(label: _Label, before: str) -> bool:
     """Whether the text reads "X is the password" or "use X as the token"."""
-    if label in (_Label.LOGIN, _Label.KEY) or not holds_any(before, (" is ", " as ")):
+    if label in (_Label.LOGIN, _Label.KEY) or not base.holds_any(before, (" is ", " as ")):
         return False
     match = _NAMED_AFTER.re.search(before)
     if not match or (label is _Label.PASSWORD and "-" in match[1] and not match[1][-1].isdigit()):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kgguard._policy.secrets.base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets.base import ASSIGNMENT, Findings, Lazy, Needles, holds_any
 from kgguard._policy.secrets.syntax import is_filled_in
 from kgguard._policy.secrets.values import is_generated, is_opaque
 
@@ -91,17 +91,14 @@ PLUGINS = (
         r"(?:gl(?:pat|dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-|GR1348941)[\w-]{20}",
     ),
     _plugin(
-        "credential_assignment",
+        ASSIGNMENT,
         "ibm_cloud_iam.IbmCloudIamDetector",
         _LABELS,
         rf"{_LABELLED}[\w-]{{44}}",
         is_opaque,
     ),
     _plugin(
-        "credential_assignment",
-        "ibm_cos_hmac.IbmCosHmacDetector",
-        "secret",
-        rf"{_LABELLED}[0-9a-fA-F]{{48}}",
+        ASSIGNMENT, "ibm_cos_hmac.IbmCosHmacDetector", "secret", rf"{_LABELLED}[0-9a-fA-F]{{48}}"
     ),
     _plugin("jwt", "jwt.JwtTokenDetector", "eyj", r"eyJ[\w=-]{1,200}+\.[\w=-]"),
     _plugin("mailchimp_key", "mailchimp.MailchimpDetector", "-us", r"-us(?<=[0-9a-z]{32}-us)\d"),

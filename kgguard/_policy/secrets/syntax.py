@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kgguard._policy.secrets.base import Findings, Lazy, Needles, holds_any
+from kgguard._policy.secrets.base import ASSIGNMENT, IN_PROSE, Findings, Lazy, Needles, holds_any
 from kgguard._policy.secrets.values import Look, is_generated, is_year, look_of
 
 
@@ -41,6 +41,9 @@ def _rule(code: str, needles: str, pattern: str, confirms: Callable[[str], bool]
     return _Rule(code, tuple(needles.split("|")), Lazy(pattern, re.IGNORECASE), confirms)
 
 
+_COMMAND = "command_line_password"
+_HEADER = "authorization_header"
+
 _ARGUMENT = r"[\"']?([^\s\"']{3,200})"
 _OPTIONS = r"[^\n]{0,120}?"
 
@@ -68,39 +71,34 @@ _RULES = (
         is_generated,
     ),
     _rule(
-        "authorization_header",
+        _HEADER,
         "authorization",
         r"authorization[\"']? ?[:=] ?[\"']?[a-z-]{3,20} ([\w.~+/=-]{8,200})",
         _is_password,
     ),
-    _rule("authorization_header", "bearer ", r"bearer ([\w.~+/=-]{12,200})", is_generated),
-    _rule("authorization_header", "basic ", r"basic ([a-z0-9+/]{8,200})", _is_user_and_password),
+    _rule(_HEADER, "bearer ", r"bearer ([\w.~+/=-]{12,200})", is_generated),
+    _rule(_HEADER, "basic ", r"basic ([a-z0-9+/]{8,200})", _is_user_and_password),
     _rule(
-        "authorization_header",
+        _HEADER,
         "cookie:",
         r"cookie: ?(?:[^\n]{0,200}?)(?:sess|sid|auth)[\w.-]{0,20}=([^\s;]{12,200})",
         _is_token,
     ),
     _rule(
-        "command_line_password",
+        _COMMAND,
         " -u| --user",
         rf"(?:curl|wget)\b{_OPTIONS} (?:-u ?|--user[ =])[\"']?[^\s:]{{1,64}}:{_ARGUMENT}",
         is_filled_in,
     ),
+    _rule(_COMMAND, " -p", rf"(?:mysql|mariadb){_OPTIONS} (?-i:-p){_ARGUMENT}", is_filled_in),
     _rule(
-        "command_line_password",
-        " -p",
-        rf"(?:mysql|mariadb){_OPTIONS} (?-i:-p){_ARGUMENT}",
-        is_filled_in,
-    ),
-    _rule(
-        "command_line_password",
+        _COMMAND,
         " -p| -a ",
         rf"(?:sshpass -p ?|redis-cli\b{_OPTIONS} -a ){_ARGUMENT}",
         is_filled_in,
     ),
     _rule(
-        "command_line_password",
+        _COMMAND,
         "sqlplus|net use|smbclient",
         rf"(?:sqlplus (?:-\w )?\w{{1,64}}/|net user \S{{1,64}} "
         rf"|net use {_OPTIONS}/user:\S{{1,64}} "
@@ -108,59 +106,44 @@ _RULES = (
         _is_password,
     ),
     _rule(
-        "command_line_password",
+        _COMMAND,
         " -p | -w ",
         rf"(?:login|mongo|sqlcmd|cypher-shell|ldap|mysql|zip|ipmitool|mosquitto)"
         rf"{_OPTIONS} -[pw] {_ARGUMENT}",
         _is_password,
     ),
-    _rule("command_line_password", "openssl", rf"openssl {_OPTIONS} -k {_ARGUMENT}", _is_password),
+    _rule(_COMMAND, "openssl", rf"openssl {_OPTIONS} -k {_ARGUMENT}", _is_password),
+    _rule(_COMMAND, "chpasswd", r":([^\s\"':]{4,100})[\"']? ?\| ?(?:sudo )?chpasswd", is_filled_in),
     _rule(
-        "command_line_password",
-        "chpasswd",
-        r":([^\s\"':]{4,100})[\"']? ?\| ?(?:sudo )?chpasswd",
-        is_filled_in,
-    ),
-    _rule(
-        "credential_assignment",
+        ASSIGNMENT,
         "identified ",
         r"identified (?:with \w{1,40} )?by [\"']([^\n\"']{3,200})",
         is_filled_in,
     ),
     _rule(
-        "credential_assignment",
+        ASSIGNMENT,
         "',|\",",
         r"(?:password|passwd|secret|token|api_?key)[\"'], ?[\"']([^\s\"']{6,200})[\"']\)",
         _is_password,
     ),
     _rule(
-        "credential_in_prose",
+        IN_PROSE,
         "unlock|disarm| opens ",
         r"(?:unlock|disarm|(?:door|safe|gate|lock|box) opens)[^\n.]{0,40}? "
         r"(?:with|using|typing|entering)(?: the)?(?: code)? (\d{4,10})"
         r"(?:[.,]?$|[.,] | (?:at|on|in|after|for|and|until|from)\b)",
         lambda digits: not is_year(digits),
     ),
+    _rule(ASSIGNMENT, "pgpass", r":(?:\d{2,5}|\*)(?::[\w*-]{1,64}){2}:(\S{4,200})", is_filled_in),
+    _rule(ASSIGNMENT, "snmp", r"snmp[^\n]{0,30} community ([\w!#$%&*@^-]{6,64})", _is_password),
     _rule(
-        "credential_assignment",
-        "pgpass",
-        r":(?:\d{2,5}|\*)(?::[\w*-]{1,64}){2}:(\S{4,200})",
-        is_filled_in,
-    ),
-    _rule(
-        "credential_assignment",
-        "snmp",
-        r"snmp[^\n]{0,30} community ([\w!#$%&*@^-]{6,64})",
-        _is_password,
-    ),
-    _rule(
-        "credential_in_prose",
+        IN_PROSE,
         "app password",
         r"app password[^\n.]{0,40}?(?: is|:) [\"']?((?:[a-z]{4} ){3}[a-z]{4})\b",
         lambda groups: is_generated(groups.replace(" ", "-")),
     ),
     _rule(
-        "credential_in_prose",
+        IN_PROSE,
         "seed phrase|recovery phrase|mnemonic",
         r"(?:phrase|mnemonic)(?: is|:|=| =) ?[\"']?((?:(?!the |and |for )[a-z]{3,8} ){11}[a-z]{3})",
     ),

@@ -11,9 +11,8 @@ from functools import lru_cache
 from itertools import islice
 
 from kgguard._citation import SEPARATOR, innermost
-from kgguard._policy.similarity.judge import Verdict, change_between, judge
+from kgguard._policy.similarity.judge import Embed, Verdict, change_between, judge
 from kgguard._policy.similarity.overlap import OverlapIndex, row_of
-from kgguard._policy.similarity.pairing import Embed
 from kgguard._policy.similarity.reading import read, stored_terms
 
 __all__ = [

@@ -8,23 +8,19 @@ narrower: one thing changed, since two changes usually make a statement about so
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
-from itertools import accumulate, product
-from typing import Literal
+from itertools import accumulate, combinations, pairwise, product
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from kgguard import _english as english
-from kgguard._policy.similarity import pairing, vocabulary
-from kgguard._policy.similarity.pairing import (
-    Embed,
-    are_converse,
-    contrast,
-    mirrors_comparison,
-    pair_off,
-    swaps_roles,
-    unmatched,
-)
+from kgguard._policy.similarity import vocabulary
 from kgguard._policy.similarity.reading import Reading, Term
+from kgguard._policy.similarity.thesaurus import senses
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # Cosines at which two words count as one.
 _SAME_IN_KEPT = 0.5
@@ -33,6 +29,24 @@ _SAME_IN_REBUILT = 0.32
 Change = Literal["wording", "negation", "roles", "number", "name", "alternative"]
 
 _DATE_TOKENS = 3
+
+Embed: TypeAlias = Callable[[Sequence[str]], "NDArray[np.float32]"]
+
+_MOST_LEFTOVERS = 12
+_ENDINGS = english.word_set(
+    "ion ation ition ment er or al anc enc ly ally ity ility ibl abl ur y ag ness iv ency ancy ent "
+    "ant ist ic ical ful ous ship ery ry th ization ication sion ssion tion ption ze iz ee"
+    " ement"
+)
+_OF_A_PLACE = ("ian", "ese", "ish")
+
+_MOST_EXCHANGED = 30
+_SYMMETRIC = english.BE | english.ARTICLES | english.word_set(", and or und et y и 和 与 是")
+# These hold both ways round.
+_MUTUAL = english.word_set("married equals borders adjacent sibling merged partners partnered met")
+_OPENS_A_PHRASE = english.PREPOSITIONS | english.word_set(
+    "every jeden jede jedes am im um seit en dans chaque cada ogni em в на"
+)
 
 
 class Verdict(Enum):
@@ -45,7 +59,7 @@ class Verdict(Enum):
 
 def judge(old: Reading, new: Reading, embed: Embed) -> tuple[Verdict, float]:
     """The verdict, and the share of the two texts' terms that have a counterpart."""
-    dropped, added = pairing.leftovers(old, new)
+    dropped, added = _leftovers(old, new)
     verdict = _verdict(old, new, dropped, added, embed)
     total = len(old.terms) + len(new.terms)
     return verdict, 1 - (len(dropped) + len(added)) / total if total else 0.0
@@ -55,7 +69,7 @@ def _verdict(
     old: Reading, new: Reading, dropped: list[Term], added: list[Term], embed: Embed
 ) -> Verdict:
     """Terms are taken out of `dropped` and `added` as they find a counterpart."""
-    too_many = max(len(dropped), len(added)) > pairing.MOST_LEFTOVERS
+    too_many = max(len(dropped), len(added)) > _MOST_LEFTOVERS
     if _changes_numbers(old, new):
         return Verdict.CORRECTION
     if old.negated != new.negated and (too_many or not _undo_negation(old, dropped, added)):
@@ -63,16 +77,14 @@ def _verdict(
     if too_many:
         return Verdict.UNSURE
     if len(dropped) == len(added) == 1 and _cancel(
-        dropped,
-        added,
-        lambda *pair: pairing.contrast(*pair) and mirrors_comparison(old, new, *pair),
+        dropped, added, lambda *pair: _contrast(*pair) and _mirrors_comparison(old, new, *pair)
     ):
         return Verdict.REWORDING
-    if are_converse(old, new):
+    if _are_converse(old, new):
         _cancel(dropped, added, lambda *pair: {term.key for term in pair} in vocabulary.CONVERSES)
-    if any(pairing.contrast(*pair) for pair in product(dropped, added)) or swaps_roles(old, new):
+    if any(_contrast(*pair) for pair in product(dropped, added)) or _swaps_roles(old, new):
         return Verdict.CORRECTION
-    pair_off(dropped, added, pairing.same_sense)
+    _pair_off(dropped, added, _same_sense)
     if _changes_detail(old, new, dropped, added):
         return Verdict.CORRECTION
     for side in (dropped, added):
@@ -124,7 +136,7 @@ def _shared_phrases(reading: Reading, leftovers: list[Term]) -> int:
 
 def _undo_negation(old: Reading, dropped: list[Term], added: list[Term]) -> bool:
     """Take out the word that does the work of the other text's "not", if there is one."""
-    if _cancel(dropped, added, pairing.opposite):
+    if _cancel(dropped, added, _opposite):
         return True
     denied, claimed = (dropped, added) if old.negated else (added, dropped)
     if denied or len(claimed) != 1 or claimed[0].key not in vocabulary.CEASING:
@@ -154,7 +166,7 @@ def _pair_by_meaning(
     words = [term for term in dropped if not old.is_named(term)]
     words += [term for term in added if not new.is_named(term)]
     least = _SAME_IN_KEPT if max(_changed_span(old, new)) <= 2 else _SAME_IN_REBUILT
-    pair_off(dropped, added, pairing.by_meaning(words, embed, least))
+    _pair_off(dropped, added, _by_meaning(words, embed, least))
 
 
 def _changed_span(old: Reading, new: Reading) -> tuple[int, int]:
@@ -239,7 +251,7 @@ def change_between(current: Reading, proposed: Reading, embed: Embed) -> Change 
         return "wording" if verdict is Verdict.REWORDING else None
     if places := _renumbered(current.tokens, proposed.tokens):
         return "number" if places[-1] - places[0] < _DATE_TOKENS else None
-    dropped, added = unmatched(current, proposed)
+    dropped, added = _unmatched(current, proposed)
     if len(dropped) == len(current.terms):
         return None
     lost, gained = _weighty(dropped, added), _weighty(added, dropped)
@@ -248,7 +260,7 @@ def change_between(current: Reading, proposed: Reading, embed: Embed) -> Change 
         rest = (term for term in lost + gained if term.key not in ("allow", "must"))
         return None if any(rest) else "negation"
     if not lost and not gained:
-        return "roles" if not dropped and swaps_roles(current, proposed) else None
+        return "roles" if not dropped and _swaps_roles(current, proposed) else None
     if not (_is_one_phrase(lost, current) and _is_one_phrase(gained, proposed)):
         return None
     return _replacement(lost, gained, current, proposed)
@@ -268,7 +280,7 @@ def _replacement(
 ) -> Change | None:
     def values(terms: list[Term], others: list[Term], reading: Reading) -> bool:
         return all(
-            term.is_number or reading.is_named(term) or any(contrast(term, o) for o in others)
+            term.is_number or reading.is_named(term) or any(_contrast(term, o) for o in others)
             for term in terms
         )
 
@@ -276,7 +288,7 @@ def _replacement(
         return None
     if all(any(term.is_number for term in side) for side in (lost, gained)):
         return "number"
-    if any(contrast(old, new) for old in lost for new in gained):
+    if any(_contrast(old, new) for old in lost for new in gained):
         return "alternative"
     return None if any(term.is_number for term in lost + gained) else "name"
 
@@ -287,7 +299,7 @@ def _weighty(terms: list[Term], others: list[Term]) -> list[Term]:
         term
         for term in terms
         if not _is_light(term)
-        or any(contrast(term, other) or (term.is_number and other.is_number) for other in others)
+        or any(_contrast(term, other) or (term.is_number and other.is_number) for other in others)
     ]
 
 
@@ -298,3 +310,205 @@ def _is_one_phrase(terms: list[Term], reading: Reading) -> bool:
     first, last = terms[0].position, terms[-1].position
     between = (t for t in reading.terms.values() if first < t.position < last and t not in terms)
     return all(term.is_name for term in between)
+
+
+def _leftovers(old: Reading, new: Reading) -> tuple[list[Term], list[Term]]:
+    """Each text's terms that the other has in no spelling or form, in order."""
+    dropped = [term for key, term in old.terms.items() if key not in new.terms]
+    added = [term for key, term in new.terms.items() if key not in old.terms]
+    if max(len(dropped), len(added)) <= _MOST_LEFTOVERS:
+        _join_compounds(dropped, added, new)
+        _join_compounds(added, dropped, old)
+        _pair_off(dropped, added, _same_root)
+    return dropped, added
+
+
+def _unmatched(old: Reading, new: Reading) -> tuple[list[Term], list[Term]]:
+    """The leftovers that are no listed synonyms either."""
+    dropped, added = _leftovers(old, new)
+    if max(len(dropped), len(added)) <= _MOST_LEFTOVERS:
+        _pair_off(dropped, added, _same_sense)
+    return dropped, added
+
+
+def _pair_off(dropped: list[Term], added: list[Term], same: Callable[[Term, Term], bool]) -> None:
+    """Take out of both lists each pair that is the `same`, unless its words contrast."""
+    for old, new in product(dropped[:], added[:]):
+        if old in dropped and new in added and not _contrast(old, new) and same(old, new):
+            dropped.remove(old)
+            added.remove(new)
+
+
+def _join_compounds(whole: list[Term], parts: list[Term], reading: Reading) -> None:
+    """Pair "datacenter" with "data center", and "MFA" with "multi-factor authentication"."""
+    for term in whole[:]:
+        runs: list[tuple[str, ...]] = [
+            pair for pair in pairwise(reading.tokens) if _is_compound(term.word, pair)
+        ]
+        if term.is_name and 1 < len(term.word) < 6:
+            start = "".join(token[0] for token in reading.tokens).find(term.word)
+            spelled = reading.tokens[start : start + len(term.word)] if start >= 0 else ()
+            if sum(part.word in spelled for part in parts) >= 2:
+                runs.append(spelled)
+        if runs:
+            whole.remove(term)
+            parts[:] = [part for part in parts if part.word not in runs[0]]
+
+
+def _is_compound(word: str, pair: tuple[str, ...]) -> bool:
+    return word.startswith(pair[0]) and english.stem("".join(pair)) == english.stem(word)
+
+
+def _contrast(old: Term, new: Term) -> bool:
+    """Whether the words exclude each other, as opposites or as two of one kind."""
+    if any(old.key in group and new.key in group for group in vocabulary.CONTRASTS):
+        return True
+    return _opposite(old, new)
+
+
+def _opposite(old: Term, new: Term) -> bool:
+    """Whether to deny one is to claim the other."""
+    if {old.key, new.key} in vocabulary.OPPOSITES:
+        return True
+    short, long = sorted((old.key, new.key), key=len)
+    return long.removesuffix(short) in ("un", "in", "im", "ir", "dis", "de", "non", "a", "anti")
+
+
+def _same_root(old: Term, new: Term) -> bool:
+    """Whether the words differ only by an ending, or by a slip of the finger."""
+    if old.is_number or new.is_number:
+        return False
+    place, adjective = sorted((old.word, new.word), key=len)
+    if len(place) > 4 and adjective.endswith(_OF_A_PLACE) and adjective[:-3] in (place, place[:-1]):
+        return True
+    if old.is_name and new.is_name:
+        return False
+    short, long = sorted((english.stem(old.word), english.stem(new.word)), key=len)
+    common = next((at for at, char in enumerate(short) if char != long[at]), len(short))
+    if common > 3 and not long.isascii():
+        return len(short) - common < 3
+    if common > 2 and len(short) - common < 2 and len(short) > 3:
+        ending = long[common:]
+        if ending in _ENDINGS or ending.removeprefix(short[-1]) in _ENDINGS:
+            return True
+    if common == len(short) > 3 and len(long) - common > 3 and "less" not in long:
+        # A clipped word: "prof", "stats".
+        return True
+    if len(short) < 6 or common < 2:
+        return False
+    transposed = long[common : common + 2][::-1] + long[common + 2 :]
+    return short[common:] in (long[common + 1 :], transposed)
+
+
+def _same_sense(old: Term, new: Term) -> bool:
+    """Whether the thesaurus has them in one group. Two names never are."""
+    if old.is_name and new.is_name:
+        return False
+    was, now = (senses(term.key, english.stem(term.word)) for term in (old, new))
+    return not was.isdisjoint(now)
+
+
+def _by_meaning(terms: list[Term], embed: Embed, least: float) -> Callable[[Term, Term], bool]:
+    """A test of whether two of these terms have vectors with a cosine of `least` or more."""
+    # The vectors know English words; other scripts are near for the wrong reasons.
+    words = sorted({term.word for term in terms if term.word.isascii()})
+    vectors = dict(zip(words, embed(words), strict=True)) if len(words) > 1 else {}
+
+    def same(old: Term, new: Term) -> bool:
+        if old.word not in vectors or new.word not in vectors:
+            return False
+        # Rewordings swap verbs far more than corrections do.
+        needed = least * (0.65 if old.is_verb or new.is_verb else 1)
+        return float(vectors[old.word] @ vectors[new.word]) >= needed
+
+    return same
+
+
+def _swaps_roles(old: Reading, new: Reading) -> bool:
+    """Whether the same terms stand in different roles: who acquired whom."""
+    moves = {
+        (term.role, new.terms[key].role)
+        for key, term in old.terms.items()
+        if key in new.terms and "verb" not in (term.role, new.terms[key].role)
+    }
+    same_verb = any(
+        term.is_verb and key in new.terms and new.terms[key].is_verb
+        for key, term in old.terms.items()
+    )
+    verbless = not any(term.is_verb for term in (*old.terms.values(), *new.terms.values()))
+    if verbless:
+        # "X has a rate of Y" and "X's rate is Y" only seem to exchange them.
+        moves = {move for move in moves if "of" not in move}
+    mutual = not _MUTUAL.isdisjoint(old.tokens)
+    if (
+        (same_verb or verbless)
+        and not mutual
+        and any(was != now and (now, was) in moves for was, now in moves)
+    ):
+        return True
+    infinitive = any(
+        word == "to" and english.is_verb(following)
+        for word, following in (*pairwise(old.tokens), *pairwise(new.tokens))
+    )
+    if same_verb and not infinitive and moves & {("from", "to"), ("to", "from")}:
+        return True
+    return _moves_numbers(old, new) or (not mutual and _exchanges_spans(old.tokens, new.tokens))
+
+
+def _are_converse(old: Reading, new: Reading) -> bool:
+    """Whether one text's receiver is the other's subject, as in "sent to X" and "X receives"."""
+    moves = (
+        {term.role, new.terms[key].role} for key, term in old.terms.items() if key in new.terms
+    )
+    return {"to", "agent"} in moves
+
+
+def _mirrors_comparison(old: Reading, new: Reading, was: Term, now: Term) -> bool:
+    """Whether two contrary words compare the same things from either end: "A before B"."""
+    for reading, term in ((old, was), (new, now)):
+        compares = "than" in reading.tokens[term.position + 1 : term.position + 3]
+        if not compares and term.word not in ("before", "after", "above", "below"):
+            return False
+    sides = {
+        (term.position < was.position, new.terms[key].position < now.position)
+        for key, term in old.terms.items()
+        if key in new.terms
+    }
+    return {(True, False), (False, True)} <= sides
+
+
+def _moves_numbers(old: Reading, new: Reading) -> bool:
+    """Whether a label has another number, as in "zone 3", or a unit does, as in "3 nodes"."""
+    for step in (1, -1):
+        was, now = (_numbers_by_word(reading.tokens[::step]) for reading in (old, new))
+        if any(was[word] != now[word] for word in was.keys() & now.keys()):
+            return was.keys() == now.keys() and len(was) > 1
+    return False
+
+
+def _numbers_by_word(tokens: tuple[str, ...]) -> dict[str, set[str]]:
+    numbers: dict[str, set[str]] = {}
+    for word, number in pairwise(tokens):
+        if number[0].isdigit() and word.isalpha() and word not in english.FUNCTION_WORDS:
+            numbers.setdefault(word, set()).add(number)
+    return numbers
+
+
+def _exchanges_spans(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
+    """Whether "X middle Y" became "Y middle X", which needs no grammar to see."""
+    if len(old) != len(new):
+        return False
+    changed = [index for index, word in enumerate(old) if word != new[index]]
+    if not changed or changed[-1] - changed[0] > _MOST_EXCHANGED:
+        return False
+    old, new = old[changed[0] : changed[-1] + 1], new[changed[0] : changed[-1] + 1]
+    splits = [
+        (old[:start], old[start:stop], old[stop:])
+        for start, stop in combinations(range(1, len(old)), 2)
+        if old[stop:] + old[start:stop] + old[:start] == new
+    ]
+    # A phrase that moves with its own preposition keeps its role.
+    return bool(splits) and not any(
+        _SYMMETRIC.issuperset(middle) or {first[0], last[0]} & _OPENS_A_PHRASE
+        for first, middle, last in splits
+    )

@@ -338,7 +338,7 @@ class _Container:
             elif _is_subheading(text := line.values[0].text):
                 title = self._add(text, text, line.place, outer, "\n\n")
                 self._walk.introducing.add(title)
-                context = outer.titled(title) if _spans_columns(line) else outer
+                context = outer.titled(title) if line.values[0].cell.columns > 1 else outer
             else:
                 _Container(self._walk, context, self._depth).read(line.values[0].cell.blocks)
         unread = (each for each in descendants([table]) if isinstance(each, Unread))
@@ -385,7 +385,3 @@ def _label(sentence: str) -> str | None:
 
 def _is_subheading(text: str) -> bool:
     return len(text.split()) <= _TITLE_WORDS and not is_closed(text)
-
-
-def _spans_columns(line: tables.Line) -> bool:
-    return line.values[0].cell.columns > 1

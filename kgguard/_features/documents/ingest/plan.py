@@ -12,9 +12,10 @@ from pydantic import Field
 from kgguard._change_set import ChangeSet
 from kgguard._citation import Citation
 from kgguard._document_part import DocumentName, DocumentPart
+from kgguard._features.documents import inputs
 from kgguard._features.documents.blocks import Place
 from kgguard._features.documents.facts.passages import Passage
-from kgguard._features.documents.ingest.batch import DETAILS, TOO_LONG
+from kgguard._features.documents.ingest.batch import DETAILS, TOO_LONG, queued_episodes
 from kgguard._features.documents.ingest.report import (
     ERASED,
     Report,
@@ -24,30 +25,16 @@ from kgguard._features.documents.ingest.report import (
     with_place,
 )
 from kgguard._features.documents.ingest.screening import Screened, is_too_long, screen
-from kgguard._features.documents.inputs import (
-    Document,
-    Input,
-    InputFormat,
-    Status,
-    Unopened,
-    read_input,
-    read_record,
-)
+from kgguard._features.documents.inputs import Document, Input, InputFormat, Status, Unopened
 from kgguard._features.documents.readers.records import Source
+from kgguard._features.documents.versions import episodes
 from kgguard._features.documents.versions.comparison import (
     Comparison,
     Difference,
     FactsByPassage,
     Revision,
 )
-from kgguard._features.documents.versions.episodes import (
-    Job,
-    Origin,
-    Piece,
-    document_pieces,
-    record_pieces,
-    written,
-)
+from kgguard._features.documents.versions.episodes import Job, Origin, Piece
 from kgguard._features.documents.versions.placement import Placement
 from kgguard._features.shared import describing
 from kgguard._features.shared.content_ids import ContentIds
@@ -129,19 +116,6 @@ class _Checks:
         return Job(self.report.total, place, group)
 
 
-def queued_episodes(call: Call, group: str) -> set[str]:
-    """Those in the imports that wait for approval or for a drain."""
-    waiting = [*call.queue.filed(group, "pending"), *call.queue.filed(group, "approved")]
-    proposals = (call.queue.get(each, [group]) for _, each in waiting)
-    return {
-        item.id
-        for proposal in proposals
-        if proposal and proposal.kind == "import" and not proposal.closed_by
-        for item in call.view.items(proposal.entry)
-        if item.kind == "episodic_node"
-    }
-
-
 class Plan:
     """`jobs` are the records' episodes that passed, and `revisions` the documents that changed.
 
@@ -157,7 +131,7 @@ class Plan:
     ) -> None:
         self._call = call
         self.report = Report()
-        found = read_input(request.file, request.input_format, request.skip_invalid, status)
+        found = inputs.read_input(request.file, request.input_format, request.skip_invalid, status)
         self._check_records(found, request)
         default = request.domain or call.workspace.config.graph.groups[0]
         _admit(call, found, default)
@@ -269,10 +243,10 @@ class _RecordPlanner:
         checks, report = self._checks, self._report
         # The whole record, since a cut could fall inside a secret, or between it and its label.
         found = secrets_in([dict(source.fields), source.file])
-        reading = None if found.secrets else read_record(source)
+        reading = None if found.secrets else inputs.read_record(source)
         if reading and source.format != "text":
             # What is hidden is not kept, and markup must not hide a secret from the scan.
-            source = replace(source, body=written(reading.passages))
+            source = replace(source, body=episodes.written(reading.passages))
             found = Findings.merge([found, checks.scan(source.body)])
         if reading is None or found.secrets:
             checks.refuse(checks.next_job(source.place, group), found)
@@ -285,7 +259,7 @@ class _RecordPlanner:
         if group not in self._seen:
             self._seen[group] = set() if self._everything else queued_episodes(self._call, group)
         most = self._request.max_chars
-        for piece in record_pieces(source.name, source.body, reading.passages, most):
+        for piece in episodes.record_pieces(source.name, source.body, reading.passages, most):
             uuid = checks.ids[group].of("episodic_node", piece.name, piece.body, source.valid_at)
             job = checks.next_job(source.place, group)
             job.piece, job.uuid, job.origin = piece, uuid, origin
@@ -315,7 +289,7 @@ class _RecordPlanner:
         if len(kept) == len(job.passages):
             return True
         self._report.leave_out(source.file, source.cited_place, ERASED)
-        job.piece = Piece(job.text.name, written(kept), kept)
+        job.piece = Piece(job.text.name, episodes.written(kept), kept)
         return bool(kept)
 
     def _rejections(self, group: str, piece: Piece) -> Findings:
@@ -422,10 +396,12 @@ class _DocumentPlanner:
         revision.earlier = [
             checks.ids[group].of("episodic_node", piece.name, piece.body, record.valid_at)
             for record in (document.records if about.version == 1 else ())
-            for piece in record_pieces(record.name, record.body, (), self._request.max_chars)
+            for piece in episodes.record_pieces(
+                record.name, record.body, (), self._request.max_chars
+            )
         ]
         kept = self._without_withdrawn(revision, document, screened.kept, approved)
-        pieces = document_pieces(about.path, kept, self._request.max_chars)
+        pieces = episodes.document_pieces(about.path, kept, self._request.max_chars)
         self._add_jobs(revision, first, pieces, self._origin(document, about))
         for job in revision.jobs:
             flagged = (screened.found[each] for each in job.passages)

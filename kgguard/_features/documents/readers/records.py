@@ -268,6 +268,7 @@ def _table_rows(text: str, file: str, found: _Header) -> Iterator[Row]:
         io.StringIO(text[start:]), delimiter=separator, skipinitialspace=True, strict=True
     )
     last = text.count("\n") + 1
+    width = max(index for index, name in enumerate(names, 1) if name)
     while True:
         line = above + reader.line_num + 1
         place = f"{file}, line {line}"
@@ -283,21 +284,14 @@ def _table_rows(text: str, file: str, found: _Header) -> Iterator[Row]:
             ) from None
         if not "".join(cells).strip() or list(map(field_name, cells)) == names:
             continue
-        if any(cell.strip() and not name for cell, name in _paired(cells, names)[_width(names) :]):
+        paired = list(zip_longest(cells, names, fillvalue=""))
+        if any(cell.strip() and not name for cell, name in paired[width:]):
             problem = "has more cells than the header; put quotes round a cell with a separator"
             yield Invalid(place, problem)
-        elif len(cells) < _width(names) and above + reader.line_num == last:
+        elif len(cells) < width and above + reader.line_num == last:
             yield Invalid(place, "the file ends inside this row; copy it again, or end the line")
         else:
-            yield Fields(place, line, {name: cell for cell, name in _paired(cells, names) if name})
-
-
-def _paired(cells: list[str], names: list[str]) -> list[tuple[str, str]]:
-    return list(zip_longest(cells, names, fillvalue=""))
-
-
-def _width(names: list[str]) -> int:
-    return max(index for index, name in enumerate(names, 1) if name)
+            yield Fields(place, line, {name: cell for cell, name in paired if name})
 
 
 def _header(text: str) -> _Header | None:

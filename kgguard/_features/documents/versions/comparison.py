@@ -11,8 +11,7 @@ from kgguard._citation import SEPARATOR, Citation, innermost
 from kgguard._document_part import DocumentName, DocumentPart, part_of
 from kgguard._english import FUNCTION_WORDS
 from kgguard._features.documents.facts.passages import Passage
-from kgguard._features.documents.versions.episodes import Job
-from kgguard._features.documents.versions.triples import Triple, drafted_context
+from kgguard._features.documents.versions.episodes import Job, Triple, drafted_context
 from kgguard._features.shared.content_ids import ContentIds
 from kgguard._features.shared.targets import open_fact, retired_wordings, wording
 from kgguard._kernel import Call, Json
@@ -270,7 +269,8 @@ class Comparison:
             named = path.endswith(name) or name.endswith(f"/{revision.about.path}")
             if named and episode.uuid not in self._taken_over:
                 facts = self._facts_of(episode)
-                if 2 * _count_alike(facts, passages) >= min(len(facts), len(passages) or 1):
+                alike = {before for _, before, _ in _candidates(facts, passages)}
+                if 2 * len(alike) >= min(len(facts), len(passages) or 1):
                     found.append(episode)
         return found
 
@@ -312,10 +312,6 @@ def _successors(old: Sequence[Fact], new: Sequence[Passage]) -> dict[int, int]:
             paired[before] = after
             taken.add(after)
     return paired
-
-
-def _count_alike(old: Sequence[Fact], new: Sequence[Passage]) -> int:
-    return len({before for _, before, _ in _candidates(old, new)})
 
 
 def _candidates(

@@ -18,32 +18,10 @@ from kgguard._features.documents.blocks import (
     Unread,
     Unreadable,
 )
-from kgguard._features.documents.readers.docx.numbering import Counters, Numbering
-from kgguard._features.documents.readers.docx.outline import Layout, Outline
-from kgguard._features.documents.readers.docx.parts import (
-    ELEMENT_NODES,
-    Budget,
-    Element,
-    Package,
-    Part,
-    Unit,
-    attributes,
-    chosen,
-    first,
-    integer,
-    is_on,
-    name,
-    too_large,
-    value,
-)
-from kgguard._features.documents.readers.docx.runs import (
-    CONTENTS,
-    PLACEHOLDER,
-    Content,
-    Context,
-    Note,
-    Runs,
-)
+from kgguard._features.documents.readers.docx import parts, runs
+from kgguard._features.documents.readers.docx.outline import Counters, Layout, Numbering, Outline
+from kgguard._features.documents.readers.docx.parts import Budget, Element, Package, Part, Unit
+from kgguard._features.documents.readers.docx.runs import Content, Context, Note, Runs
 from kgguard._features.documents.readers.docx.styles import (
     DELETED,
     GAP,
@@ -99,9 +77,9 @@ def _read(package: Package, progress: Progress) -> list[Block]:
     background = WHITE
     shows_background = _shows_background(package)
     for child in part.children(part.root):
-        if name(child) == "background" and shows_background:
-            background = colour(attributes(child).get("color")) or WHITE
-        elif name(child) == "body":
+        if parts.name(child) == "background" and shows_background:
+            background = colour(parts.attributes(child).get("color")) or WHITE
+        elif parts.name(child) == "body":
             if blocks is not None:
                 raise damaged("docx")
             blocks = story.read(child, background)
@@ -112,7 +90,8 @@ def _read(package: Package, progress: Progress) -> list[Block]:
 
 def _shows_background(package: Package) -> bool:
     return any(
-        name(each) == "displayBackgroundShape" and is_on(attributes(each).get("val", "1"))
+        parts.name(each) == "displayBackgroundShape"
+        and parts.is_on(parts.attributes(each).get("val", "1"))
         for each in package.elements("settings")
     )
 
@@ -123,7 +102,7 @@ def _notes(package: Package, definitions: _Definitions) -> Iterator[tuple[tuple[
             story = _Story(part, definitions)
             for element in part.children(part.root):
                 definitions.budget.spend(_BLOCKS)
-                key = kind, attributes(element).get("id", "")
+                key = kind, parts.attributes(element).get("id", "")
                 omitted: dict[str, None] = {}
                 text = " ".join(_words(story.read(element, WHITE, Place()), omitted))
                 yield key, Note(" ".join(text.split()), tuple(omitted))
@@ -149,7 +128,7 @@ def _margins(package: Package) -> Iterator[Unread]:
     for kind in ("header", "footer"):
         for element in package.elements(kind):
             shown = element.iter("{*}t", "{*}drawing", "{*}pict")
-            if any(name(each) != "t" or (each.text or "").strip() for each in shown):
+            if any(parts.name(each) != "t" or (each.text or "").strip() for each in shown):
                 yield Unread(f"a running {kind}", Place())
                 break
 
@@ -191,18 +170,18 @@ class _Story:
         reason = why
         for child in self._part.children(parent):
             self._budget.spend("elements between paragraphs")
-            tag = name(child)
+            tag = parts.name(child)
             if tag == "sdtPr":
                 settings = self._part.whole(child)
-                gallery = value(first(settings, "docPartObj"), "docPartGallery")
+                gallery = parts.value(parts.first(settings, "docPartObj"), "docPartGallery")
                 if gallery == "Table of Contents":
-                    reason = why or CONTENTS
-                elif is_on(value(settings, "showingPlcHdr")):
-                    reason = why or PLACEHOLDER
+                    reason = why or runs.CONTENTS
+                elif parts.is_on(parts.value(settings, "showingPlcHdr")):
+                    reason = why or runs.PLACEHOLDER
             elif tag == "sdt" or tag in _WRAPPERS:
                 yield from self._content(child, reason)
             elif tag == "mc:AlternateContent":
-                if (branch := chosen(self._part.whole(child))) is not None:
+                if (branch := parts.chosen(self._part.whole(child))) is not None:
                     yield from self._content(branch, reason)
             else:
                 yield child, reason
@@ -220,7 +199,7 @@ class _Story:
         outline = Outline()
         draft: _Draft | None = None
         for element, why in content:
-            tag = name(element)
+            tag = parts.name(element)
             if tag in ("p", "tbl") and fixed is None:
                 self._count += 1
             place = fixed or Place(paragraph=max(self._count, 1))
@@ -252,28 +231,30 @@ class _Story:
         self, element: Element, why: str, context: Context, place: Place, earlier: _Draft | None
     ) -> tuple[_Draft, bool]:
         """The paragraph, after any that runs on into it, and whether it runs on into the next."""
-        direct = properties(first(element, "pPr"))
+        direct = properties(parts.first(element, "pPr"))
         style = self._styles.get(direct.get("pStyle"), "paragraph")
         fill = direct.get("fill", style.paragraph.get("fill")) or context.background
         draft = earlier or _Draft(Content(), [], place, direct)
         content, start = draft.content, len(draft.content.pieces)
         self._runs.read(element, Context(fill, context.table, style), content)
         # Authors type real text after the list in a contents control, so there it takes a link.
-        is_entry = why == CONTENTS and element.find(".//{*}hyperlink") is not None
-        if why == PLACEHOLDER or is_entry or style.paragraph.get("role") == "toc":
+        is_entry = why == runs.CONTENTS and element.find(".//{*}hyperlink") is not None
+        if why == runs.PLACEHOLDER or is_entry or style.paragraph.get("role") == "toc":
             if content.pieces[start:] or content.text_boxes:
-                content.omit(why or CONTENTS)
+                content.omit(why or runs.CONTENTS)
             del content.pieces[start:]
             content.text_boxes.clear()
         self._budget.spend("characters", sum(len(text) for _, text in content.pieces[start:]))
-        if len(content.pieces) > ELEMENT_NODES:
-            raise too_large()
+        if len(content.pieces) > parts.ELEMENT_NODES:
+            raise parts.too_large()
         for box, background in content.text_boxes:
             if blocks := self.read(box, background, place):
                 draft.boxes.append(Box("", tuple(blocks), place))
         content.text_boxes.clear()
 
-        mark = self._styles.run(properties(first(element, "pPr", "rPr")), style, context.table)
+        mark = self._styles.run(
+            properties(parts.first(element, "pPr", "rPr")), style, context.table
+        )
         is_deleted = "del" in mark or "moveFrom" in mark
         if is_deleted or direct.get("dropCap") in ("drop", "margin"):
             # 17.13.5.15: the joined paragraph has the properties of the mark that remains.
@@ -281,7 +262,7 @@ class _Story:
             return draft, True
         draft.direct = draft.direct or direct
         # A style separator is a hidden mark too, but it ends a run-in heading.
-        return draft, is_on(mark.get("vanish")) and not is_on(mark.get("specVanish"))
+        return draft, parts.is_on(mark.get("vanish")) and not parts.is_on(mark.get("specVanish"))
 
     def _add(self, draft: _Draft, outline: Outline, *, counted: bool) -> None:
         content = draft.content
@@ -294,8 +275,8 @@ class _Story:
             if not layout.label.is_exact:
                 content.omit("the format of a clause's number, which is given in digits")
         reasons = list(content.omitted)
-        if CONTENTS in reasons and not text:
-            reasons, layout = [] if self._in_contents else [CONTENTS], Layout()
+        if runs.CONTENTS in reasons and not text:
+            reasons, layout = [] if self._in_contents else [runs.CONTENTS], Layout()
             self._in_contents = True
         elif text:
             self._in_contents = False
@@ -310,15 +291,15 @@ class _Story:
         label = self._definitions.numbering.count(direct, styled, self._counters)
         listed = label.indents if label else {}
         indents = (styled | listed if "numId" in direct else listed | styled) | direct
-        level = integer(direct.get("outlineLvl", styled.get("outlineLvl")), 9)
+        level = parts.integer(direct.get("outlineLvl", styled.get("outlineLvl")), 9)
         role = styled.get("role")
         return Layout(
             label,
             0 if role == "title" else level + 1 if 0 <= level < 9 else None,
-            integer(indents.get("left")),
-            integer(indents.get("hanging")),
+            parts.integer(indents.get("left")),
+            parts.integer(indents.get("hanging")),
             role == "caption",
-            is_on(direct.get("keepNext", styled.get("keepNext"))),
+            parts.is_on(direct.get("keepNext", styled.get("keepNext"))),
             direct.get("pStyle", ""),
         )
 
@@ -329,7 +310,7 @@ class _Story:
         omitted: dict[str, None] = {}
         self._budget.spend(_BLOCKS)
         for child, reason in self._content(element, why):
-            tag = name(child)
+            tag = parts.name(child)
             if tag == "tblPr":
                 grid.configure(self._part.whole(child))
             elif tag == "tr":
@@ -349,13 +330,13 @@ class _Story:
         row: Place | None = None
         self._part.look_ahead(element)
         for child, reason in self._content(element, why):
-            tag = name(child)
+            tag = parts.name(child)
             if tag == "trPr":
                 settings = properties(self._part.whole(child))
             elif tag != "tc":
                 if self._holds_text(child):
                     yield _NOT_READ.get(tag, "text in unknown markup")
-            elif "del" in settings or is_on(settings.get("hidden")):
+            elif "del" in settings or parts.is_on(settings.get("hidden")):
                 yield DELETED if "del" in settings else HIDDEN
             else:
                 self._budget.spend(_BLOCKS)
@@ -366,7 +347,7 @@ class _Story:
         self, element: Element, why: str, grid: Grid, context: Context, place: Place, row: Element
     ) -> Iterator[str]:
         self._part.look_ahead(element)
-        if (own := first(element, "tcPr")) is not None:
+        if (own := parts.first(element, "tcPr")) is not None:
             self._part.whole(own)
         settings = properties(own)
         if "cellDel" in settings:

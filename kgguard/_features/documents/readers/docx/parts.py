@@ -11,12 +11,7 @@ from lxml import etree
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Progress, Unreadable
-from kgguard._features.documents.readers.ooxml import (
-    damaged,
-    relationship,
-    relationships_part,
-    xml_parts,
-)
+from kgguard._features.documents.readers import ooxml
 
 Unit = Literal[
     "paragraphs and table cells",
@@ -154,7 +149,7 @@ class Part:
         """Each child as soon as it starts. Pass it to `whole` or to `children` to read it."""
         # Every ancestor of the element in hand stays in memory.
         if len(parent.attrib) > _ATTRIBUTES:
-            raise damaged("docx")
+            raise ooxml.damaged("docx")
         while (child := next(iter(parent), None)) is None:
             if self._is_complete(parent):
                 return
@@ -192,7 +187,7 @@ class Part:
 
     def _feed(self) -> bytes:
         if self._ended:
-            raise damaged("docx")
+            raise ooxml.damaged("docx")
         try:
             if chunk := self._stream.read(_CHUNK):
                 self._parser.feed(chunk)
@@ -200,10 +195,10 @@ class Part:
                 self._ended = True
                 self._parser.close()
         except etree.LxmlError:
-            raise damaged("docx") from None
+            raise ooxml.damaged("docx") from None
         # Fed in pieces, lxml can log an undefined entity and start afresh without raising.
         if self._parser.feed_error_log.filter_from_fatals():
-            raise damaged("docx")
+            raise ooxml.damaged("docx")
         for _, element in self._parser.read_events():
             if not self._roots:
                 self._roots.append(element)
@@ -217,7 +212,7 @@ class Package:
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
-        self._entries = xml_parts(archive)
+        self._entries = ooxml.xml_parts(archive)
         self._main = next(iter(self._targets("").get("officeDocument", ())), "word/document.xml")
         self._related = self._targets(self._main)
 
@@ -245,15 +240,15 @@ class Package:
     def _open(self, path: str, progress: Progress | None = None) -> Part:
         # Without its styles or notes, a file would be read with another meaning.
         if path not in self._entries:
-            raise damaged("docx")
+            raise ooxml.damaged("docx")
         return Part(self._archive, self._entries[path], progress)
 
     def _targets(self, source: str) -> dict[str, dict[str, None]]:
         found: dict[str, dict[str, None]] = {}
-        if (path := relationships_part(source)) in self._entries:
+        if (path := ooxml.relationships_part(source)) in self._entries:
             part = self._open(path)
             for each in part.whole(part.root):
                 if each.get("TargetMode") != "External":
-                    kind, target = relationship(source, each.get("Type"), each.get("Target"))
+                    kind, target = ooxml.relationship(source, each.get("Type"), each.get("Target"))
                     found.setdefault(kind, {})[target] = None
         return found

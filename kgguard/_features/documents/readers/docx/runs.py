@@ -7,6 +7,7 @@ from itertools import groupby
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import lowered, raised
+from kgguard._features.documents.readers.docx import styles
 from kgguard._features.documents.readers.docx.parts import (
     Element,
     attributes,
@@ -17,20 +18,7 @@ from kgguard._features.documents.readers.docx.parts import (
     name,
     value,
 )
-from kgguard._features.documents.readers.docx.styles import (
-    DELETED,
-    GAP,
-    HIDDEN,
-    Properties,
-    Style,
-    Styles,
-    concealed,
-    is_hidden_shape,
-    properties,
-    shape_fill,
-    shown,
-    symbol,
-)
+from kgguard._features.documents.readers.docx.styles import Properties, Style, Styles
 from kgguard._features.documents.readers.ooxml import damaged
 
 CONTENTS = "a table of contents"
@@ -85,7 +73,7 @@ class Content:
         """Records that something was left out, and with `gap` marks where."""
         self.omitted[why] = None
         if gap:
-            self.pieces.append(("baseline", GAP))
+            self.pieces.append(("baseline", styles.GAP))
 
     def text(self) -> tuple[str, list[tuple[int, str]]]:
         """The text, with runs of white space collapsed, and each note at its offset."""
@@ -144,13 +132,13 @@ class Runs:
         for child in parent:
             match name(child):
                 case "r":
-                    direct = properties(first(child, "rPr"))
+                    direct = styles.properties(first(child, "rPr"))
                     run = self._styles.run(direct, context.paragraph, context.table)
                     self._run(child, run, context, into)
                 case "pPr" | "sdtPr" | "sdtEndPr":
                     pass
                 case "del" | "moveFrom":
-                    into.omit(DELETED)
+                    into.omit(styles.DELETED)
                 case "sdt":
                     self._control(child, context, into)
                 case "m:oMath" | "m:oMathPara":
@@ -190,7 +178,7 @@ class Runs:
                 into.omit("a field with no stored text", gap=True)
 
     def _run(self, element: Element, run: Properties, context: Context, into: Content) -> None:
-        unseen = concealed(run, context.background)
+        unseen = styles.concealed(run, context.background)
         mark_follows = False
         for child in element:
             tag = name(child)
@@ -205,13 +193,13 @@ class Runs:
             elif tag == "commentReference":
                 into.omit("a comment")
             elif tag == "delText":
-                into.omit(DELETED)
+                into.omit(styles.DELETED)
             elif tag == "mc:AlternateContent":
                 if (branch := chosen(child)) is not None:
                     self._run(branch, run, context, into)
             elif tag in _DRAWINGS:
                 # A run's colour and size do not affect a drawing in it.
-                if why and (why == HIDDEN or why != unseen):
+                if why and (why == styles.HIDDEN or why != unseen):
                     into.omit(why)
                 else:
                     _drawing(child, context, into)
@@ -227,7 +215,7 @@ class Runs:
                 if not why and (base := first(child, "rubyBase")) is not None:
                     self.read(base, context, into)
             elif text := _characters(child, tag, run):
-                if not why and GAP in text and GAP not in (child.text or ""):
+                if not why and styles.GAP in text and styles.GAP not in (child.text or ""):
                     into.omit(_SYMBOL)
                 if mark_follows:
                     mark_follows = False
@@ -275,10 +263,10 @@ class Runs:
         def run_text(each: Element) -> str:
             direct: Properties = {}
             for settings in each.iterchildren("{*}rPr"):
-                direct |= properties(settings)
+                direct |= styles.properties(settings)
             run = self._styles.run(direct, context.paragraph, context.table)
             tracked = any(True for _ in each.iterchildren("{*}del", "{*}ins", "{*}moveFrom"))
-            if tracked or concealed(run, context.background):
+            if tracked or styles.concealed(run, context.background):
                 raise _NotLinear
             return "".join(text.text or "" for text in each.iterchildren("{*}t"))
 
@@ -290,24 +278,24 @@ class Runs:
 
 def _characters(element: Element, tag: str, run: Properties) -> str:
     if tag == "t":
-        return shown(element.text or "", run.get("font", "")).translate(_PLAIN)
+        return styles.shown(element.text or "", run.get("font", "")).translate(_PLAIN)
     if tag == "sym":
         given = attributes(element)
         code = given.get("char", "")
         is_hex = re.fullmatch(r"[0-9A-Fa-f]{1,6}", code)
-        return symbol(int(code, 16), given.get("font", "")) if is_hex else GAP
+        return styles.symbol(int(code, 16), given.get("font", "")) if is_hex else styles.GAP
     return _CHARACTERS.get(tag, "")
 
 
 def _add(text: str, why: str, run: Properties, into: Content) -> None:
     if text.isspace():
         # A white or tiny space still parts two words.
-        if why not in (HIDDEN, _INSTRUCTIONS):
+        if why not in (styles.HIDDEN, _INSTRUCTIONS):
             into.pieces.append((_script(run), text))
     elif why:
         if why != _INSTRUCTIONS:
             into.omit(why)
-        if why not in (HIDDEN, _INSTRUCTIONS) and any(map(str.isspace, text)):
+        if why not in (styles.HIDDEN, _INSTRUCTIONS) and any(map(str.isspace, text)):
             into.pieces.append(("baseline", " "))
     else:
         into.pieces.append((_script(run), text))
@@ -330,11 +318,11 @@ def _drawing(element: Element, context: Context, into: Content) -> None:
     while pending:
         each = pending.pop()
         tag = name(each)
-        if is_hidden_shape(each):
+        if styles.is_hidden_shape(each):
             into.omit("a hidden drawing")
             boxes = -1
         elif tag == "txbxContent":
-            into.text_boxes.append((each, shape_fill(each, context.background)))
+            into.text_boxes.append((each, styles.shape_fill(each, context.background)))
         elif tag == "mc:AlternateContent":
             pending += [] if (branch := chosen(each)) is None else [branch]
         else:

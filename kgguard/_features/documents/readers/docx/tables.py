@@ -14,14 +14,9 @@ from kgguard._features.documents.blocks import (
     Table,
     Unread,
 )
+from kgguard._features.documents.readers.docx import styles
 from kgguard._features.documents.readers.docx.parts import Element, attributes, integer, is_on
-from kgguard._features.documents.readers.docx.styles import (
-    WHITE,
-    Properties,
-    Style,
-    Styles,
-    properties,
-)
+from kgguard._features.documents.readers.docx.styles import Properties, Style, Styles
 from kgguard._features.documents.readers.sheet import with_header
 
 # Word allows 63.
@@ -79,7 +74,7 @@ class Grid:
 
     def configure(self, settings: Element) -> None:
         """Takes the table's `tblPr`."""
-        direct = properties(settings)
+        direct = styles.properties(settings)
         self._style = Style(cell=direct).over(self._styles.get(direct.get("tblStyle"), "table"))
         self.left = integer(self._style.cell.get("left"))
         look = settings.find("{*}tblLook")
@@ -124,7 +119,7 @@ class Grid:
     def add_cell(self, settings: Properties, fill: str, blocks: list[Block]) -> None:
         """Adds the next cell of the row, or extends the merged cell that covers it."""
         row = self._rows[-1]
-        cell = _Cell(_in_cell(blocks, row.place), "" if fill == WHITE else fill)
+        cell = _Cell(_in_cell(blocks, row.place), "" if fill == styles.WHITE else fill)
         cell.columns = min(max(integer(settings.get("gridSpan")), 1), _WIDEST)
         column, self._column = self._column, self._column + cell.columns
         cell.merges_down = "vMerge" in settings

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kgguard._features.documents.blocks import (
     Block,
@@ -22,12 +22,6 @@ _VARIABLE = re.compile(r"\{\{[^{}]*\}\}")
 _ICON_LENGTH = 30
 
 
-@dataclass(frozen=True, slots=True)
-class _Image:
-    alt: str
-    line: int
-
-
 class Flow:
     """The blocks of one container, and the paragraph that is being written."""
 
@@ -43,7 +37,8 @@ class Flow:
         self._places: list[tuple[int, Place]] = []
         self._notes: list[tuple[int, str]] = []
         self._unread: list[Unread] = []
-        self._images: list[_Image] = []
+        # The `alt` text and the line of each image that may stand for a word.
+        self._images: list[tuple[str, int]] = []
         self._emphasised = True
 
     def write(self, text: str, line: int, emphasised: bool = False) -> None:
@@ -83,7 +78,7 @@ class Flow:
             return
         self.leave_out(Unread("an image", Place(line=line)))
         if 0 < len(alt) <= _ICON_LENGTH:
-            self._images.append(_Image(alt, line))
+            self._images.append((alt, line))
 
     def _settle_images(self, *, before_text: bool) -> None:
         if not self._images:
@@ -91,11 +86,11 @@ class Flow:
         in_sentence = self._parts and self._gap != "\n" and self._parts[-1][-1] not in ".!?"
         if before_text or self.in_cell or (in_sentence and not self.in_title):
             gap = self._gap
-            for each in self._images:
+            for alt, line in self._images:
                 self._gap = self._gap or " "
                 # Square brackets would make a ticked box of a cross whose text is "x".
                 alone = not before_text and not self._parts
-                self._append(each.alt if alone else f"({each.alt})", each.line)
+                self._append(alt if alone else f"({alt})", line)
                 self._emphasised = self._emphasised and not alone
             self._gap = " " if before_text else gap
         self._images = []

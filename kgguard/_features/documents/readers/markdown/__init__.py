@@ -8,16 +8,20 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from html import escape
+from typing import Literal
 
 from markdown_it import MarkdownIt
+from markdown_it.parser_inline import ParserInline
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
+from markdown_it.utils import EnvType
 from mdit_py_plugins.footnote import footnote_plugin
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Block, Place, Unread
 from kgguard._features.documents.readers.html import walk
 from kgguard._features.documents.readers.html.source import Source, prepare
-from kgguard._features.documents.readers.markdown import inline, rules
+from kgguard._features.documents.readers.markdown import rules
 from kgguard._features.documents.readers.markers import Markers
 
 _TAG = re.compile(r"<([A-Za-z][^\s<>/]*+)([^<>]*+)>")
@@ -31,6 +35,20 @@ _CONTAINERS = re.compile(r"div|details|blockquote|center|section|table|pre|h[1-6
 # These hide text, so they are markup whenever there is doubt.
 _HIDING_TAGS = ("script", "style", "del", "s", "strike", "template")
 _HIDING = re.compile(r"""\.(?:hidden|d-none|sr-only)\b|style=(?:"[^"]*"|'[^']*')|\shidden\b""")
+
+_LITERAL = re.compile(
+    # Products and powers. Scripts without spaces, from U+2E80 up, put emphasis inside words.
+    r"(?<=[^\W_\u2e80-\uffff]|[)\]])\*(?=[^\W_\u2e80-\uffff]|\()"
+    r"|(?<=[^\W_]|\))\*\*(?=\d)"
+    # Wildcards.
+    r"|(?<=[/=])\*(?![\w*])|(?<=/)\*\*(?=/)|(?<![\w*])\*++(?=/|\.[\w*])|(?<=:)\*(?=[:\"'])|(?<=\*\.)\*"
+    r"|(?<=[\"'])\*(?=[\"'])|(?<=\w[-_])\*|\*(?=\.\w)"
+    # Python's special names.
+    r"|(?<!\w)__[a-z][a-z0-9_]{0,40}?__(?!\w)"
+)
+_PAIR = r"""(?:[#.][\w:-]++|[\w-]++=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s{}"']++))"""
+_ATTRIBUTES = re.compile(rf"\{{(?::[^{{}}\n]{{0,300}}|(?: *+{_PAIR})++ *+)\}}")
+_BREAK = re.compile(r"\\(?:pagebreak|newpage)\b(?![\\/.]\w)")
 
 
 def read(text: str) -> list[Block]:
@@ -46,7 +64,7 @@ def read(text: str) -> list[Block]:
             place = Place(line=source.lines[token.map[0]])
             source.unread.append(Unread("a link definition or a comment", place))
     source.unread.sort(key=lambda each: each.place.line or 0)
-    return walk(_render(tokens, source))
+    return walk(_Renderer(tokens, source).rendered())
 
 
 def _is_address(url: str) -> bool:
@@ -57,10 +75,10 @@ def _is_address(url: str) -> bool:
 def _parser() -> MarkdownIt:
     options = {"maxNesting": rules.MOST_LEVELS + 8, "inline_definitions": True}
     parser = MarkdownIt("commonmark", options)
-    parser.inline = inline.LocatingParser()
+    parser.inline = _LocatingParser()
     parser.inline.ruler.disable("linkify")
-    parser.inline.ruler.before("escape", "attributes", inline.attributes)
-    parser.inline.ruler.before("emphasis", "literal", inline.literal)
+    parser.inline.ruler.before("escape", "attributes", _attributes)
+    parser.inline.ruler.before("emphasis", "literal", _literal)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
     parser.disable(["code", "lheading"])
 
@@ -80,12 +98,9 @@ def _parser() -> MarkdownIt:
     return parser
 
 
-def _render(tokens: list[Token], source: Source) -> Source:
-    """The HTML for the tokens that were parsed from `source`."""
-    return _Renderer(tokens, source).rendered()
-
-
 class _Renderer:
+    """Writes the HTML for the tokens that were parsed from `source`."""
+
     def __init__(self, tokens: list[Token], source: Source) -> None:
         self._tokens, self._source = tokens, source
         self._parts = ["<!doctype html><body>"]
@@ -212,6 +227,69 @@ def _apply_attributes(tokens: list[Token]) -> None:
             last = (opened.pop(), token) if token.nesting < 0 and opened else None
 
 
-def _hiding(attributes: str) -> str:
-    found = _HIDING.findall(attributes)
+def _hiding(given: str) -> str:
+    found = _HIDING.findall(given)
     return "".join(f" {each}" if each.startswith("style") else " hidden" for each in found)
+
+
+class _State(StateInline):
+    """Sets each token's `map` to its line within the inline text, counted from 0."""
+
+    _counted = 0
+    _line = 0
+
+    def _located(self, token: Token) -> Token:
+        if self.pos > self._counted:
+            self._line += self.src.count("\n", self._counted, self.pos)
+            self._counted = self.pos
+        token.map = [self._line, self._line + 1]
+        return token
+
+    def pushPending(self) -> Token:
+        return self._located(super().pushPending())
+
+    def push(self, ttype: str, tag: str, nesting: Literal[-1, 0, 1]) -> Token:
+        return self._located(super().push(ttype, tag, nesting))
+
+
+class _LocatingParser(ParserInline):
+    """markdown-it gives lines only to blocks, and a link or a code span may cross a line."""
+
+    def parse(self, src: str, md: MarkdownIt, env: EnvType, tokens: list[Token]) -> list[Token]:
+        """As markdown-it's own, with a line in each token's `map`."""
+        state = _State(src, md, env, tokens)
+        self.tokenize(state)
+        for rule in self.ruler2.getRules(""):
+            rule(state)
+        return state.tokens
+
+
+def _literal(state: StateInline, silent: bool) -> bool:
+    """Keeps the characters of `2*3*4`, `/var/*/log/*` and `__init__`."""
+    if state.src[state.pos] not in "*_":
+        return False
+    if not (found := _LITERAL.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += found[0]
+    state.pos = found.end()
+    return True
+
+
+def _attributes(state: StateInline, silent: bool) -> bool:
+    """Takes out an attribute list, such as `{:target="_blank"}` or `{#id}`, and a page break."""
+    source, start = state.src, state.pos
+    if source[start] not in "{\\":
+        return False
+    found = (_ATTRIBUTES if source[start] == "{" else _BREAK).match(source, start, state.posMax)
+    if not found:
+        return False
+    # In running text, `{env=prod}` is what the author wrote.
+    attached = start > 0 and source[start - 1] in ")]*_"
+    last = found.end() == len(source) and found[0].lstrip("{ ")[0] in "#."
+    if not (attached or last or found[0].startswith(("{:", "{#", "\\"))):
+        return False
+    if not silent:
+        state.push("attributes", "", 0).content = found[0]
+    state.pos = found.end()
+    return True

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
-from kgguard._features.documents.blocks import Place
-
 # Private-use characters never survive extraction, so these cannot come from a document.
 RAISE, NOTE, END = "\ue000", "\ue001", "\ue002"
 SUPERSCRIPT = re.compile(f"{RAISE}([^{END}]*){END}")
@@ -92,11 +90,6 @@ class Page:
     segments: list[Segment]
     rules: list[Rect]
     unread: list[str]
-
-    @property
-    def place(self) -> Place:
-        """The page as a citation gives it."""
-        return Place(page=self.number)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,4 +1,7 @@
-"""Makes blocks of a document's lines and tables, with each heading's level and item's depth."""
+"""Makes blocks of a document's lines and tables, with each heading's level and item's depth.
+
+A table's parts are joined over pages, and its header cells are told from the others.
+"""
 
 import re
 from collections import Counter
@@ -18,27 +21,16 @@ from kgguard._features.documents.blocks import (
     Unread,
     nested,
 )
-from kgguard._features.documents.readers.pdf import tables
+from kgguard._features.documents.readers.pdf import model, paragraphs
 from kgguard._features.documents.readers.pdf.model import (
-    BULLETS,
-    NO_MAPPING,
-    NOTE,
-    UNMAPPED,
     Element,
     Grid,
     GridCell,
     Line,
     Marker,
-    all_lines,
-    usual_size,
+    Segment,
 )
-from kgguard._features.documents.readers.pdf.paragraphs import (
-    CAPTION,
-    Grouper,
-    LineJoiner,
-    Passage,
-    ends_sentence,
-)
+from kgguard._features.documents.readers.pdf.paragraphs import Grouper, LineJoiner, Passage
 
 _NUMBERED = re.compile(r"(\d{1,3}(?:\.\d{1,3})*)\.? ")
 _UNTAGGED = 9
@@ -47,27 +39,31 @@ _LONGEST, _LONGEST_IN_BODY_SIZE = 220, 100
 # Indents that differ by less than these many points are the same. Numbers may be set flush right.
 _SAME, _SAME_FOR_NUMBERS = 4.0, 11.0
 
+_Row = list[GridCell]
+# Enough rows to show how a table is set, however long it is.
+_SAMPLE = 50
+
 
 class Structure:
     """A document's elements, in reading order, with what is usual in them."""
 
     def __init__(self, elements: Sequence[Element], notes: Sequence[Sequence[Line]]) -> None:
-        self._elements = elements = tables.with_stray_rows(elements)
+        self._elements = elements = _with_stray_rows(elements)
         lines = [each for each in elements if isinstance(each, Line)]
         text = [line.content for line in lines]
-        prose = [line.content for line in lines if ends_sentence(line)]
-        everything = [line.content for line in all_lines(elements)]
-        usual = usual_size(text if len(text) > 30 else prose or everything)
+        prose = [line.content for line in lines if paragraphs.ends_sentence(line)]
+        everything = [line.content for line in model.all_lines(elements)]
+        usual = model.usual_size(text if len(text) > 30 else prose or everything)
         # Small print may outweigh the body, which would make every plain line a heading.
-        self._body_size = max(usual, usual_size(prose)) if prose else usual
+        self._body_size = max(usual, model.usual_size(prose)) if prose else usual
         # In a typewritten document, a fixed-width font does not mean code.
         self._typewritten = 2 * sum(each.monospace for each in prose or text) > len(prose or text)
         self._grouper = Grouper(elements, self._body_size)
-        self._joiner = LineJoiner(all_lines(elements), notes)
+        self._joiner = LineJoiner(model.all_lines(elements), notes)
 
     def blocks(self) -> list[Block]:
         """The whole document."""
-        found = tables.joined(self._grouper.group(self._elements))
+        found = _joined(self._grouper.group(self._elements))
         return nested(self._flat(found, _heading_levels(found, self._body_size)))
 
     def _flat(
@@ -98,7 +94,7 @@ class Structure:
             led_in = isinstance(each, Passage) and each.lines[-1].content.text.endswith(":")
 
     def _is_code(self, passage: Passage, following: Sequence[Passage | Grid]) -> bool:
-        if self._typewritten or passage.marker or ends_sentence(passage.lines[-1]):
+        if self._typewritten or passage.marker or paragraphs.ends_sentence(passage.lines[-1]):
             return False
         # A term that is defined under it, such as an option, must stay with its definition.
         defined = len(passage.lines) == 1 and any(
@@ -116,19 +112,19 @@ class Structure:
     def _text(self, lines: Sequence[Line], skip: int = 0) -> tuple[Block, ...]:
         paragraph = self._joiner.paragraph(lines, skip)
         text = paragraph.text + "".join(note for _, note in paragraph.notes)
-        if UNMAPPED not in text:
-            return (paragraph,) if text.strip(BULLETS + " ") else ()
-        unread = Unread(NO_MAPPING, paragraph.place)
+        if model.UNMAPPED not in text:
+            return (paragraph,) if text.strip(model.BULLETS + " ") else ()
+        unread = Unread(model.NO_MAPPING, paragraph.place)
         # A lead-in must go on governing its list.
-        if text.endswith(":") and text.count(UNMAPPED) == 1:
+        if text.endswith(":") and text.count(model.UNMAPPED) == 1:
             return unread, paragraph
         return (unread,)
 
     def _heading(self, passage: Passage, level: int) -> Iterator[Block]:
         paragraph = self._joiner.paragraph(passage.lines)
         yield Heading(paragraph.text.replace("\n", " "), level, paragraph.place)
-        if UNMAPPED in paragraph.text:
-            yield Unread(NO_MAPPING, paragraph.place)
+        if model.UNMAPPED in paragraph.text:
+            yield Unread(model.NO_MAPPING, paragraph.place)
         for _, note in paragraph.notes:
             yield Paragraph(note, paragraph.place)
 
@@ -142,18 +138,18 @@ class Structure:
                 if not isinstance(each, Passage) or captions.get(at - 2) == near:
                     continue
                 text = " ".join(line.content.text for line in each.lines)
-                label = CAPTION.match(text)
+                label = paragraphs.CAPTION.match(text)
                 titled = label and text.startswith("Tab") and not text[label.end() :][:1].islower()
-                if titled and NOTE not in text and UNMAPPED not in text:
+                if titled and model.NOTE not in text and model.UNMAPPED not in text:
                     captions[at] = near
                     break
         return captions
 
     def _table(self, grid: Grid, caption: str) -> Table:
-        headers = tables.header_rows(grid)
-        labelled = tables.has_row_headers(grid.rows[headers:])
+        headers = _header_rows(grid)
+        labelled = _has_row_headers(grid.rows[headers:])
         rows: list[Row] = []
-        page = next(all_lines([grid])).frame.page
+        page = next(model.all_lines([grid])).frame.page
         for at, row in enumerate(grid.rows):
             page = min((cell.lines[0].frame.page for cell in row if cell.lines), default=page)
             # A label alone in its row would pass for a new row of column headers.
@@ -227,7 +223,9 @@ def _title(ranks: dict[int, _Rank], passages: dict[int, Passage]) -> int | None:
     unique = ranks[at][:3] == min(counts) and counts[ranks[at][:3]] == 1
     first_page = next(iter(passages.values())).lines[0].frame.page
     opening = at < 6 and passages[at].lines[0].frame.page == first_page
-    prose_before = any(ends_sentence(passages[k].lines[-1]) for k in range(at) if k in passages)
+    prose_before = any(
+        paragraphs.ends_sentence(passages[k].lines[-1]) for k in range(at) if k in passages
+    )
     numbered = _NUMBERED.match(passages[at].lines[0].content.text)
     return at if unique and opening and not prose_before and not numbered else None
 
@@ -236,7 +234,7 @@ def _rank(passage: Passage, body_size: float, bold_body: bool, typewritten: bool
     lines = [line.content for line in passage.lines]
     text = " ".join(line.text for line in lines)
     marker, size = passage.marker, lines[0].size
-    if len(text) > _LONGEST or CAPTION.match(text) or (marker and not marker.number):
+    if len(text) > _LONGEST or paragraphs.CAPTION.match(text) or (marker and not marker.number):
         return None
     if not any(map(str.isalpha, text)) or text[-1] in ",;":
         return None
@@ -345,3 +343,144 @@ def _holds(parent: _Level, indent: float, kind: str, led_in: bool) -> bool:
     if decimal:
         return False
     return led_in or (bool(parent.number) and (kind != "1" or parent.kind in ("I", "A")))
+
+
+def _joined(found: Sequence[Passage | Grid]) -> list[Passage | Grid]:
+    """A table that goes on over a page is one table, without its repeated header."""
+    kept: list[Passage | Grid] = []
+    for each in found:
+        last = kept[-1] if kept else None
+        if not (isinstance(each, Grid) and isinstance(last, Grid) and _append(last, each)):
+            kept.append(each)
+    return kept
+
+
+def _with_stray_rows(elements: Sequence[Element]) -> list[Element]:
+    """A row that is alone on its page looks like a line, until it is seen beside its table."""
+    found = list(elements)
+    for at, line in enumerate(elements):
+        if not isinstance(line, Line) or not line.parts or model.is_marker(line.parts[0].text):
+            continue
+        for table in (*elements[max(0, at - 1) : at], *elements[at + 1 : at + 2]):
+            if isinstance(table, Grid) and abs(table.page - line.frame.page) == 1:
+                cells = [GridCell([Line(part, line.frame)]) for part in line.parts]
+                text = line.content
+                row = Grid(
+                    [cells], line.frame.page, text.left, text.top, text.right, text.bottom, 0
+                )
+                if _fit(row, table):
+                    found[at] = row
+    return found
+
+
+def _extents(table: Grid) -> list[tuple[float, float]]:
+    """How far the text of each column reaches. Empty if a column has none, or cells are merged."""
+    if any(cell.rows * cell.columns > 1 for row in table.rows[-_SAMPLE:] for cell in row):
+        return []
+    columns = [_content(list(cells)) for cells in zip(*table.rows[-_SAMPLE:], strict=False)]
+    if not all(columns):
+        return []
+    return [(min(e.left for e in column), max(e.right for e in column)) for column in columns]
+
+
+def _fit(part: Grid, table: Grid) -> bool:
+    """Gives a part the columns of its table, where some are empty on the part's page."""
+    columns, own = _extents(table), _extents(part)
+    if not columns or not own:
+        return False
+    places = []
+    for left, right in own:
+        overlaps = [min(right, end) - max(left, start) for start, end in columns]
+        if sum(overlap > 0 for overlap in overlaps) > 1 or max(overlaps) < -40:
+            return False
+        places.append(overlaps.index(max(overlaps)))
+    if len(set(places)) < len(places):
+        return False
+    for row in part.rows:
+        cells = dict(zip(places, row, strict=False))
+        row[:] = [cells.get(at, GridCell([])) for at in range(len(columns))]
+    return True
+
+
+def _header_rows(table: Grid) -> int:
+    """How many rows at the top name the columns."""
+    rows = table.rows[:_SAMPLE]
+    if len(rows) < 2:
+        return 0
+    first = rows[0]
+    tagged = [all(e.tag and e.tag.header for e in _content(row)) for row in rows[:4]]
+    if tagged[0] and False in tagged and _content(first):
+        return tagged.index(False)
+    count = 0
+    while count < min(3, len(rows) - 1) and _stands_out(rows[count], rows[count + 1 :]):
+        count += 1
+        if all(cell.rows == cell.columns == 1 for cell in rows[count - 1]):
+            break
+    if count:
+        return count
+    # In a plain table, a wrong header would be attached to every row, so it needs evidence.
+    texts = _texts(first)
+    if any(len(t) > 40 or t.endswith((":", ".")) or any(map(str.isdigit, t)) for t in texts):
+        return 0
+    if _has_row_headers(rows):
+        return 0
+    figures = len(rows) > 2 and all(
+        any(map(str.isdigit, _texts(row)[-1])) for row in rows[1:] if row
+    )
+    return int(len(first) > 2 or figures or table.ruled_header)
+
+
+def _has_row_headers(rows: Sequence[_Row]) -> bool:
+    """Whether the first column alone is bold."""
+    firsts = [each for row in rows for each in _content(row[:1])]
+    others = [each for row in rows for each in _content(row[1:])]
+    return bool(firsts) and all(e.bold for e in firsts) and not all(e.bold for e in others)
+
+
+def _content(row: _Row) -> list[Segment]:
+    return [line.content for cell in row for line in cell.lines]
+
+
+def _texts(row: _Row) -> list[str]:
+    return [" ".join(each.text for each in _content([cell])) for cell in row]
+
+
+def _stands_out(row: _Row, below: Sequence[_Row]) -> bool:
+    own = [each for each in _content(row) if any(map(str.isalnum, each.text))]
+    rest = [each for other in below[:4] for each in _content(other)]
+    return bool(own) and any(
+        all(getattr(each, style) for each in own) and not all(getattr(each, style) for each in rest)
+        for style in ("bold", "shaded", "stressed")
+    )
+
+
+def _append(table: Grid, part: Grid) -> bool:
+    widths = [sum(cell.columns for cell in each.rows[0]) for each in (table, part)]
+    elsewhere = part.page == table.page + 1 or (
+        part.page == table.page and part.shift > table.shift
+    )
+    if not elsewhere or (widths[0] != widths[1] and not _fit(part, table)):
+        return False
+    rows = part.rows
+    repeated, most = 0, min(len(rows), _header_rows(table) or 1)
+    while repeated < most and _texts(rows[repeated]) == _texts(table.rows[repeated]):
+        repeated += 1
+    if not repeated and all(each.bold for each in _content(rows[0])) and len(_content(rows[0])) > 1:
+        return False
+    rows = rows[repeated:]
+    if rows and len(rows[0]) == len(table.rows[-1]) and _is_rest_of(table.rows[-1], rows[0]):
+        for cell, rest in zip(table.rows[-1], rows.pop(0), strict=True):
+            cell.lines += rest.lines
+    table.rows += rows
+    table.page, table.shift = part.page, part.shift
+    return True
+
+
+def _is_rest_of(above: _Row, row: _Row) -> bool:
+    """Whether the page broke inside a row."""
+    texts = _texts(row)
+    runs_on = any(
+        b[:1].islower() and a[:1].isupper() and " " in a and a[-1] not in ".!?"
+        for a, b in zip(_texts(above), texts, strict=True)
+    )
+    return all(cell.rows == 1 for cell in row) and (not texts[0] or runs_on)

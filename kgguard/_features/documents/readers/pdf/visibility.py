@@ -16,15 +16,9 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
+from kgguard._features.documents.readers.pdf import objects
 from kgguard._features.documents.readers.pdf.model import NO_MAPPING, UNMAPPED, Rect
-from kgguard._features.documents.readers.pdf.objects import (
-    Flags,
-    Floats,
-    Glyphs,
-    Graphics,
-    Style,
-    address,
-)
+from kgguard._features.documents.readers.pdf.objects import Flags, Floats, Glyphs, Graphics, Style
 
 SCAN = "a scanned page with no text layer; it needs OCR"
 SMALLEST_POINTS = 3.5
@@ -55,18 +49,10 @@ class Word:
     owner: int = 0
 
 
-@dataclass(slots=True)
-class Seen:
-    """A page's words, and why any were left out."""
-
-    words: list[Word]
-    unread: list[str]
-
-
 class _Renderer:
     def __init__(self, page: pdfium.PdfPage, texts: Sequence[Any]) -> None:
         self._page = page
-        self._texts = {address(each): each for each in texts}
+        self._texts = {objects.address(each): each for each in texts}
         self._shown = set(self._texts)
         self.width, self.height = page.get_size()
         scale = min(_SCALE, math.sqrt(_MOST_PIXELS / (self.width * self.height)))
@@ -99,8 +85,10 @@ class _Renderer:
         return pixels[top:bottom, left:right]
 
 
-def inspect(page: pdfium.PdfPage, texts: Sequence[Any], glyphs: Glyphs, drawn: Graphics) -> Seen:
-    """The page's words, with its drawn checkboxes as characters."""
+def inspect(
+    page: pdfium.PdfPage, texts: Sequence[Any], glyphs: Glyphs, drawn: Graphics
+) -> tuple[list[Word], list[str]]:
+    """The page's words, with its drawn checkboxes as characters, and why any were left out."""
     renderer = _Renderer(page, texts)
     area = renderer.width * renderer.height
     pictured = sum((r.right - r.left) * (r.bottom - r.top) for r in drawn.images) / area
@@ -116,7 +104,7 @@ def inspect(page: pdfium.PdfPage, texts: Sequence[Any], glyphs: Glyphs, drawn: G
         unread.append("a picture; any text in it needs OCR")
     elif not glyphs.text and not unread:
         unread.append("a page with no text")
-    return Seen(words, list(dict.fromkeys(unread)))
+    return words, list(dict.fromkeys(unread))
 
 
 def _is_watermark(style: Style) -> bool:

@@ -15,14 +15,9 @@ import pypdfium2.raw as raw
 
 from kgguard._features.documents import limits
 from kgguard._features.documents.blocks import Unreadable
+from kgguard._features.documents.readers import pdf
 from kgguard._features.documents.readers.pdf import objects, segments, visibility
 from kgguard._features.documents.readers.pdf.model import Page
-from kgguard._features.documents.readers.pdf.process import (
-    DAMAGED,
-    OVER_LIMIT,
-    TOO_COMPLEX,
-    check_streams,
-)
 
 PAGE_CHARACTERS = 100_000
 PAGE_SEGMENTS = 10_000
@@ -44,7 +39,7 @@ def read_pages(data: bytes) -> Iterator[tuple[Page, int]]:
     if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
         raise Unreadable("is an XFA form, whose text is not on its pages; print it to a new PDF")
     if raw.FPDF_GetSecurityHandlerRevision(document) < 0:
-        check_streams(data)
+        pdf.check_streams(data)
     for number in range(1, count + 1):
         if number % _PAGES_BETWEEN_OPENINGS == 0:
             document.close()
@@ -66,7 +61,7 @@ def _open(data: bytes) -> pdfium.PdfDocument:
             raise Unreadable(
                 "is encrypted; save a copy with no password, and ingest that"
             ) from None
-        raise Unreadable(DAMAGED) from None
+        raise Unreadable(pdf.DAMAGED) from None
 
 
 def _read_page(page: pdfium.PdfPage, number: int) -> Page:
@@ -74,15 +69,15 @@ def _read_page(page: pdfium.PdfPage, number: int) -> Page:
     objects.drop_replacement_text(held.texts)
     with closing(page.get_textpage()) as text:
         if text.count_chars() > PAGE_CHARACTERS:
-            raise Unreadable(TOO_COMPLEX)
+            raise Unreadable(pdf.TOO_COMPLEX)
         found = objects.glyphs_of(page, text)
     drawn = objects.graphics_of(page, held)
-    seen = visibility.inspect(page, held.texts, found, drawn)
+    words, unread = visibility.inspect(page, held.texts, found, drawn)
     width, height = page.get_size()
-    joined = segments.join(seen.words, drawn, objects.tags_of(page, held.texts))
+    joined = segments.join(words, drawn, objects.tags_of(page, held.texts))
     if len(joined) > PAGE_SEGMENTS:
-        raise Unreadable(TOO_COMPLEX)
-    return Page(number, width, height, joined, drawn.rules, seen.unread)
+        raise Unreadable(pdf.TOO_COMPLEX)
+    return Page(number, width, height, joined, drawn.rules, unread)
 
 
 class _Watchdog(threading.Thread):
@@ -100,7 +95,7 @@ class _Watchdog(threading.Thread):
     def run(self) -> None:
         while _resident_bytes() < self._ceiling and time.process_time() < self._deadline:
             time.sleep(0.02)
-        os._exit(OVER_LIMIT)
+        os._exit(pdf.OVER_LIMIT)
 
 
 def _resident_bytes() -> int:
@@ -131,4 +126,4 @@ if __name__ == "__main__":
     except Unreadable as error:
         _send({"refused": str(error)})
     except MemoryError:
-        sys.exit(OVER_LIMIT)
+        sys.exit(pdf.OVER_LIMIT)

@@ -11,8 +11,8 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from kgguard._features.documents.blocks import Block, Box, Heading
+from kgguard._features.documents.readers.sheet import grid
 from kgguard._features.documents.readers.sheet.grid import (
-    SAMPLE,
     Area,
     Budget,
     Entry,
@@ -20,11 +20,6 @@ from kgguard._features.documents.readers.sheet.grid import (
     Hints,
     Line,
     Look,
-    header_evidence,
-    is_form,
-    left_of,
-    runs_of,
-    usual_kind,
     with_header,
 )
 from kgguard._features.documents.readers.sheet.scanner import Scanner
@@ -94,14 +89,14 @@ def _cuts(run: list[Line], hints: Hints) -> list[int]:
     for gap, (left, right) in zip(gaps, pairwise(parts), strict=True):
         if not left or len(right) < 2:
             continue
-        keys = [line.entries[0] for line in right[1:SAMPLE]]
-        if is_form(right[:SAMPLE]):
+        keys = [line.entries[0] for line in right[1 : grid.SAMPLE]]
+        if grid.is_form(right[: grid.SAMPLE]):
             separate = not hints.tabular
-        elif header_evidence(right[0], right[1:SAMPLE]) == Evidence.DATA:
+        elif grid.header_evidence(right[0], right[1 : grid.SAMPLE]) == Evidence.DATA:
             separate = False
         else:
             repeated = left[0].entries[0].text == right[0].entries[0].text
-            keyed = usual_kind(keys) == "text" and not hints.tabular
+            keyed = grid.usual_kind(keys) == "text" and not hints.tabular
             separate = repeated or keyed or left[0].row != right[0].row
         if separate or any(area.left == gap for area in areas):
             cuts.add(gap)
@@ -110,7 +105,7 @@ def _cuts(run: list[Line], hints: Hints) -> list[int]:
 
 def _panels_of(lines: Sequence[Line], hints: Hints) -> Iterator[tuple[list[Line], bool]]:
     """Stretches with one table across, and whether each has another beside it."""
-    runs = list(runs_of(lines))
+    runs = list(grid.runs_of(lines))
     above: list[Line] = []
     at = 0
     while at < len(runs):
@@ -137,7 +132,7 @@ def _panels_of(lines: Sequence[Line], hints: Hints) -> Iterator[tuple[list[Line]
 
 def _common_titles(run: list[Line], cut: int) -> list[Line]:
     """A title that starts over a later table is that table's alone."""
-    return list(takewhile(lambda line: len(line.entries) == 1 and left_of(line) < cut, run))
+    return list(takewhile(lambda line: len(line.entries) == 1 and grid.left_of(line) < cut, run))
 
 
 def _boxed(flat: list[Block]) -> list[Block]:

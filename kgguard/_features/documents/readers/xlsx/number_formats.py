@@ -14,6 +14,8 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 
+from kgguard._english import MONTHS, WEEKDAYS
+
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -40,12 +42,6 @@ _DEFAULT_CONDITIONS: dict[int, list[tuple[str, float] | None]] = {
 _DIGITS = ("0", "#", "?")
 _EXACT = Context(prec=2_000, rounding=ROUND_HALF_UP)
 _DAY = 86_400
-# The calendar module's names follow the process's locale.
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June", "July", "August"),
-    *("September", "October", "November", "December"),
-)
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 class Unshowable(Exception):
@@ -344,7 +340,7 @@ def _date(serial: int, date1904: bool) -> date:
 
 
 def _calendar(day: date) -> dict[str, str]:
-    month, weekday = _MONTHS[day.month - 1], _WEEKDAYS[day.weekday()]
+    month, weekday = MONTHS[day.month - 1], WEEKDAYS[day.weekday()]
     return {
         "yyyy": str(day.year),
         "m": str(day.month),
