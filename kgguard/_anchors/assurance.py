@@ -1,6 +1,7 @@
 """What the checkpoints kept outside a ledger add to its verification. Nothing here goes online."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,9 @@ _TOKENS_TRIED = 16
 
 def _signed_by(checkpoint: Checkpoint, keys: Sequence[VerifierKey]) -> bool:
     for key in keys:
-        try:
+        with suppress(ValueError):
             checkpoint.check(key)
-        except ValueError:
-            continue
-        return True
+            return True
     return False
 
 

@@ -48,9 +48,9 @@ def _replay(view: View, targets: Targets, embedder: Embedder) -> None:
     names = {group for groups in targets.values() for group in groups}
     newest = {group: wanted_position(view, [group]) for group in sorted(names)}
     # The group that changed last goes last, and its last batch carries a shared graph's position.
-    for group in sorted(newest, key=lambda group: _seq(view, newest[group])):
-        since = {each: _seq(view, held[each]) for each in targets if group in targets[each]}
-        behind = [each for each in since if since[each] < _seq(view, newest[group])]
+    for group in sorted(newest, key=lambda group: seq_of(view, newest[group])):
+        since = {each: seq_of(view, held[each]) for each in targets if group in targets[each]}
+        behind = [each for each in since if since[each] < seq_of(view, newest[group])]
         if not behind:
             continue
         size, first = _NUMBERS_PER_BATCH // embedder.dimensions, min(since.values())
@@ -73,18 +73,12 @@ def _usable_position(view: View, projection: Projection, groups: Sequence[str]) 
     position, wanted = projection.position(), wanted_position(view, groups)
     if position == wanted:
         return position
-    seq = _seq(view, position)
+    seq = seq_of(view, position)
     erasures = (closed for _, closed in Queue(view).applied_erasures() if closed > seq)
-    if 0 <= seq < _seq(view, wanted) and not any(view.entry(e).group in groups for e in erasures):
+    if 0 <= seq < seq_of(view, wanted) and not any(view.entry(e).group in groups for e in erasures):
         return position
     projection.clear()
     return ""
-
-
-def _seq(view: View, position: str) -> int:
-    """The entry that a position names, or -1 if it names none of this history."""
-    seq = seq_of(view, position)
-    return -1 if seq is None else seq
 
 
 def _batches(records: Iterator[Record], size: int) -> Iterator[tuple[list[Record], bool]]:

@@ -15,19 +15,11 @@ from kgguard._store.schema import place
 from kgguard._store.sql import Db
 from kgguard._store.trees import StoredTree
 from kgguard._store.view import Head, Proved, tampered
-from kgguard.audit import _merkle, _rules
+from kgguard.audit import _entry, _merkle, _rules
 from kgguard.audit._content import Content
 from kgguard.audit._control import Authority
 from kgguard.audit._encoding import canonical, timestamp
-from kgguard.audit._entry import (
-    FORMAT_VERSION,
-    MAX_ENTRY_BYTES,
-    NO_HASH,
-    Auth,
-    Entry,
-    Outcome,
-    Statement,
-)
+from kgguard.audit._entry import Auth, Entry, Outcome, Statement
 from kgguard.audit._note import Checkpoint, VerifierKey
 from kgguard.errors import InvalidInput
 
@@ -78,7 +70,7 @@ class Appender:
         self._sources = sources
         self._old_size = head.size if head else 0
         self._frontier = head.frontier.copy() if head else _merkle.Frontier()
-        self._last_leaf = head.last_leaf if head else bytes.fromhex(NO_HASH)
+        self._last_leaf = head.last_leaf if head else bytes.fromhex(_entry.NO_HASH)
         self._proved = head.proved if head else Proved()
         self._time = head.time if head else LogTime(sources.now())
         self._hashes: list[bytes] = []
@@ -136,7 +128,7 @@ class Appender:
             "signature": draft.signature,
         }
         return {
-            "v": FORMAT_VERSION,
+            "v": _entry.FORMAT_VERSION,
             "seq": self._frontier.size,
             "time": timestamp(clock),
             "prev": self._last_leaf.hex(),
@@ -190,7 +182,7 @@ class Appender:
 
 def _encode(fields: dict[str, Any]) -> bytes:
     body = canonical(fields)
-    if len(body) >= MAX_ENTRY_BYTES:
+    if len(body) >= _entry.MAX_ENTRY_BYTES:
         raise InvalidInput(
             "this is too much for one entry; do it in smaller steps", code="too_large"
         )

@@ -54,16 +54,14 @@ _CHECKED: dict[int, tuple[bytes, dict[str, Invalidation]]] = {}
 class Invalidations:
     """Those under one digest. A row that does not match it raises Tampered."""
 
-    def __init__(self, connection: Db, digest: str) -> None:
-        self._connection = connection
+    def __init__(self, db: Db, digest: str) -> None:
+        self._db = db
         self.digest = digest
         self._digests: bytes | None = None
 
     def _all_digests(self) -> bytes:
         if self._digests is None:
-            row = self._connection.execute(
-                "SELECT CAST(digests AS BLOB) FROM mark_digests"
-            ).fetchone()
+            row = self._db.execute("SELECT CAST(digests AS BLOB) FROM mark_digests").fetchone()
             digests = (row and row[0]) or _NO_DIGESTS
             if sha256_hex(digests) != self.digest:
                 raise _altered()
@@ -92,7 +90,7 @@ class Invalidations:
         return newest.get(name)
 
     def _stored(self, bucket: int) -> Iterator[Invalidation]:
-        rows = self._connection.execute(
+        rows = self._db.execute(
             "SELECT coalesce(CAST(key AS TEXT), ''), coalesce(CAST(seq AS INTEGER), 0), "
             "CAST(item AS INTEGER) FROM marks WHERE bucket = ? ORDER BY n",
             (bucket,),
@@ -108,7 +106,7 @@ class Invalidations:
             return
         digests = bytearray(self._all_digests())
         query = "SELECT DISTINCT bucket FROM marks WHERE seq >= ? AND bucket BETWEEN 0 AND 255"
-        for (bucket,) in self._connection.execute(query, (old_size,)).fetchall():
+        for (bucket,) in self._db.execute(query, (old_size,)).fetchall():
             span = slice(int(bucket) * 32, int(bucket) * 32 + 32)
             then = now = _EMPTY_BUCKET
             for each in self._stored(bucket):
@@ -128,14 +126,14 @@ class Invalidations:
             span = slice(bucket * 32, bucket * 32 + 32)
             digests[span] = _chain(bytes(digests[span]), each)
             rows.append((bucket, *each))
-        self._connection.executemany(
+        self._db.executemany(
             "INSERT INTO marks SELECT ?1, coalesce(max(n), 0) + 1, ?2, ?3, ?4 "
             "FROM marks WHERE bucket = ?1",
             rows,
         )
         self._digests = bytes(digests)
         self.digest = sha256_hex(self._digests)
-        self._connection.execute(
+        self._db.execute(
             "INSERT INTO mark_digests VALUES (0, ?) "
             "ON CONFLICT (id) DO UPDATE SET digests = excluded.digests",
             (self._digests,),

@@ -48,10 +48,7 @@ class Verified(Struct, frozen=True):
 
 
 def verify(
-    db: Db,
-    trust: TrustRoot,
-    kept: Sequence[Checkpoint],
-    observers: Observers | None = None,
+    db: Db, trust: TrustRoot, kept: Sequence[Checkpoint], observers: Observers | None = None
 ) -> Verified:
     """Raises Tampered at the first entry in doubt. `kept` are checkpoints held elsewhere."""
     # An empty name gives a temporary file, so memory stays flat however long the log is.
@@ -213,12 +210,8 @@ class Replay:
         if said.meaning != "administered":
             basis = [self._earlier(seq, entry.seq) for seq in entry.basis or ()]
             _rules.check_step(entry, basis, self.authority.before)
-            derive(
-                self._scratch,
-                self._invalidations,
-                entry,
-                self._parts(entry, basis[0] if basis else entry),
-            )
+            parts = self._parts(entry, basis[0] if basis else entry)
+            derive(self._scratch, self._invalidations, entry, parts)
         seen = said.checkpoint
         if _merkle.range_root(self._tree.read, 0, seen.size).hex() != seen.root:
             raise Tampered(

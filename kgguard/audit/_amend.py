@@ -5,39 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from kgguard.audit import _passkey, _sshsig
-from kgguard.audit._changes import (
-    EVERY_GROUP,
-    LOCAL,
-    Activate,
-    AddPasskey,
-    Change,
-    Distrust,
-    Enrol,
-    Hold,
-    IssueToken,
-    Key,
-    Release,
-    Revoke,
-    RevokePasskey,
-    RevokeToken,
-    Rollback,
-    SetGrants,
-    SetKey,
-    SetLogKey,
-    Trust,
-)
+from kgguard.audit import _changes, _passkey, _roster, _sshsig
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, Change, Key
 from kgguard.audit._entry import NO_HASH
 from kgguard.audit._note import ED25519, VerifierKey
-from kgguard.audit._roster import (
-    EnrolledPasskey,
-    LegalHold,
-    Principal,
-    Rolled,
-    Roster,
-    RuleBroken,
-    Token,
-)
+from kgguard.audit._roster import Principal, Rolled, Roster, RuleBroken
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -51,7 +23,7 @@ def origin(log: str) -> str:
 def founded(log: str, changes: tuple[Change, ...]) -> Roster:
     """The roster that entry 0 describes: a log key, a policy, then principals."""
     match changes:
-        case (SetLogKey() as first, Activate() as second, *rest):
+        case (_changes.SetLogKey() as first, _changes.Activate() as second, *rest):
             key = _log_key(first.vkey, re.escape(origin(log)))
             roster = Roster(log, 0, NO_HASH, key, second.policy, 0, {}, frozenset({key.public}))
             for change in rest:
@@ -78,14 +50,14 @@ def changed(roster: Roster, changes: tuple[Change, ...], signer: str, seq: int) 
 def _authorise(before: Roster, current: Roster, change: Change, signer: str) -> None:
     groups = [EVERY_GROUP]
     match change:
-        case SetKey() if change.principal == signer:
+        case _changes.SetKey() if change.principal == signer:
             return
-        case Enrol() if change.principal not in current.principals:
+        case _changes.Enrol() if change.principal not in current.principals:
             # A name alone gives no access, so an admin of any group may enrol one.
             groups = [g for g in before.groups if before.holds(signer, "admin", g)] or groups
-        case SetGrants():
+        case _changes.SetGrants():
             groups = list(change.grants) or groups
-        case Hold() | Release():
+        case _changes.Hold() | _changes.Release():
             groups = [change.group]
     for group in groups:
         if not before.holds(signer, "admin", group):
@@ -95,48 +67,49 @@ def _authorise(before: Roster, current: Roster, change: Change, signer: str) -> 
 
 def _apply(roster: Roster, change: Change, signer: str, seq: int) -> Roster:
     match change:
-        case Activate():
+        case _changes.Activate():
             return replace(roster, policy=change.policy, policy_seq=seq)
-        case SetLogKey():
+        case _changes.SetLogKey():
             key = _log_key(change.vkey, re.escape(roster.log_key.name))
             return replace(_using(roster, key.public), log_key=key)
-        case Rollback():
+        case _changes.Rollback():
             return _roll_back(roster, change, signer, seq)
-        case Trust():
+        case _changes.Trust():
             return replace(roster, trusted={**roster.trusted, change.root.log: change.root})
-        case Distrust():
+        case _changes.Distrust():
             return replace(roster, trusted=_without(roster.trusted, change.log))
-        case Hold() | Release():
+        case _changes.Hold() | _changes.Release():
             subject = (change.group, change.fact)
             holds = _without(roster.legal_holds, subject)
-            placed = {subject: LegalHold(*subject, seq)} if isinstance(change, Hold) else {}
-            return replace(roster, legal_holds={**holds, **placed})
-        case Enrol():
+            if isinstance(change, _changes.Hold):
+                holds[subject] = _roster.LegalHold(*subject, seq)
+            return replace(roster, legal_holds=holds)
+        case _changes.Enrol():
             return _enrol(roster, change, seq)
-        case SetGrants():
+        case _changes.SetGrants():
             return _grant(roster, change)
-        case Revoke():
+        case _changes.Revoke():
             kept = {k: v for k, v in roster.tokens.items() if v.principal != change.principal}
-            revoked = replace(_member(roster, change), grants={}, revoked=True)
+            revoked = replace(_member(roster, change.principal), grants={}, revoked=True)
             return _with(_without_passkeys(replace(roster, tokens=kept), revoked.id), revoked)
-        case IssueToken():
-            if _member(roster, change).kind == "local" or change.id in roster.tokens:
+        case _changes.IssueToken():
+            if _member(roster, change.principal).kind == "local" or change.id in roster.tokens:
                 raise RuleBroken("malformed", f"a token needs a new ID, and is not for {LOCAL}")
-            token = Token(change.id, change.principal, change.origin, change.expires, seq)
+            token = _roster.Token(change.id, change.principal, change.origin, change.expires, seq)
             return replace(roster, tokens={**roster.tokens, change.id: token})
-        case RevokeToken():
+        case _changes.RevokeToken():
             if change.id not in roster.tokens:
                 raise RuleBroken("malformed", "there is no such token to revoke")
             return replace(roster, tokens=_without(roster.tokens, change.id))
-        case AddPasskey():
+        case _changes.AddPasskey():
             return with_passkey(roster, change, seq)
-        case RevokePasskey():
+        case _changes.RevokePasskey():
             return _revoke_passkey(roster, change, seq)
-        case SetKey():
+        case _changes.SetKey():
             return _rekey(roster, change, signer, seq)
 
 
-def _roll_back(roster: Roster, change: Rollback, signer: str, seq: int) -> Roster:
+def _roll_back(roster: Roster, change: _changes.Rollback, signer: str, seq: int) -> Roster:
     # A new name, so that no witness or kept checkpoint can take one history for the other.
     key = _log_key(change.vkey, re.escape(origin(roster.log)) + "/[0-9a-f]{8}")
     ended = frozenset({roster.log_key.name, *(each.origin for each in change.abandons)})
@@ -151,7 +124,7 @@ def _roll_back(roster: Roster, change: Rollback, signer: str, seq: int) -> Roste
     )
 
 
-def _enrol(roster: Roster, change: Enrol, seq: int) -> Roster:
+def _enrol(roster: Roster, change: _changes.Enrol, seq: int) -> Roster:
     known = roster.principals.get(change.principal)
     if known and (not known.revoked or known.kind != change.kind):
         raise RuleBroken("name_taken", f"{change.principal} is taken; choose another name")
@@ -164,8 +137,8 @@ def _enrol(roster: Roster, change: Enrol, seq: int) -> Roster:
     return _with(_using_key(roster, change.key), principal)
 
 
-def _grant(roster: Roster, change: SetGrants) -> Roster:
-    principal = _member(roster, change)
+def _grant(roster: Roster, change: _changes.SetGrants) -> Roster:
+    principal = _member(roster, change.principal)
     granted = {role for roles in change.grants.values() for role in roles}
     if "approver" in granted and principal.kind != "human":
         raise RuleBroken("not_human", "only a human may approve; leave out the approver role")
@@ -177,8 +150,8 @@ def _grant(roster: Roster, change: SetGrants) -> Roster:
     return _with(roster, replace(principal, grants={g: r for g, r in grants.items() if r}))
 
 
-def _rekey(roster: Roster, change: SetKey, signer: str, seq: int) -> Roster:
-    principal = _member(roster, change)
+def _rekey(roster: Roster, change: _changes.SetKey, signer: str, seq: int) -> Roster:
+    principal = _member(roster, change.principal)
     if principal.key is None:
         raise RuleBroken("malformed", f"{principal.id} has no key to replace")
     rotation = signer == principal.id
@@ -194,9 +167,9 @@ def _rekey(roster: Roster, change: SetKey, signer: str, seq: int) -> Roster:
     )
 
 
-def with_passkey(roster: Roster, change: AddPasskey, seq: int) -> Roster:
+def with_passkey(roster: Roster, change: _changes.AddPasskey, seq: int) -> Roster:
     """The roster with this passkey. Raises ValueError without its owner's consent."""
-    principal, key = _member(roster, change), change.key
+    principal, key = _member(roster, change.principal), change.key
     if principal.kind != "human" or principal.key is None:
         raise RuleBroken("not_human", "only a human may have a passkey")
     consent = _passkey.consent(roster.log, principal.id, key)
@@ -204,11 +177,11 @@ def with_passkey(roster: Roster, change: AddPasskey, seq: int) -> Roster:
     used = _passkey.identities(key)
     if roster.used_keys.intersection(used) or key.id in roster.passkeys:
         raise RuleBroken("key_reused", "this log has used that passkey before; make a new one")
-    passkeys = {**roster.passkeys, key.id: EnrolledPasskey(principal.id, key, seq)}
+    passkeys = {**roster.passkeys, key.id: _roster.EnrolledPasskey(principal.id, key, seq)}
     return replace(roster, passkeys=passkeys, used_keys=roster.used_keys.union(used))
 
 
-def _revoke_passkey(roster: Roster, change: RevokePasskey, seq: int) -> Roster:
+def _revoke_passkey(roster: Roster, change: _changes.RevokePasskey, seq: int) -> Roster:
     if change.id not in roster.passkeys:
         raise RuleBroken("malformed", "there is no such passkey to revoke")
     owner = roster.principals[roster.passkeys[change.id].principal]
@@ -225,14 +198,12 @@ def _without_passkeys(roster: Roster, name: str) -> Roster:
     return replace(roster, passkeys=kept)
 
 
-def _member(
-    roster: Roster, change: SetGrants | Revoke | SetKey | IssueToken | AddPasskey
-) -> Principal:
-    principal = roster.active(change.principal)
+def _member(roster: Roster, name: str) -> Principal:
+    principal = roster.active(name)
     if principal is None:
         raise RuleBroken(
             "unknown_principal",
-            f"{change.principal} is not in the roster, or is revoked; see `kg principal list`",
+            f"{name} is not in the roster, or is revoked; see `kg principal list`",
         )
     return principal
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, TypeVar
 
 from kgguard.audit._base import Exact
-from kgguard.audit._density import check_density
+from kgguard.audit._encoding import check_density
 from kgguard.audit._note import ED25519, VerifierKey, witness_key
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered, Unverifiable

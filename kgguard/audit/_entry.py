@@ -7,19 +7,8 @@ from typing import Annotated, Any, Literal, NoReturn
 import msgspec
 from pydantic import create_model
 
-from kgguard.audit._base import (
-    COUNT_LIMIT,
-    TIME_PATTERN,
-    Count,
-    Exact,
-    GroupName,
-    Hash,
-    Id,
-    LogId,
-    PrincipalName,
-    Time,
-    Tree,
-)
+from kgguard.audit import _base
+from kgguard.audit._base import Count, Exact, GroupName, Hash, Id, LogId, PrincipalName, Time, Tree
 from kgguard.audit._changes import Change, Rule
 from kgguard.audit._encoding import canonical
 
@@ -29,14 +18,14 @@ NO_HASH = "0" * 64
 INVALID_NAME = "<invalid>"
 _MAX_DEPTH = 32
 _MALFORMED = "it is not a well-formed entry"
-_is_time = re.compile(TIME_PATTERN).fullmatch
+_is_time = re.compile(_base.TIME_PATTERN).fullmatch
 # With each hex digit made 0: an entry's prev, marks, policy, content root and nonce. To compare
 # that is several times quicker than to match a pattern.
 _HEX_TO_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _HEX_FIELDS = b" ".join(b"0" * length for length in (64, 64, 64, 64, 32))
 
 _ABSENT = msgspec.Raw()
-_Seq = Annotated[Count, msgspec.Meta(ge=0, lt=COUNT_LIMIT)]
+_Seq = Annotated[Count, msgspec.Meta(ge=0, lt=_base.COUNT_LIMIT)]
 
 Meaning = Literal["administered", "proposed", "approved", "rejected", "applied", "reopened"]
 ProposalKind = Literal["assert", "revise", "invalidate", "retire", "import", "erase"]
@@ -123,7 +112,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         if (
             hexes.translate(_HEX_TO_ZERO) != _HEX_FIELDS
             or not _is_time(entry.time)
-            or (content and not 0 <= content.size < COUNT_LIMIT)
+            or (content and not 0 <= content.size < _base.COUNT_LIMIT)
         ):
             raise ValueError(_MALFORMED)
         # 5. Only a statement is signed, and only a proposal's later steps have a basis.

@@ -6,19 +6,12 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Any, Literal
 
-from kgguard.audit import _merkle, _rules
+from kgguard.audit import _evidence, _merkle, _rules
 from kgguard.audit._base import Count, Exact, LogId
 from kgguard.audit._control import Authority, broken_chain
 from kgguard.audit._documents import parse
 from kgguard.audit._encoding import canonical
 from kgguard.audit._entry import NO_HASH, Entry
-from kgguard.audit._evidence import (
-    check_founding,
-    check_signed_and_trusted,
-    contradiction,
-    sole_checkpoint,
-    summary,
-)
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered
 
@@ -91,9 +84,8 @@ class Reading:
             steps = self._open.get(said.proposal)
             if steps is None or not steps.keys() >= set(entry.basis or ()):
                 raise ValueError("it rests on entries that are not of an open proposal")
-            _rules.check_step(
-                entry, [steps[seq] for seq in entry.basis or ()], self.authority.before
-            )
+            basis = [steps[seq] for seq in entry.basis or ()]
+            _rules.check_step(entry, basis, self.authority.before)
             steps[entry.seq] = entry
             if said.meaning in ("applied", "rejected"):
                 del self._open[said.proposal]
@@ -105,25 +97,25 @@ class Reading:
 def check_log(first_line: str, lines: Iterator[bytes], trust: TrustRoot) -> dict[str, Any]:
     """The verdict on an exported log. Raises Tampered or Unverifiable."""
     header = parse(LogHeader, LOG_TYPE, first_line, "the exported log's first line")
-    checkpoint, reading, issued = sole_checkpoint(header.checkpoint), Reading(), None
+    checkpoint, reading, issued = _evidence.sole_checkpoint(header.checkpoint), Reading(), None
     for seq, line in enumerate(lines):
-        with contradiction(f"entry {seq}", seq):
+        with _evidence.contradiction(f"entry {seq}", seq):
             if seq >= checkpoint.size:
                 raise ValueError("no checkpoint signs it")
             entry = reading.add(line.removesuffix(b"\n").removesuffix(b"\r"))
         if seq == 0:
-            check_founding(reading.authority, trust)
+            _evidence.check_founding(reading.authority, trust)
         issued = entry if seq == header.issued else issued
     size = reading.frontier.size
     if (size, reading.frontier.root()) != (checkpoint.size, checkpoint.root):
         place = size if size < checkpoint.size else None
         raise Tampered("the entries are not those that the checkpoint signs", seq=place)
-    check_signed_and_trusted(checkpoint, header.log, reading.authority, trust)
+    _evidence.check_signed_and_trusted(checkpoint, header.log, reading.authority, trust)
     recorded = issued and (issued.operation, issued.outcome, issued.statement)
     if issued is None or recorded != ("audit_export", "allow", None):
         raise Tampered("the log did not record this export")
     return {
-        **summary(checkpoint, reading.authority, []),
+        **_evidence.summary(checkpoint, reading.authority, []),
         "checked": "log",
         "hidden": len(reading.hidden),
         "complete_to": _complete_to(issued, reading.hidden, size),

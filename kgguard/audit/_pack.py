@@ -10,9 +10,8 @@ from pydantic import Field
 from kgguard.audit import _merkle
 from kgguard.audit._base import Count, Exact, Hash, Time, Tree
 from kgguard.audit._content import Item
-from kgguard.audit._density import check_density
 from kgguard.audit._documents import parse, strict_json
-from kgguard.audit._encoding import canonical
+from kgguard.audit._encoding import canonical, check_density
 from kgguard.audit._entry import MAX_ENTRY_BYTES, Entry
 from kgguard.audit._evidence import Evidence, Opened, Path, contradiction, hashes
 from kgguard.audit._log_export import Reading
@@ -139,9 +138,8 @@ def check_pack(read: Read, archive_bytes: int, trust: TrustRoot) -> dict[str, An
         for uuid in each.ids or ():
             listed[each.group].add(uuid)
     with contradiction(f"the pack's {FACTS}"):
-        for group, uuid in revealed(
-            _lines(_bound(read, FACTS, manifest), FACT_LINE_BYTES), applied
-        ):
+        lines = _lines(_bound(read, FACTS, manifest), FACT_LINE_BYTES)
+        for group, uuid in revealed(lines, applied):
             shown[group].add(uuid)
             facts += 1
         if shown != listed:

@@ -81,9 +81,8 @@ def check_step(entry: Entry, basis: Sequence[Entry], before: RosterBefore) -> No
     if said.meaning not in _ROLES or said.changes is not None:
         raise RuleBroken("malformed", "the entry is not a step of a proposal")
     check_statement(entry, roster)
-    role = (
-        "operator" if (said.meaning, said.kind) == ("proposed", "import") else _ROLES[said.meaning]
-    )
+    proposes_import = (said.meaning, said.kind) == ("proposed", "import")
+    role = "operator" if proposes_import else _ROLES[said.meaning]
     has_role = said.group in roster.settings.quorum and roster.holds(
         said.principal, role, said.group or ""
     )
@@ -126,11 +125,8 @@ def check_change_set(applied: Entry, basis: Sequence[Entry], before: RosterBefor
 def _check_about(entry: Entry, proposal: Entry) -> None:
     said, proposed = entry.said, proposal.said
     about = ("proposed", said.group, said.proposal, said.kind, said.change_set)
-    if (
-        about
-        != (proposed.meaning, proposed.group, proposed.proposal, proposed.kind, proposed.content)
-        or said.proposal_digest != proposed.digest()
-    ):
+    actual = (proposed.meaning, proposed.group, proposed.proposal, proposed.kind, proposed.content)
+    if about != actual or said.proposal_digest != proposed.digest():
         raise RuleBroken("replayed", "the statement is about another proposal")
 
 

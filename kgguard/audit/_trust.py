@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from kgguard.audit._base import Count, Exact, Hash, LogId
-from kgguard.audit._density import check_density
+from kgguard.audit._encoding import check_density
 from kgguard.errors import Tampered, Unverifiable
 
 

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from audit.both import AUDIT, VECTORS, proof_of, reports
 
-from kgguard.audit._density import check_density
+from kgguard.audit._encoding import check_density
 
 MEMORY = AUDIT.parent / "benchmarks" / "support" / "memory.py"
 TRUST = VECTORS / "trust.json"

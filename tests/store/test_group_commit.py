@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kgguard._store.group_commit import GroupCommit
+from kgguard._store.ledger import GroupCommit
 
 
 def until_waiting(commits, count):

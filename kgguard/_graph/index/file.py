@@ -80,9 +80,8 @@ class IndexFile:
 
     def _connect(self) -> sqlite3.Connection | None:
         if connection := self._current():
-            connection.execute(
-                f"PRAGMA busy_timeout={deadline.lock_timeout(self._timeout) * 1000:.0f}"
-            )
+            seconds = deadline.lock_timeout(self._timeout)
+            connection.execute(f"PRAGMA busy_timeout={seconds * 1000:.0f}")
         return connection
 
     def _current(self) -> sqlite3.Connection | None:

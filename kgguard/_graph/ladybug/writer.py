@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from operator import attrgetter
 from pathlib import Path
 
 from kgguard._graph import private_files
@@ -121,17 +122,8 @@ class Writer:
     def _put_mentions(self, mentions: Sequence[Mention]) -> None:
         match = f"UNWIND $ids AS id MATCH (:{EPISODE})-[r:{MENTION}]->(:{ENTITY}) WHERE r.uuid = id"
         self._session.run(f"{match} DELETE r", ids=[each.uuid for each in mentions])
-        rows = [
-            (
-                each.source_node_uuid,
-                each.target_node_uuid,
-                each.uuid,
-                each.group_id,
-                each.created_at,
-            )
-            for each in mentions
-        ]
-        self._link(MENTION, EPISODE, ENTITY, rows)
+        row = attrgetter("source_node_uuid", "target_node_uuid", "uuid", "group_id", "created_at")
+        self._link(MENTION, EPISODE, ENTITY, [row(each) for each in mentions])
 
     def _link(
         self, table: str, source: str, target: str, links: Sequence[Sequence[object]]

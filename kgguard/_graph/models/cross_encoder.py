@@ -43,10 +43,8 @@ class _Network:
         safetensors = optional("safetensors.numpy", source.section)
         config = json.loads(source.file("config.json").read_bytes())
         prefix, self._pooler, self._classifier = _FAMILIES[config["model_type"]]
-        if (config["hidden_act"], config.get("position_embedding_type", "absolute")) != (
-            "gelu",
-            "absolute",
-        ):
+        positions = config.get("position_embedding_type", "absolute")
+        if config["hidden_act"] != "gelu" or positions != "absolute":
             raise source.unusable()
         self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._epsilon = float(config["layer_norm_eps"])

@@ -181,9 +181,8 @@ class _RemoteReranker(ABC):
 
     def _checked(self, query: str, passage: str) -> float:
         try:
-            score = self._score(
-                json.dumps({"query": query, "passage": passage}, ensure_ascii=False)
-            )
+            question = json.dumps({"query": query, "passage": passage}, ensure_ascii=False)
+            score = self._score(question)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             score = math.nan
         if not 0 <= score <= 1:

@@ -1,4 +1,4 @@
-"""What a graph server must do for us: run Cypher in time, and fail without telling a secret."""
+"""What a graph server must do for us: keep indexes, run Cypher in time, and tell no secret."""
 
 import threading
 import time
@@ -158,3 +158,31 @@ class Connection(ABC):
 def vector_property(dimensions: int) -> str:
     """An index has one width for good, so each width has a property of its own."""
     return f"vector{dimensions}"
+
+
+# The indexes that Graphiti's drivers make and search by. A test compares them with its own.
+_EDGES = frozenset({"RELATES_TO", "MENTIONS", "HAS_MEMBER", "HAS_EPISODE", "NEXT_EPISODE"})
+
+# For each label, the name of the index in Neo4j and its properties.
+GRAPHITI_FULL_TEXT = {
+    "Episodic": ("episode_content", ("content", "source", "source_description", "group_id")),
+    "Entity": ("node_name_and_summary", ("name", "summary", "group_id")),
+    "Community": ("community_name", ("name", "group_id")),
+    "RELATES_TO": ("edge_name_and_fact", ("name", "fact", "group_id")),
+}
+# For each label and property, the name in Neo4j. Graphiti adds those for dates and names itself.
+GRAPHITI_RANGE = {
+    (label, key): f"{name}_{key}"
+    for label, name in (
+        ("Entity", "entity"),
+        ("Episodic", "episode"),
+        ("RELATES_TO", "relation"),
+        ("MENTIONS", "mention"),
+    )
+    for key in ("uuid", "group_id")
+}
+
+
+def pattern(label: str) -> str:
+    """The Cypher pattern that binds `n` to a node or an edge with this label."""
+    return f"()-[n:{label}]-()" if label in _EDGES else f"(n:{label})"

@@ -10,14 +10,8 @@ from redis import exceptions
 
 from kgguard._graph import deadline
 from kgguard._graph.damage import damaged
-from kgguard._graph.servers import graphiti_indexes as graphiti
-from kgguard._graph.servers.connection import (
-    UNAVAILABLE,
-    Connection,
-    Dropped,
-    Rows,
-    vector_property,
-)
+from kgguard._graph.servers import connection
+from kgguard._graph.servers.connection import UNAVAILABLE, Connection, Dropped, Rows
 from kgguard.config import Config
 from kgguard.errors import Failed, KgguardError
 
@@ -92,13 +86,11 @@ class FalkorDB(Connection):
     def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
         """Indexes have no names here, so each is known by its kind, label and property."""
         # Range indexes go first: some versions cannot add one to a property with a full-text one.
-        wanted = [("RANGE", label, key) for label, key in graphiti.RANGE if key == "uuid"]
-        wanted += [
-            ("FULLTEXT", label, key)
-            for label, (_, keys) in graphiti.FULL_TEXT.items()
-            for key in keys
-        ]
-        ours = {"RANGE": "id", "FULLTEXT": "words", "VECTOR": vector_property(dimensions)}
+        ranges, vector = connection.GRAPHITI_RANGE, connection.vector_property(dimensions)
+        wanted = [("RANGE", label, key) for label, key in ranges if key == "uuid"]
+        for label, (_, keys) in connection.GRAPHITI_FULL_TEXT.items():
+            wanted += [("FULLTEXT", label, key) for key in keys]
+        ours = {"RANGE": "id", "FULLTEXT": "words", "VECTOR": vector}
         wanted += [(kind, label, key) for label in labels for kind, key in ours.items()]
         present = self._indexes(group)
         options = f" OPTIONS {{dimension: {dimensions}, similarityFunction: 'cosine'}}"
@@ -136,7 +128,7 @@ class FalkorDB(Connection):
 
     def nearest(self, label: str, dimensions: int) -> str:
         """The index is named by its label and property."""
-        on = f"'{label}', '{vector_property(dimensions)}'"
+        on = f"'{label}', '{connection.vector_property(dimensions)}'"
         return f"CALL db.idx.vector.queryNodes({on}, $count, vecf32($vector)) YIELD node"
 
     def cosine(self, stored: str) -> str:
@@ -145,4 +137,4 @@ class FalkorDB(Connection):
 
 
 def _index(kind: str, label: str, key: str) -> str:
-    return f"{'' if kind == 'RANGE' else kind} INDEX FOR {graphiti.pattern(label)} ON (n.{key})"
+    return f"{'' if kind == 'RANGE' else kind} INDEX FOR {connection.pattern(label)} ON (n.{key})"

@@ -10,14 +10,8 @@ from neo4j import exceptions
 
 from kgguard._graph import deadline
 from kgguard._graph.damage import damaged
-from kgguard._graph.servers import graphiti_indexes as graphiti
-from kgguard._graph.servers.connection import (
-    UNAVAILABLE,
-    Connection,
-    Dropped,
-    Rows,
-    vector_property,
-)
+from kgguard._graph.servers import connection
+from kgguard._graph.servers.connection import UNAVAILABLE, Connection, Dropped, Rows
 from kgguard.config import Config
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
@@ -85,13 +79,13 @@ class Neo4j(Connection):
     def missing_indexes(self, group: str, labels: Sequence[str], dimensions: int) -> list[str]:
         """Each index is known by its name."""
         wanted = {
-            name: ("RANGE", f"{graphiti.pattern(label)} ON (n.{key})")
-            for (label, key), name in graphiti.RANGE.items()
+            name: ("RANGE", f"{connection.pattern(label)} ON (n.{key})")
+            for (label, key), name in connection.GRAPHITI_RANGE.items()
         }
-        for label, (name, keys) in graphiti.FULL_TEXT.items():
-            on = f"{graphiti.pattern(label)} ON EACH [{graphiti.columns(keys)}]"
-            wanted[name] = "FULLTEXT", on
-        vector = vector_property(dimensions)
+        for label, (name, keys) in connection.GRAPHITI_FULL_TEXT.items():
+            columns = ", ".join(f"n.{key}" for key in keys)
+            wanted[name] = "FULLTEXT", f"{connection.pattern(label)} ON EACH [{columns}]"
+        vector = connection.vector_property(dimensions)
         options = f"`vector.dimensions`: {dimensions}, `vector.similarity_function`: 'cosine'"
         for label in labels:
             wanted[f"{label}_id"] = "RANGE", f"(n:{label}) ON (n.id)"
@@ -134,7 +128,7 @@ class Neo4j(Connection):
 
     def nearest(self, label: str, dimensions: int) -> str:
         """From the index `<label>_vector<dimensions>`."""
-        index = f"{label}_{vector_property(dimensions)}"
+        index = f"{label}_{connection.vector_property(dimensions)}"
         return f"CALL db.index.vector.queryNodes('{index}', $count, $vector) YIELD node"
 
     def cosine(self, stored: str) -> str:

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, used as the ledger's code uses one to SQLite."""
+"""Connections to PostgreSQL, used as the ledger uses SQLite's, and what their errors mean."""
 
 import os
 import socket
@@ -20,8 +20,70 @@ from psycopg.types.numeric import Int8BinaryDumper
 
 from kgguard._settings.sections import Ledger
 from kgguard._store import schema
-from kgguard._store.postgres import dialect, faults
-from kgguard.errors import LogUnwritable, Unverifiable
+from kgguard._store.postgres import dialect
+from kgguard.errors import KgguardError, LogUnwritable, Tampered, Unverifiable
+
+_DAMAGE = ("42P01", "42703", "42804", "42846", "42883", "42P10", "XX001", "XX002")
+_LOST = "the connection was lost or timed out; work resumes when the server is back"
+_BUSY = "another writer has held it too long; try again, or raise graph.writer_lock_timeout_seconds"
+_BY_STATE = {
+    "42501": "its user lacks a privilege; make that user the owner of ledger.schema_name",
+    "25006": "it is read-only or a standby; point ledger.url at the primary",
+    "53100": "its disk is full; free some space",
+}
+# A failure to connect has no SQLSTATE.
+_BY_WORDS = {
+    "authentication failed": "it refuses the user or the password; check ledger.url and "
+    "ledger.password",
+    "no password supplied": "it asks for a password; set ledger.password",
+    "pg_hba.conf": "its pg_hba.conf does not admit this machine and user; add a line for them",
+    "does not exist": "it has no such user or database, or a file that the URL names is missing; "
+    "check ledger.url",
+    "too many": "it has no connection to spare; lower ledger.connections, or raise its "
+    "max_connections",
+    "slots are reserved": "it has no connection to spare; lower ledger.connections",
+    "certificate": "its TLS certificate is not trusted; check sslrootcert in ledger.url",
+    "support SSL": "it offers no TLS, which ledger.url asks for; turn it on",
+}
+
+
+class Unreachable(LogUnwritable):
+    """The connection is gone. A new one may do."""
+
+
+class Busy(LogUnwritable):
+    """A lock was not granted in time."""
+
+
+def _refusing(why: str, kind: type[LogUnwritable] = LogUnwritable) -> LogUnwritable:
+    """The error for a call that did nothing, because of `why`."""
+    return kind(f"nothing was done, since the log in PostgreSQL cannot be used: {why}")
+
+
+def _not_connected(error: Exception) -> LogUnwritable:
+    """Why a connection could not be made, without quoting the URL."""
+    if not isinstance(error, psycopg.OperationalError):
+        return _refusing("ledger.url is malformed; percent-encode any password in it")
+    down = "the server does not answer; check ledger.url, or wait: work resumes when it is back"
+    return _refusing(next((why for words, why in _BY_WORDS.items() if words in str(error)), down))
+
+
+def _explain(error: psycopg.Error) -> KgguardError:
+    """The error for a failed query, by its SQLSTATE. The server's words may quote a row."""
+    state = error.sqlstate or ""
+    if state in _DAMAGE:
+        return Tampered(
+            f"the ledger's tables in PostgreSQL are damaged ({type(error).__name__}); "
+            "put back a good copy of them"
+        )
+    if state == "55P03":
+        return _refusing(_BUSY, Busy)
+    if state in _BY_STATE:
+        return _refusing(_BY_STATE[state])
+    if state[:2] in ("", "08", "57", "25"):
+        return _refusing(_LOST, Unreachable)
+    return _refusing(f"it reports {type(error).__name__} ({state}); see the server's own log")
+
 
 _ROWS_AT_ONCE = 2000
 _FIRST_ROWS = 300
@@ -103,7 +165,7 @@ class Connection:
             }
             self._pg = psycopg.connect(autocommit=True, context=_adapters(), **options)
         except (psycopg.Error, ValueError) as error:
-            raise faults.not_connected(error) from None
+            raise _not_connected(error) from None
         # Our own, since libpq closes its descriptor when it pleases, and the number is reused.
         self._socket = os.dup(self._pg.fileno())
         self._cursor = psycopg.RawCursor(self._pg)
@@ -121,7 +183,7 @@ class Connection:
         try:
             yield
         except psycopg.Error as error:
-            raise faults.explain(error) from None
+            raise _explain(error) from None
         finally:
             _WATCHDOG.release(self._socket)
 
@@ -192,12 +254,12 @@ class Connection:
         """Raises LogUnwritable if a commit could succeed and then be lost."""
         syncs, trapped = self.execute(dialect.TRAPS).fetchone()
         if trapped:
-            raise faults.refusing(
+            raise _refusing(
                 "a table is unlogged, or has a trigger, rule, child or row policy that kgguard did "
                 "not make; undo that"
             )
         if not syncs:
-            raise faults.refusing("the server runs with fsync off, so a crash would lose entries")
+            raise _refusing("the server runs with fsync off, so a crash would lose entries")
 
     def is_ours(self) -> bool:
         """Whether the tables are kgguard's, unaltered. Indexes are left to the administrator."""
@@ -287,9 +349,7 @@ class Pool:
             yield
             return
         if wait and not self._slots.acquire(timeout=self._timeout):
-            raise faults.refusing(
-                "every connection is busy; try again, or raise ledger.connections"
-            )
+            raise _refusing("every connection is busy; try again, or raise ledger.connections")
         self._holders.add(thread)
         try:
             yield
@@ -305,14 +365,18 @@ class Pool:
         try:
             yield db
         finally:
-            self._take_back(db)
+            db.patience = self._timeout
+            if db.end():
+                self._idle.append(db)
+            else:
+                db.close()
 
     def _started(self, start: Callable[[Connection], None]) -> Connection:
         with suppress(IndexError):
             idle = self._idle.pop()
             try:
                 return self._start(idle, start)
-            except faults.Unreachable:
+            except Unreachable:
                 # The server may have restarted, and then none of the others is alive either.
                 self.close()
         return self._start(self._connect(), start)
@@ -324,13 +388,6 @@ class Pool:
             db.close()
             raise
         return db
-
-    def _take_back(self, db: Connection) -> None:
-        db.patience = self._timeout
-        if db.end():
-            self._idle.append(db)
-        else:
-            db.close()
 
     def close(self) -> None:
         """Close the idle connections. Those that are lent out stay open."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from kgguard._files import file_lock, private_dir, shown, write_private
 from kgguard._settings.sections import Ledger
 from kgguard._store import schema
-from kgguard._store.postgres import dialect, faults
-from kgguard._store.postgres.connection import Connection, Pool, milliseconds
+from kgguard._store.postgres import dialect
+from kgguard._store.postgres.connection import Busy, Connection, Pool, Unreachable, milliseconds
 from kgguard._store.sql import Db, T
 from kgguard._store.sqlite import copies, database
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
@@ -120,10 +120,8 @@ class PostgresStorage:
 
         def start(db: Connection) -> None:
             self._require_ledger(db)
-            stall = (
-                f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds(_STALL_SECONDS)}"
-            )
-            db.begin(False, f"{stall}; {self._lock_log}")
+            stall = f"idle_in_transaction_session_timeout = {milliseconds(_STALL_SECONDS)}"
+            db.begin(False, f"SET LOCAL {stall}; {self._lock_log}")
 
         return self._pool.lend(start)
 
@@ -134,7 +132,7 @@ class PostgresStorage:
         db.require_durable()
         try:
             db.script("COMMIT")
-        except faults.Unreachable:
+        except Unreachable:
             raise LogUnwritable(
                 "the connection to PostgreSQL was lost during the commit, so this may or may not "
                 "have been recorded; when the server is back, `kg audit log` shows which",
@@ -188,7 +186,7 @@ class PostgresStorage:
                 try:
                     db.script(f"VACUUM FULL {left[-1]}")
                     left.pop()
-                except faults.Busy:
+                except Busy:
                     time.sleep(0.2)
             return not left
 

@@ -17,11 +17,11 @@ def wanted_position(view: View, groups: Sequence[str]) -> str:
     return _name(view, max(applied)) if applied else ""
 
 
-def seq_of(view: View, position: str) -> int | None:
-    """None unless the position names an entry of this history."""
+def seq_of(view: View, position: str) -> int:
+    """The entry that a position names, or -1 if it names none of this history."""
     seq = position.partition(":")[0]
     known = seq.isdecimal() and len(seq) < 18 and int(seq) < view.head.size
-    return int(seq) if known and _name(view, int(seq)) == position else None
+    return int(seq) if known and _name(view, int(seq)) == position else -1
 
 
 def _name(view: View, seq: int) -> str:

@@ -1,4 +1,4 @@
-"""Where the recovery record is kept, and the names of its files."""
+"""The names of the recovery record's files."""
 
 import os
 import re
@@ -18,12 +18,6 @@ class SpanFile(NamedTuple):
     start: int
     root: bytes
     path: Path
-
-
-def record_folders(home: Path, checkpoint_dir: Path | None, log: str) -> list[Path]:
-    """This user's own folder comes first."""
-    shared = [checkpoint_dir / log / "recovery"] if checkpoint_dir else []
-    return [home / "recovery" / log, *shared]
 
 
 def span_files(folder: Path) -> list[SpanFile]:

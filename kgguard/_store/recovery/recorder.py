@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from kgguard._store.ledger import Ledger
-from kgguard._store.recovery.record_files import LATEST, record_folders
+from kgguard._store.recovery.record_files import LATEST
 from kgguard._store.view import Head, View
 from kgguard.errors import KgguardError
 
@@ -28,8 +28,9 @@ class Recorder:
         self._writing = threading.Lock()
 
     def folders(self, log: str) -> list[Path]:
-        """Where the record of this log is kept."""
-        return record_folders(self._home, self._checkpoint_dir, log)
+        """Where the record of this log is kept. This user's own folder comes first."""
+        shared = [self._checkpoint_dir / log / "recovery"] if self._checkpoint_dir else []
+        return [self._home / "recovery" / log, *shared]
 
     def follow(self, head: Head) -> None:
         """After a commit that changed nothing, this reads one small file at most."""

@@ -16,7 +16,7 @@ from kgguard.errors import KgguardError, LogUnwritable, Tampered, Unverifiable
 LEDGER_FILE = "audit.db"
 # The ledger, while it is on its way to a server.
 MOVING = "audit.db.moving"
-# Invalidations a workspace whose ledger is on a server.
+# Marks a workspace whose ledger is on a server.
 ELSEWHERE = "audit.postgresql"
 
 LARGE_PAGES = 2000

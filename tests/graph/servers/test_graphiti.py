@@ -9,7 +9,7 @@ from snapshot_files import exported, fake_secret, uid
 
 from kgguard._graph.embedder import builtin_embedder
 from kgguard._graph.graphiti.loading import load_graphiti
-from kgguard._graph.servers import graphiti_indexes
+from kgguard._graph.servers.connection import GRAPHITI_FULL_TEXT, GRAPHITI_RANGE
 from kgguard.errors import CarriesSecret, Denied, Failed, InvalidInput, NotFound
 
 FACT = "Billing stores invoices in PostgreSQL 16."
@@ -147,9 +147,9 @@ def test_our_indexes_have_graphitis_names_and_properties():
         label, on = re.search(r":(\w+)[])].*? ON (.*)", statement, re.DOTALL).groups()
         return re.search(r"INDEX (\w+)", statement)[1], label, tuple(re.findall(r"\.(\w+)", on))
 
-    full_text = {(name, label, keys) for label, (name, keys) in graphiti_indexes.FULL_TEXT.items()}
+    full_text = {(name, label, keys) for label, (name, keys) in GRAPHITI_FULL_TEXT.items()}
     assert full_text == set(map(read, theirs.get_fulltext_indices(GraphProvider.NEO4J)))
-    ranges = {(name, label, (key,)) for (label, key), name in graphiti_indexes.RANGE.items()}
+    ranges = {(name, label, (key,)) for (label, key), name in GRAPHITI_RANGE.items()}
     assert ranges <= set(map(read, theirs.get_range_indices(GraphProvider.NEO4J)))
 
 
