@@ -1,26 +1,89 @@
-"""The two WebAuthn ceremonies, in the JSON that browsers take and give, checked by py_webauthn."""
+"""The two WebAuthn ceremonies, in the JSON that browsers take and give, checked by py_webauthn.
 
+Tickets hold the challenges that a workspace has handed out. They live and die with its process.
+"""
+
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator
 
-from kgguard._auth.passkeys.tickets import LIFETIME
+from kgguard._auth.challenges import Challenges
 from kgguard._kernel import Json
 from kgguard._kernel.findings import refuse_secrets
+from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.audit import _passkey
 from kgguard.audit._changes import Algorithm, Passkey
 from kgguard.audit._encoding import b64, unb64
 from kgguard.audit._passkey import Assertion, b64url
 from kgguard.audit._roster import EnrolledPasskey, Principal
-from kgguard.errors import Denied, KgguardError
+from kgguard.errors import Denied, InvalidInput, KgguardError
 
+LIFETIME = timedelta(minutes=5)
+PER_PRINCIPAL = 16
+# Only a passkey that is enrolled can add to these.
+_LOGINS_PER_PRINCIPAL = 256
+T = TypeVar("T")
 _COSE: dict[int, Algorithm] = {-7: "ES256", -8: "EdDSA", -257: "RS256"}
 _TIMEOUT_MS = int(LIFETIME.total_seconds() * 1000)
 # Real ones are under 400 bytes. Each entry of a batch repeats them.
 _RESPONSE_BYTES = 2048
+
+
+@dataclass(frozen=True)
+class _Held:
+    value: object
+    expires: datetime
+
+
+def ticket_expired() -> InvalidInput:
+    """One error, whatever is wrong with a ticket."""
+    return InvalidInput(
+        "the ticket has expired, has been used, or is not yours; start again", code="ticket_expired"
+    )
+
+
+class Tickets:
+    """Each holds a ceremony that a principal has begun, until their passkey answers it."""
+
+    def __init__(self, workspace: ReadOnlyWorkspace) -> None:
+        self._sources = workspace.sources
+        self._lock = threading.Lock()
+        self._held: dict[str, dict[str, _Held]] = {}
+        self.logins = Challenges(workspace.sources, LIFETIME.seconds, _LOGINS_PER_PRINCIPAL)
+
+    def issue(self, principal: str, value: object) -> str:
+        """Past the bound a principal loses their own oldest ticket, and nobody else's."""
+        ticket, now = self._sources.random(16).hex(), self._sources.now()
+        with self._lock:
+            live = [each for each in self._held.get(principal, {}).items() if each[1].expires > now]
+            self._held[principal] = dict(live[1 - PER_PRINCIPAL :])
+            self._held[principal][ticket] = _Held(value, now + LIFETIME)
+        return ticket
+
+    def peek(self, ticket: object) -> object:
+        """What the ticket holds, whoever it belongs to. It is not spent."""
+        with self._lock:
+            found = (own.get(ticket) for own in self._held.values() if isinstance(ticket, str))
+            return next((held.value for held in found if held), None)
+
+    def take(self, principal: str, ticket: str, kind: type[T]) -> T:
+        """Spend one of the principal's own tickets."""
+        with self._lock:
+            held = self._held.get(principal, {}).pop(ticket, None)
+        if held is None or held.expires <= self._sources.now() or not isinstance(held.value, kind):
+            raise ticket_expired()
+        return held.value
+
+
+def tickets(workspace: ReadOnlyWorkspace) -> Tickets:
+    """The workspace's tickets."""
+    return workspace.services.get(Tickets)
 
 
 def rp_id(origin: object) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 
 from kgguard._auth.keys import refuse_decisions
 from kgguard._auth.passkeys import ceremony
-from kgguard._auth.passkeys.tickets import ticket_expired, tickets
 from kgguard._auth.refusals import Refusals
 from kgguard._kernel import Call, Json, Operation, Outcome, Request
 from kgguard._kernel.caller import Authenticator, Caller, Signatory
@@ -32,7 +31,7 @@ def login_options(workspace: Workspace, refusals: Refusals, origin: str) -> Json
         ceremony.rp_id(origin)
     except ValueError as error:
         raise refusals.refuse(InvalidInput(f"origin {error}")) from None
-    ticket = tickets(workspace).logins.issue(origin)
+    ticket = ceremony.tickets(workspace).logins.issue(origin)
     return {"ticket": ticket, "options": ceremony.request_options(_challenge(ticket), origin, ())}
 
 
@@ -40,15 +39,15 @@ def log_in(workspace: Workspace, refusals: Refusals, ticket: str, credential: Js
     """The gate for the person whose passkey answered `login_options`."""
     with workspace.ledger.view() as view:
         passkeys = view.roster.passkeys.values()
-    name, logins = INVALID_NAME, tickets(workspace).logins
+    name, logins = INVALID_NAME, ceremony.tickets(workspace).logins
     try:
         if (origin := logins.note_in(ticket)) is None:
-            raise ticket_expired()
+            raise ceremony.ticket_expired()
         passkey = ceremony.named(credential, passkeys)
         name = passkey.principal
         ceremony.asserted(credential, passkey.key, _challenge(ticket), origin)
         if not logins.spend(ticket, name):
-            raise ticket_expired()
+            raise ceremony.ticket_expired()
     except KgguardError as error:
         # One answer, so that it does not tell which passkeys are enrolled.
         refusal = Denied(

@@ -92,9 +92,7 @@ class Bearers:
             self._read_again()
             provider = self._read_provider()
         known = issued(view)
-        grants = (
-            known[each].token.id for each in (provider.grants if provider else ()) if each in known
-        )
+        grants = (known[t].token.id for t in (provider.grants if provider else ()) if t in known)
         return provider if any(each in view.roster.tokens for each in grants) else None
 
     def caller(self, view: View, digest: str | None) -> Caller:

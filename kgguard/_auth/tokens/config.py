@@ -11,17 +11,8 @@ from kgguard._kernel.findings import secrets_in
 from kgguard._limits import PRINCIPAL_PATTERN
 from kgguard._settings.sections import Subject
 from kgguard._store.view import View
-from kgguard.audit._changes import (
-    EVERY_GROUP,
-    LOCAL,
-    Change,
-    Enrol,
-    IssueToken,
-    Revoke,
-    RevokeToken,
-    Role,
-    SetGrants,
-)
+from kgguard.audit import _changes
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, Change, Role
 from kgguard.audit._roster import Principal, Roster, Token
 from kgguard.config import Config
 from kgguard.errors import InvalidInput
@@ -127,7 +118,7 @@ def _grant_subjects(plan: Enrolment, config: Config, view: View, random: _Random
     known = {terms: each for terms, each in issued(view).items() if terms.startswith(PREFIX)}
     live = {terms: each.token for terms, each in known.items() if each.token.id in roster.tokens}
     for token in (each for terms, each in live.items() if terms not in wanted):
-        plan.changes.append(RevokeToken(op="revoke_token", id=token.id))
+        plan.changes.append(_changes.RevokeToken(op="revoke_token", id=token.id))
         plan.note("revoked", token.id, token.principal)
     # By mapping and not by terms, or a new key file would undo every revocation.
     ended = {mapping_in(terms) for terms, each in known.items() if each.revoked_by_name}
@@ -146,7 +137,7 @@ def _grant_subjects(plan: Enrolment, config: Config, view: View, random: _Random
         else:
             grant = _GRANT + random(6).hex()
             plan.changes.append(
-                IssueToken(op="token", id=grant, principal=name, origin="configuration")
+                _changes.IssueToken(op="token", id=grant, principal=name, origin="configuration")
             )
             plan.items.append(hash_item(grant, terms))
             plan.new.append(where)
@@ -175,24 +166,24 @@ def _regrant(plan: Enrolment, token: Token, agent: Principal, wanted: Configured
         plan.note("regranted", token.id, agent.id)
 
 
-def _grants(name: str, groups: Iterable[str], held: Iterable[str] = ()) -> SetGrants:
+def _grants(name: str, groups: Iterable[str], held: Iterable[str] = ()) -> _changes.SetGrants:
     grants: dict[str, tuple[Role, ...]] = dict.fromkeys(held, ())
     grants.update(dict.fromkeys(groups, ("reader",)))
-    return SetGrants(op="grants", principal=name, grants=grants)
+    return _changes.SetGrants(op="grants", principal=name, grants=grants)
 
 
 def _end(plan: Enrolment, token: Token, roster: Roster) -> None:
-    plan.changes.append(RevokeToken(op="revoke_token", id=token.id))
+    plan.changes.append(_changes.RevokeToken(op="revoke_token", id=token.id))
     # An agent that was since given a token with `kg token create` outlives this one.
     if sum(each.principal == token.principal for each in roster.tokens.values()) == 1:
-        plan.changes.append(Revoke(op="revoke", principal=token.principal))
+        plan.changes.append(_changes.Revoke(op="revoke", principal=token.principal))
     plan.note("revoked", token.id, token.principal)
 
 
 def _taken(plan: Enrolment, roster: Roster, known: Mapping[str, Issued]) -> set[str]:
     """A name is free again only if it was a configured token's, so that a rotation keeps it."""
     ours = {each.token.principal for each in known.values() if each.token.origin != "issued"}
-    ending = {each.principal for each in plan.changes if isinstance(each, Revoke)}
+    ending = {each.principal for each in plan.changes if isinstance(each, _changes.Revoke)}
     return {
         name
         for name, each in roster.principals.items()
@@ -208,9 +199,9 @@ def _enrol(
         name, token_id = _free_name(each.name, taken), new_id(random)
         taken.add(name.lower())
         plan.changes += [
-            Enrol(op="enrol", principal=name, kind="agent", name=name),
+            _changes.Enrol(op="enrol", principal=name, kind="agent", name=name),
             _grants(name, each.groups),
-            IssueToken(op="token", id=token_id, principal=name, origin="configuration"),
+            _changes.IssueToken(op="token", id=token_id, principal=name, origin="configuration"),
         ]
         plan.items.append(hash_item(token_id, digest))
         plan.new.append(each.where)

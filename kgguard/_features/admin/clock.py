@@ -28,8 +28,4 @@ def reset_clock(call: Call, request: _ResetClock) -> Outcome:
     was = timestamp(call.endings.now)
     reason = call.seal([("reason", "", request.reason.encode())])
     draft = call.draft(None, data={RESET: True, "was": was}, content=reason)
-    return Outcome(
-        {"was": was},
-        [draft],
-        lambda entries: {"time": entries[0].time, "audit_seq": entries[0].seq},
-    )
+    return Outcome({"was": was}, [draft], lambda e: {"time": e[0].time, "audit_seq": e[0].seq})

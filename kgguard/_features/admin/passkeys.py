@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Annotated, NamedTuple
-
-from pydantic import Field
+from typing import NamedTuple
 
 from kgguard._auth.keys import KeySignatory
 from kgguard._auth.passkeys import ceremony
-from kgguard._auth.passkeys.tickets import tickets
 from kgguard._features.admin.changes import administer, audit_seq, roster_change
 from kgguard._features.admin.principals import PrintedName
-from kgguard._features.shared.requests import Id
+from kgguard._features.shared.requests import Id, NonNegative
 from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY
 from kgguard._store.indexes.entry_index import EntryFilter
@@ -47,7 +44,7 @@ class _Ask(Answer):
 
 
 class _Add(Request):
-    request: Annotated[int, Field(ge=0, lt=2**53)]
+    request: NonNegative
 
 
 class _Revoke(Request):
@@ -84,14 +81,16 @@ def options(call: Call, request: _Begin) -> Outcome:
     return Outcome(
         {"options": offered},
         [call.draft(None)],
-        lambda _: {"ticket": tickets(call.workspace).issue(name, _Creation(challenge, origin))},
+        lambda _: {
+            "ticket": ceremony.tickets(call.workspace).issue(name, _Creation(challenge, origin))
+        },
     )
 
 
 def _ask(call: Call, request: _Ask) -> Outcome:
     """Ask an admin to enrol the passkey that the browser has made."""
     signer, name = _own_key(call), call.caller.name
-    begun = tickets(call.workspace).take(name, request.ticket, _Creation)
+    begun = ceremony.tickets(call.workspace).take(name, request.ticket, _Creation)
     key = ceremony.registered(request.credential, begun.challenge, begun.origin)
     consent = signer.sign_consent(_passkey.consent(call.roster.log, name, key)) or ""
     change = AddPasskey(op="passkey", principal=name, key=key, consent=consent)

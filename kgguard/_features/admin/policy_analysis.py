@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from kgguard._features.evidence.queries import Period, audited
 from kgguard._features.shared import permissions
+from kgguard._features.shared.requests import NonNegative
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import NOTHING, refuse_secrets
 from kgguard._policy.faults import FAULTS
@@ -35,7 +33,7 @@ _EXPLAINED = {
 
 
 class _Explain(Request):
-    seq: Annotated[int, Field(ge=0, lt=2**53)]
+    seq: NonNegative
 
 
 class _Replay(Period):

@@ -1,31 +1,31 @@
-"""Operations on principals: enrolling, granting roles, revoking and recovering a key."""
+"""Operations on principals and keys: enrolling, roles, revoking, rotation and passphrases."""
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from kgguard._features.admin.changes import administer, audit_seq, closing_warnings, roster_change
+from kgguard._features.admin.changes import (
+    administer,
+    audit_seq,
+    closing_warnings,
+    require_full_admin,
+    roster_change,
+)
 from kgguard._features.shared.requests import Groups, Name
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.scope import closed_groups
+from kgguard._keys import key_files
 from kgguard._keys.new_keys import KeyChange, Keys, OwnKeys, read_public_key
-from kgguard._remote import sets_key
+from kgguard._remote import HOST_ONLY, Remote, sets_key
+from kgguard.audit import _changes
 from kgguard.audit._base import PrincipalName
-from kgguard.audit._changes import (
-    EVERY_GROUP,
-    LOCAL,
-    ROLES,
-    Change,
-    Enrol,
-    Key,
-    Revoke,
-    Role,
-    SetGrants,
-    SetKey,
-)
+from kgguard.audit._changes import EVERY_GROUP, LOCAL, ROLES, Change, Key, Role
+from kgguard.audit._entry import Entry
+from kgguard.audit._note import VerifierKey
 from kgguard.audit._roster import Principal
 from kgguard.errors import InvalidInput
 
@@ -142,7 +142,9 @@ def add(call: Call, request: _Add) -> Outcome:
             key, made = _key_for(call, request, human=request.kind != "agent")
         kind: Literal["human", "agent", "local"] = request.kind or "human" if key else "local"
         changes.append(
-            Enrol(op="enrol", principal=name, kind=kind, name=request.name or name, key=key)
+            _changes.Enrol(
+                op="enrol", principal=name, kind=kind, name=request.name or name, key=key
+            )
         )
     elif (
         request.public_key
@@ -159,7 +161,7 @@ def add(call: Call, request: _Add) -> Outcome:
         group: tuple(_ordered(held.get(group, frozenset()).union(request.roles)))
         for group in request.groups
     }
-    changes.append(SetGrants(op="grants", principal=name, grants=grants))
+    changes.append(_changes.SetGrants(op="grants", principal=name, grants=grants))
     return _outcome(call, name, changes, made)
 
 
@@ -168,7 +170,7 @@ def revoke(call: Call, request: _Revoke) -> Outcome:
     """Revoke a principal; with roles or groups named, take only those away."""
     name, known = request.principal, call.roster.active(request.principal)
     if known is None or not (request.roles or request.groups):
-        return _outcome(call, name, [Revoke(op="revoke", principal=name)])
+        return _outcome(call, name, [_changes.Revoke(op="revoke", principal=name)])
     _check_groups(call, request.groups)
     taken = frozenset(request.roles or ROLES)
     everywhere = not request.groups or EVERY_GROUP in request.groups
@@ -184,7 +186,7 @@ def revoke(call: Call, request: _Revoke) -> Outcome:
     }
     if not grants:
         raise InvalidInput(f"{name} holds no such role; see `kg principal list`")
-    return _outcome(call, name, [SetGrants(op="grants", principal=name, grants=grants)])
+    return _outcome(call, name, [_changes.SetGrants(op="grants", principal=name, grants=grants)])
 
 
 @roster_change("key_recover", "key", "admin", _WithKey, privileged=True, remote=sets_key("recover"))
@@ -194,7 +196,7 @@ def recover(call: Call, request: _WithKey) -> Outcome:
     if name == call.caller.name:
         raise InvalidInput("to replace your own key, use `kg key rotate`")
     key, made = _key_for(call, request, human=known is not None and known.kind == "human")
-    return _outcome(call, name, [SetKey(op="key", principal=name, key=key)], made)
+    return _outcome(call, name, [_changes.SetKey(op="key", principal=name, key=key)], made)
 
 
 @operation("principal_list", "audit", ("admin", "auditor"), Request, grouping="log")
@@ -227,3 +229,124 @@ def whoami(call: Call, request: Request) -> Outcome:
         "has_passkey": bool(call.roster.passkeys_of(person.id)),
     }
     return Outcome(result, [call.draft(None)])
+
+
+class _Passphrase(Request):
+    no_passphrase: bool = False
+
+
+class _Rotate(_Passphrase):
+    public_key: Path | None = None
+
+
+def _own(call: Call) -> tuple[Principal, Key]:
+    principal = call.roster.principals[call.caller.name]
+    if principal.key is None:
+        raise InvalidInput(f"{principal.id} has no key; say whose key with --as NAME")
+    return principal, principal.key
+
+
+def _set_key(call: Call, principal: Principal, key: Key) -> Outcome:
+    after, draft = administer(call, [_changes.SetKey(op="key", principal=principal.id, key=key)])
+    return Outcome(described(after.principals[principal.id]), [draft])
+
+
+def _require_a_way_back(call: Call, new: Key) -> None:
+    """Nobody could recover the only admin from a rotation to a key that they do not hold."""
+    roster = call.roster
+    admins = [name for name in roster.principals if roster.holds(name, "admin", EVERY_GROUP)]
+    if admins == [call.caller.name] and not own_keys(call).holds(new.public):
+        raise InvalidInput(
+            "you are the only admin, and that key's private half is not in KGGUARD_HOME, ssh-agent "
+            "or ~/.ssh; run `ssh-add` on it, or enrol a second admin first",
+            code="last_admin",
+        )
+
+
+@roster_change(
+    "key_rotate", "key", ROLES, _Rotate, needs_key=True, privileged=True, remote=sets_key("rotate")
+)
+def rotate(call: Call, request: _Rotate) -> Outcome:
+    """Replace your own key. The old one signs for the new, so what it approved still counts."""
+    workspace, (principal, old) = call.privileged, _own(call)
+    if request.public_key:
+        new = read_public_key(request.public_key).model_copy(update={"made_by": old.made_by})
+        if new.public == old.public:
+            raise InvalidInput("that is the key in use; make another with `kg key new`")
+        _require_a_way_back(call, new)
+        return _set_key(call, principal, new)
+    # A key that was left unencrypted on purpose is not suddenly given a passphrase to forget.
+    bare = request.no_passphrase or principal.kind == "agent" or old.protection == "none"
+    workspace.log_key.require(call.roster.log_key)
+    made = own_keys(call).make(principal.id, not bare, old.made_by)
+    return replace(_set_key(call, principal, made.key), prepare=while_writable(call, made.save))
+
+
+@roster_change("log_key_rotate", "key", "admin", Request, privileged=True)
+def rotate_log_key(call: Call, request: Request) -> Outcome:
+    """Replace the log's key. An admin signs for the new one, so the old one may be lost."""
+    workspace, old = call.privileged, call.roster.log_key
+    private = key_files.generate(workspace.sources.random)
+    new = VerifierKey(old.name, key_files.public_bytes(private))
+    _, draft = administer(call, [_changes.SetLogKey(op="log_key", vkey=str(new))])
+
+    def settle(entries: list[Entry]) -> Json:
+        workspace.log_key.settle(new)
+        return audit_seq(entries)
+
+    advice = (
+        "give auditors a new `kg audit trust`, so that they refuse the old key from here on, "
+        "and give each witness the new vkey"
+    )
+    result = {"vkey": str(new), "retired": str(old), "next": advice}
+    stage = while_writable(call, lambda: workspace.log_key.stage(private, old))
+    return Outcome(result, [draft], settle, prepare=stage)
+
+
+@roster_change(
+    "key_passphrase",
+    "key",
+    ROLES,
+    _Passphrase,
+    needs_key=True,
+    privileged=True,
+    remote=Remote(signs="administered", makes_key="reprotect"),
+)
+def change_passphrase(call: Call, request: _Passphrase) -> Outcome:
+    """Set, change or remove the passphrase of your own key."""
+    principal, key = _own(call)
+    if principal.kind == "agent" and not request.no_passphrase:
+        raise InvalidInput("an agent's key has no passphrase, so that no job has to hold one")
+    changed = own_keys(call).reprotect(principal.id, key, not request.no_passphrase)
+
+    def save(entries: list[Entry]) -> Json:
+        changed.save()
+        return audit_seq(entries)
+
+    return replace(_set_key(call, principal, changed.key), act=save)
+
+
+@operation(
+    "log_key_passphrase",
+    "key",
+    "admin",
+    _Passphrase,
+    grouping="log",
+    exclusive=True,
+    privileged=True,
+    remote=HOST_ONLY,
+)
+def change_log_passphrase(call: Call, request: _Passphrase) -> Outcome:
+    """Set, change or remove the passphrase of the log's key."""
+    require_full_admin(call)
+    workspace = call.privileged
+    passphrase = None if request.no_passphrase else workspace.env.get("KGGUARD_NEW_LOG_PASSPHRASE")
+    if not (passphrase or request.no_passphrase):
+        raise InvalidInput("set KGGUARD_NEW_LOG_PASSPHRASE, or pass --no-passphrase")
+
+    def save(entries: list[Entry]) -> Json:
+        workspace.log_key.encrypt(call.roster.log_key, passphrase)
+        return audit_seq(entries)
+
+    encrypted = {"encrypted": bool(passphrase)}
+    return Outcome(encrypted, [call.draft(None, data=encrypted)], save)

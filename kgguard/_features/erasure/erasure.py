@@ -1,24 +1,19 @@
 """Erasure: proposed, approved and drained like a fact."""
 
 from collections.abc import Iterable
-from typing import Annotated
-
-from pydantic import Field
 
 from kgguard._change_set import ChangeSet, Details, Erasure
-from kgguard._features.erasure.leftovers.wordings import Digests, Wording
+from kgguard._features.erasure.leftovers.traces import Digests, Wording
 from kgguard._features.erasure.plan import ErasurePlan
 from kgguard._features.evidence import exposure
 from kgguard._features.propose.proposing import Drafted, new_proposal_id, queue_drafted
 from kgguard._features.shared import permissions
 from kgguard._features.shared.erased_text import ErasedText
-from kgguard._features.shared.requests import Ids, Name, Reason, Text
+from kgguard._features.shared.requests import Ids, Name, NonNegative, Reason, Text
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._quotes import words_of
 from kgguard._records import Fact
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._remote import Remote
 from kgguard._store import erasing
 from kgguard._store.queries.queue import Proposal
 from kgguard.audit._entry import Entry
@@ -35,7 +30,7 @@ class _Erase(Request):
     reason: Reason
     edges: Ids = ()
     proposal: Name = ""
-    entry: Annotated[int, Field(ge=0, lt=2**53)] | None = None
+    entry: NonNegative | None = None
     source: Text = ""
     link: Text = ""
 
@@ -162,9 +157,8 @@ def sweep(call: Call, proposal: Proposal, change_set: ChangeSet) -> list[Erasure
     named = _stored_facts(call, (each for each in change_set.erasures if not each.dependent))
     plan = ErasurePlan(call, proposal.group, named)
     removed = {each for each in change_set.erasures if each.whole}
-    if removed != {e for e in plan.erasures if e.whole} or set(map(repr, change_set.parts)) != set(
-        map(repr, plan.replacements)
-    ):
+    same_parts = set(map(repr, change_set.parts)) == set(map(repr, plan.replacements))
+    if removed != {e for e in plan.erasures if e.whole} or not same_parts:
         raise Failed(
             f"the facts around {proposal.id} have changed since it was made; reject it, and "
             "propose the erasure again",

@@ -163,9 +163,8 @@ class ErasurePlan:
         """Why a proposal was approved goes with why it was made, or if it quotes the text."""
         db = self._call.view.db
         query = "SELECT a.seq, p.seq FROM approvals a JOIN proposals p ON a.proposal = p.id"
-        for seq, proposal in db.execute(
-            f"{query} WHERE p.grp = ? ORDER BY 1", (self._group,)
-        ).fetchall():
+        rows = db.execute(f"{query} WHERE p.grp = ? ORDER BY 1", (self._group,)).fetchall()
+        for seq, proposal in rows:
             for index, item in enumerate(stored_items(db, seq)):
                 if (proposal, 0) in self._found or self.quotes.within(_value(item)):
                     self.take(seq, index, item)
@@ -205,13 +204,12 @@ class ErasurePlan:
         listed = facts | self._gone
         for index, item in items:
             value = _value(item)
+            edges = value.get("entity_edges", ()) if isinstance(value, dict) else ()
             if (
                 item.id in facts
                 or (self.quotes.within(value) and not spared.within(value))
                 or ((facts or ends_it) and item.kind in ("details", "entity_node"))
-                or (
-                    isinstance(value, dict) and not listed.isdisjoint(value.get("entity_edges", ()))
-                )
+                or not listed.isdisjoint(edges)
             ):
                 self.take(seq, index, item)
         if rejection is not None:
@@ -225,9 +223,7 @@ class ErasurePlan:
         """Those that quote the text, or hold a word of it that no other fact of the group has."""
         kept = (f.fact for f in self._of_kind(Fact) if f.uuid not in self._gone)
         common = FUNCTION_WORDS.union(word for text in kept for word in words_of(text))
-        telling = {
-            word for words in self._text.wordings for word in words if len(word) > 2
-        } - common
+        telling = {w for words in self._text.wordings for w in words if len(w) > 2} - common
         self.take_queries(
             (seq, item)
             for seq, item in self._call.view.stored_of_kind("query")

@@ -9,9 +9,7 @@ from kgguard._features.shared.erased_text import ErasedText, wordings_of
 from kgguard._features.shared.requests import InGroups
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import Fact
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._remote import Remote
 from kgguard._settings.sections import Retention
 from kgguard._store import erasing
 from kgguard._store.append import Draft

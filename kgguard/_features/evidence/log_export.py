@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from kgguard._features.evidence.formats import ocsf
 from kgguard._features.evidence.formats.rows import Logged, csv_lines
 from kgguard._features.evidence.queries import Period, audited, require_entries
 from kgguard._features.shared.outputs import check_output, write_output
+from kgguard._features.shared.requests import NonNegative
 from kgguard._files import folder_lock, private_dir, read_text, shown
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import SMALL_FILE_BYTES
@@ -29,7 +28,7 @@ class _ExportLog(Period):
     output: Path
     format: Literal["jsonl", "csv", "ocsf", "sqlite"] = "jsonl"
     cursor: Path | None = None
-    after: Annotated[int, Field(ge=0, lt=2**53)] | None = None
+    after: NonNegative | None = None
 
 
 class _Cursor(Exact):

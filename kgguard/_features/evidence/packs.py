@@ -7,14 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from kgguard._change_set import Ending, parse_erasure, parse_part
-from kgguard._features.evidence.formats import archive
-from kgguard._features.evidence.formats.report import (
-    Applied,
-    ApprovedFact,
-    Erased,
-    Findings,
-    render,
-)
+from kgguard._features.evidence.formats import archive, report
+from kgguard._features.evidence.formats.report import Applied, ApprovedFact
 from kgguard._features.evidence.log_export import shown_by
 from kgguard._features.evidence.proofs import ProofBuilder, hexes
 from kgguard._features.evidence.queries import Period, audited, require_entries
@@ -45,7 +39,7 @@ class _Members:
         self._call, self._view, self._wanted = call, call.view, wanted
         self._applied: list[int] = []
         self.served: dict[str, dict[str, None]] = {group: {} for group in call.groups}
-        self.found = Findings(
+        self.found = report.Findings(
             groups=call.groups,
             whole=wanted.groups is None,
             since=wanted.since,
@@ -97,7 +91,7 @@ class _Members:
             yield item, reveal
         if erasures:
             facts = [each.record for each in erasures if each.whole and each.of == "entity_edge"]
-            found.erasures.append(Erased(by, facts, len(erasures)))
+            found.erasures.append(report.Erased(by, facts, len(erasures)))
 
     def _approved(self) -> Iterator[ApprovedFact]:
         endings = self._call.endings
@@ -170,7 +164,7 @@ def audit_report(call: Call, request: _Report) -> Outcome:
         members = {
             LOG: archive.add(spool, LOG, source.log(), call.now),
             FACTS: archive.add(spool, FACTS, source.facts(), call.now),
-            REPORT: archive.add(spool, REPORT, render(source.found), call.now),
+            REPORT: archive.add(spool, REPORT, report.render(source.found), call.now),
         }
 
     def write(entries: list[Entry]) -> Json:

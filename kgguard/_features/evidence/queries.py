@@ -3,12 +3,9 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from kgguard._features.shared.outputs import check_output, write_output
-from kgguard._features.shared.requests import InGroups, Name, When
+from kgguard._features.shared.requests import InGroups, Name, NonNegative, When
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._remote import WRITES_OUTPUT
 from kgguard._store.indexes.entry_index import EntryFilter
@@ -48,8 +45,8 @@ class Matching(Period):
 
 
 class _LogQuery(Matching):
-    limit: Annotated[int, Field(ge=0, lt=2**53)] = 100
-    before: Annotated[int, Field(ge=0, lt=2**53)] | None = None
+    limit: NonNegative = 100
+    before: NonNegative | None = None
 
 
 class _ToFile(Request):
@@ -98,12 +95,8 @@ def audit_log(call: Call, request: _LogQuery) -> Outcome:
 def _shown(entry: Entry) -> Json:
     fields, signed = {"ids": [], **entry.plain()}, entry.signature is not None
     proposal = {"proposal": entry.said.proposal} if entry.statement and entry.said.proposal else {}
-    return {
-        **{key: fields.get(key) for key in _SHOWN_FIRST},
-        "signed": signed,
-        **proposal,
-        **fields,
-    }
+    first = {key: fields.get(key) for key in _SHOWN_FIRST}
+    return {**first, "signed": signed, **proposal, **fields}
 
 
 @operation("checkpoint", "audit", "auditor", _ToFile, grouping="log", remote=WRITES_OUTPUT)

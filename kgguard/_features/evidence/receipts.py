@@ -7,10 +7,10 @@ import orjson
 from kgguard._change_set import ERASED_TEXT
 from kgguard._features.evidence.proofs import ProofBuilder, hexes
 from kgguard._features.read.serving import Serving, find_fact
+from kgguard._features.shared.approvals import ENDS_NO_FACT, acknowledges
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.shared.requests import ByUuid
-from kgguard._features.shared.revisions import ENDS_NO_FACT, acknowledges
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._remote import WRITES_OUTPUT
 from kgguard.audit._application import Application

@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from kgguard._change_set import ChangeSet, Details, Ending, FactType
-from kgguard._features.propose.proposing import Drafted, proposed, screen
+from kgguard._features.propose import proposing
+from kgguard._features.propose.proposing import Drafted
 from kgguard._features.shared import permissions, targets
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.requests import FactText, Ids, Name, Text, When
@@ -19,18 +19,13 @@ from kgguard._kernel.detect import Detector
 from kgguard._kernel.findings import NOTHING
 from kgguard._kernel.scope import Scope
 from kgguard._limits import BUNDLE_FACTS, FACT_CHARS
-from kgguard._policy.similarity import fingerprint
 from kgguard._records import Fact, RecordId
-from kgguard._remote import (
-    HOST_ONLY,
-)
+from kgguard._remote import HOST_ONLY
 from kgguard._store.append import Draft
 from kgguard._store.queries.queue import Proposal
 from kgguard.audit._changes import LOCAL
 from kgguard.audit._entry import Entry
 from kgguard.errors import InvalidInput, ResemblesRejection
-
-_CLOCK_SKEW = timedelta(minutes=5)
 
 
 class OldItem(Request, extra="ignore"):
@@ -120,7 +115,7 @@ def migrate_item(call: Call, request: _MigrateItem) -> Outcome:
         if item.status == "rejected":
             # It will never land, so only the rules on who may file, and on secrets, apply.
             filer.require(group, NOTHING)
-            steps = [proposed(filer, drafted, NOTHING)]
+            steps = [proposing.proposed(filer, drafted, NOTHING)]
             steps.append(_rejection(call, request, steps[0], drafted.change_set.facts))
         else:
             steps = [_waiting(filer, drafted)]
@@ -165,7 +160,7 @@ def _filer(call: Call, group: str) -> Call:
 def _drafted(call: Call, request: _MigrateItem) -> Drafted:
     item, group = request.item, request.group
     dates = (item.valid_at, item.learned_at, item.created_at)
-    if any(moment and moment > call.now + _CLOCK_SKEW for moment in dates):
+    if any(moment and moment > call.now + proposing.CLOCK_SKEW for moment in dates):
         raise InvalidInput("it is dated in the future; check the clock", code="future_time")
     if not item.waiting:
         raise InvalidInput("every one of its facts has landed already, so nothing is left to file")
@@ -205,7 +200,7 @@ def _ended(call: Call, request: _MigrateItem) -> list[Fact]:
 def _waiting(filer: Call, drafted: Drafted) -> Draft:
     detector = Detector(filer.view, drafted.group)
     try:
-        return proposed(filer, drafted, screen(filer, drafted, detector))
+        return proposing.proposed(filer, drafted, proposing.screen(filer, drafted, detector))
     except ResemblesRejection:
         found = detector.change_set(drafted.change_set)
         rejections = [each.proposal for each in (*found.rejections, *found.corrections)]
@@ -216,7 +211,7 @@ def _waiting(filer: Call, drafted: Drafted) -> Draft:
     change_set = drafted.change_set
     details = change_set.details.model_copy(update={"supersedes_rejection": rejections[0]})
     drafted = replace(drafted, change_set=replace(change_set, details=details))
-    return proposed(filer, drafted, screen(filer, drafted, detector))
+    return proposing.proposed(filer, drafted, proposing.screen(filer, drafted, detector))
 
 
 def _rejection(
@@ -224,6 +219,5 @@ def _rejection(
 ) -> Draft:
     rejecting = call.trial(permissions.REJECT)
     rejecting.require(request.group, NOTHING)
-    items = [("reason", "", request.item.reason.encode())]
-    items += [("fingerprint", fact.uuid, fingerprint(fact.fact).encode()) for fact in facts]
-    return rejecting.step("rejected", proposal, content=call.seal(items))
+    content = proposing.rejection_content(call, request.item.reason, facts)
+    return rejecting.step("rejected", proposal, content=content)

@@ -11,16 +11,15 @@ from kgguard._features.read.serving import Serving
 from kgguard._features.shared import permissions
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.requests import InGroups, Limit, Text
+from kgguard._features.shared.structure import mentions
 from kgguard._graph.derive import name_key
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._kernel.admission import admit_groups
 from kgguard._kernel.detect import Detector
 from kgguard._kernel.findings import NOTHING
 from kgguard._policy.faults import FAULTS
-from kgguard._records import Entity, Episode, Fact, Mention
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._records import Entity, Episode, Fact
+from kgguard._remote import Remote
 from kgguard._store.append import Draft
 from kgguard.errors import KgguardError
 
@@ -228,14 +227,4 @@ def _restated(call: Call, proposal: str, old: Fact, moves: dict[str, str]) -> li
     ends = {"source_node_uuid": source, "target_node_uuid": target}
     episodes = (*old.episodes, episode.uuid)
     fact = old.model_copy(update={"uuid": uuid, "created_at": now, "episodes": episodes, **ends})
-    mentions = (
-        Mention(
-            uuid=call.new_uuid(),
-            group_id=group,
-            created_at=now,
-            source_node_uuid=episode.uuid,
-            target_node_uuid=entity,
-        )
-        for entity in dict.fromkeys((source, target))
-    )
-    return [episode, fact, *mentions, Ending.of(old, successor=uuid)]
+    return [episode, fact, *mentions(call, fact, episode.uuid), Ending.of(old, successor=uuid)]

@@ -1,32 +1,38 @@
-"""Operations that put a proposal in the queue: propose, bundle and retire."""
+"""Operations that put a proposal in the queue, and `policy_check`, which only tries them."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from kgguard._change_set import ChangeSet, Details, Ending, FactType
 from kgguard._features.propose import review_help
 from kgguard._features.shared import describing, permissions, targets
-from kgguard._features.shared.auto_approval import approving_rule, rule_name
+from kgguard._features.shared.approvals import ENDS_NO_FACT, approving_rule, rule_name
 from kgguard._features.shared.requests import FactText, Ids, Name, Reason, Text, When
-from kgguard._features.shared.revisions import ENDS_NO_FACT
 from kgguard._features.shared.structure import Structure
+from kgguard._files import json_lines, read_text, shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel.admission import admit
 from kgguard._kernel.detect import Detector
 from kgguard._kernel.findings import Findings
-from kgguard._limits import BUNDLE_FACTS
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._limits import BUNDLE_FACTS, CHECK_FILE_BYTES
+from kgguard._policy.faults import FAULTS
+from kgguard._policy.similarity import fingerprint
+from kgguard._records import Fact
+from kgguard._remote import FileArgument, Remote
 from kgguard._store.append import Draft
 from kgguard._store.queries.tombstones import tombstones
+from kgguard.audit._content import Content
 from kgguard.audit._entry import ProposalKind
-from kgguard.errors import InvalidInput
+from kgguard.errors import InvalidInput, KgguardError
 
-_CLOCK_SKEW = timedelta(minutes=5)
+CLOCK_SKEW = timedelta(minutes=5)
 _ENDS_NOTHING = (
     "this proposal ends no fact, so it lands only if its approver signs for that; to end one, "
     "propose it again with --operation revise --supersedes UUID"
@@ -87,7 +93,7 @@ def new_proposal_id(call: Call) -> str:
 
 def _details(call: Call, request: _Sourced, **more: str) -> Details:
     for name, moment in (("--valid-at", request.valid_at), ("--learned-at", request.learned_at)):
-        if moment and moment > call.now + _CLOCK_SKEW:
+        if moment and moment > call.now + CLOCK_SKEW:
             raise InvalidInput(
                 f"{name} is in the future, but a fact records what has happened; correct the "
                 "time, or give its time zone",
@@ -136,9 +142,8 @@ def draft_proposal(call: Call, request: Propose) -> Drafted:
 
 def screen(call: Call, drafted: Drafted, detector: Detector) -> Findings:
     """Run the detectors and ask the policy. Raises the refusal, if there is one."""
-    findings = Findings.merge(
-        [detector.change_set(drafted.change_set), Findings(flags=drafted.flags)]
-    )
+    found = detector.change_set(drafted.change_set)
+    findings = Findings.merge([found, Findings(flags=drafted.flags)])
     about = describing.for_policy(drafted.kind, drafted.change_set, call.caller.name)
     call.require(drafted.group, findings, about)
     return findings
@@ -156,6 +161,12 @@ def proposed(call: Call, drafted: Drafted, findings: Findings, **data: object) -
         parts=drafted.change_set.parts,
         data={**data, **({"flags": flags} if flags else {})},
     )
+
+
+def rejection_content(call: Call, reason: str, facts: Iterable[Fact]) -> Content:
+    """What a rejection signs: its reason, and the fingerprint of each fact that it blocks."""
+    prints = [("fingerprint", fact.uuid, fingerprint(fact.fact).encode()) for fact in facts]
+    return call.seal([("reason", "", reason.encode()), *prints])
 
 
 def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
@@ -210,9 +221,8 @@ def propose(call: Call, request: Propose) -> Outcome:
 def bundle(call: Call, request: _Bundle) -> Outcome:
     """Propose several facts from one source, to be approved together."""
     facts = [_visible(text) for text in dict.fromkeys(request.facts)]
-    if len(facts) > 1 and not (
-        request.provenance or request.source or request.link or request.said
-    ):
+    is_sourced = request.provenance or request.source or request.link or request.said
+    if len(facts) > 1 and not is_sourced:
         raise InvalidInput(
             "name the bundle's one source with --provenance, --source, --link or --said"
         )
@@ -254,3 +264,53 @@ def retire(call: Call, request: _Retire) -> Outcome:
             "retire those under still_quoted_in too, or edit the document"
         ]
     return outcome
+
+
+class _Check(Request):
+    file: Path | None = None
+    proposals: tuple[dict[str, Any], ...] = ()
+
+
+@operation(
+    "policy_check",
+    "check",
+    "proposer",
+    _Check,
+    screens_itself=("proposals",),
+    remote=Remote({"file": FileArgument("the file of proposals", ("",), (), CHECK_FILE_BYTES)}),
+)
+def policy_check(call: Call, request: _Check) -> Outcome:
+    """Say what the gate would answer to each of some proposals, and queue none."""
+    rows = list(request.proposals)
+    if request.file:
+        text = read_text(request.file, CHECK_FILE_BYTES, "the file of proposals")
+        rows += [row for _, row in json_lines(text, shown(request.file))]
+    if not rows:
+        raise InvalidInput('there is nothing to check; give lines of {"group": …, "fact": …}')
+    detectors: dict[str, Detector] = {}
+    results = [_check(call, row, detectors) for row in rows]
+    exits: dict[str | None, Counter[str]] = {group: Counter() for group in call.groups}
+    for row, result in zip(rows, results, strict=True):
+        # Rows that name no group of the caller's are counted too, in an entry with no group.
+        group = row["group"] if row.get("group") in call.groups else None
+        exits.setdefault(group, Counter())[str(result["exit"])] += 1
+    drafts = [call.draft(group, data={"exits": counts}) for group, counts in exits.items()]
+    return Outcome({"results": results}, drafts)
+
+
+def _check(call: Call, row: Json, detectors: dict[str, Detector]) -> Json:
+    """The very steps of `propose`, stopped before anything is recorded."""
+    trial = call.trial(propose)
+    try:
+        request = admit(trial, {k: v for k, v in row.items() if k in Propose.model_fields})
+        assert isinstance(request, Propose)
+        if request.group not in detectors:
+            detectors[request.group] = Detector(call.view, request.group)
+        findings = screen(trial, draft_proposal(trial, request), detectors[request.group])
+    except KgguardError as error:
+        # The policy gave no answer for this row, so there is none to report.
+        if error.code in FAULTS:
+            raise
+        reasons = list(trial.reasons or [error.code])
+        return {"exit": error.exit_code, "reasons": reasons, "flags": [], "error": str(error)}
+    return {"exit": 0, "reasons": [], "flags": list(findings.for_approver())}

@@ -1,11 +1,13 @@
 """How entities are connected: a path between two, or all that lies around one."""
 
+import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kgguard._features.read import budget, evidence, mermaid
+from kgguard._features.read import budget, evidence
 from kgguard._features.read.clocks import Clocked
 from kgguard._features.read.searching import entities_called, the_one
 from kgguard._features.read.serving import Serving
@@ -14,6 +16,10 @@ from kgguard._features.shared.requests import InGroups, Query
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._limits import RESULTS
 from kgguard.errors import InvalidInput
+
+# All but letters, digits, spaces, commas and a sentence's stop. Even inside quotes, Mermaid reads
+# "1. " as a list, and "direction LR" as a statement.
+_NOT_PLAIN = re.compile(r"[^\w ,.]|_|(?<![A-Za-z])\.|\.(?! )|(?<=direction) |^ ")
 
 
 class _Walking(InGroups, Clocked):
@@ -35,10 +41,8 @@ class _Subgraph(_Walking):
 @operation("trace", "read", "reader", _Trace)
 def trace(call: Call, request: _Trace) -> Outcome:
     """Find a shortest chain of current facts between two entities."""
-    serving, names = (
-        Serving(call, request.as_of, request.known_at),
-        (request.source, request.target),
-    )
+    serving = Serving(call, request.as_of, request.known_at)
+    names = (request.source, request.target)
     starts, ends = (entities_called(serving, name) for name in names)
     # A path stays in one group, which settles a name that several groups use.
     shared = {each.group_id for each in starts} & {each.group_id for each in ends}
@@ -97,10 +101,30 @@ def subgraph(call: Call, request: _Subgraph) -> Outcome:
             return {**result, "nodes": nodes, "edges": kept, "complete": complete}
         return {
             **result,
-            "mermaid": mermaid.flowchart(nodes, kept, len(edges) - count, complete),
+            "mermaid": _flowchart(nodes, kept, len(edges) - count, complete),
             "nodes": [{"uuid": each["uuid"]} for each in nodes],
             "edges": [{"uuid": each["uuid"]} for each in kept],
             "complete": complete,
         }
 
     return serving.fitted(budget.Answer(len(edges), keeping), request.max_chars, request.entity)
+
+
+def _label(text: str) -> str:
+    return '"' + _NOT_PLAIN.sub(lambda match: f"#{ord(match[0])};", text or "?") + '"'
+
+
+def _flowchart(nodes: Sequence[Json], edges: Sequence[Json], omitted: int, complete: bool) -> str:
+    """Users' text stays text. Node IDs are ours, since an imported UUID may hold punctuation."""
+    ids = {node["uuid"]: f"n{number}" for number, node in enumerate(nodes)}
+    lines = [f"{ids[node['uuid']]}[{_label(node['name'])}]" for node in nodes]
+    for edge in edges:
+        by = edge.get("rule") or ", ".join(edge["approvers"])
+        label = _label(f"{edge['fact']} Approved by {by}, entry {edge['entry']}")
+        lines.append(
+            f"{ids[edge['source_node_uuid']]} -->|{label}| {ids[edge['target_node_uuid']]}"
+        )
+    if omitted or not complete:
+        count = f"{omitted}" if complete else f"Over {omitted}"
+        lines.append(f'more["{count} more facts are not shown"]')
+    return "\n    ".join(["flowchart LR", *lines])

@@ -6,8 +6,7 @@ from kgguard._features.read import evidence
 from kgguard._features.read.budget import READ_CHARS, SEARCH_CHARS, ReadChars, SearchChars, of_lists
 from kgguard._features.read.clocks import Clocked
 from kgguard._features.read.searching import Search, search_entities, search_facts
-from kgguard._features.read.serving import Held, Serving, find_fact
-from kgguard._features.read.waiting import waiting
+from kgguard._features.read.serving import Held, Serving, find_fact, waiting
 from kgguard._features.shared import permissions
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.requests import ByUuid, InGroups, Limit, Query
@@ -145,6 +144,5 @@ def edge(call: Call, request: _Edge) -> Outcome:
 def status(call: Call, request: InGroups) -> Outcome:
     """Name the graph's provider, and count each group's entities and episodes."""
     counts = [{"group": group, "nodes": call.records.count_nodes(group)} for group in call.groups]
-    return Serving(call).outcome(
-        {"provider": call.workspace.config.database.provider, "groups": counts}
-    )
+    provider = call.workspace.config.database.provider
+    return Serving(call).outcome({"provider": provider, "groups": counts})

@@ -145,12 +145,8 @@ class Repeats:
                 hits = projections_of(call.workspace).search(
                     call.view, self._group, "entity_edge", " ".join(phrase), _CANDIDATES, True
                 )
-            found = []
-            for _, uuid in hits:
-                held = self._find(uuid)
-                if held and isinstance(held.record, Fact):
-                    found.append(held.record)
-            self._restating[phrase] = found
+            records = (held.record for _, uuid in hits if (held := self._find(uuid)))
+            self._restating[phrase] = [each for each in records if isinstance(each, Fact)]
         return self._restating[phrase]
 
 

@@ -57,9 +57,8 @@ def _find(
 ) -> _Found:
     """The two tests are given only records of this kind."""
     call = serving.call
-    ceiling = min(
-        search.limit * call.workspace.config.reranker.candidate_multiplier, _MOST_CANDIDATES
-    )
+    multiplier = call.workspace.config.reranker.candidate_multiplier
+    ceiling = min(search.limit * multiplier, _MOST_CANDIDATES)
     accounted: dict[str, Accounted | None] = {}
     embedded: QueryVectors = {}
     while True:
@@ -116,9 +115,8 @@ def _scored(serving: Serving, search: Search, held: list[Held]) -> tuple[str, li
         ends = (fact.source_node_uuid, fact.target_node_uuid)
         entities = (serving.get(Entity, uuid, [fact.group_id]) for uuid in ends)
         passages.append(passage(fact.fact, (entity.name for entity in entities if entity)))
-    return workspace.config.reranker.provider, reranker.scores(
-        search.query, passages
-    ) if held else []
+    scores = reranker.scores(search.query, passages) if held else []
+    return workspace.config.reranker.provider, scores
 
 
 def _least_score(serving: Serving, search: Search, group: str) -> float:
@@ -126,9 +124,8 @@ def _least_score(serving: Serving, search: Search, group: str) -> float:
     # A hybrid search has already refused an index that another embedder made.
     builtin = call.workspace.config.embedder.chosen == "builtin"
     weight = 0 if search.keyword else (STATIC_FUSION if builtin else TRANSFORMER_FUSION).weight
-    return evidence.least_score(
-        statistics.count_facts(call.view, group, evidence.LARGE_GROUP), weight
-    )
+    facts = statistics.count_facts(call.view, group, evidence.LARGE_GROUP)
+    return evidence.least_score(facts, weight)
 
 
 def search_facts(

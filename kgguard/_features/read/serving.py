@@ -1,4 +1,4 @@
-"""Records on their way to a reader: checked against the log, and noted for the entry."""
+"""What is on its way to a reader: checked against the log, and noted for the entry."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,8 @@ from kgguard._document_part import is_superseded, part_of
 from kgguard._features.read import budget
 from kgguard._features.read.clocks import Clocks
 from kgguard._features.read.repeats import Repeats
-from kgguard._features.shared.auto_approval import rule_name
+from kgguard._features.shared import describing, permissions
+from kgguard._features.shared.approvals import rule_name
 from kgguard._features.shared.describing import iso
 from kgguard._features.shared.structure import cited_by
 from kgguard._features.shared.targets import wording
@@ -24,6 +25,7 @@ from kgguard.errors import NotFound, Tampered
 
 R = TypeVar("R", Entity, Episode, Fact)
 _UNSEEN = object()
+_SHOWN_WITH_ANSWERS = 20
 
 
 class Held(NamedTuple):
@@ -249,6 +251,7 @@ class Serving:
             or self._fact_counts(entity)[1]
             or self.repeats(entity, (entity.summary, entity.attributes))
         )
+        attributes = bare if stale else entity.model_dump(include={"attributes"})["attributes"]
         nameless = self._name_repeats(entity)
         withheld = [*(("summary", "attributes") if stale else ()), *(("name",) if nameless else ())]
         return {
@@ -258,9 +261,7 @@ class Serving:
             "created_at": iso(entity.created_at),
             "summary": "" if stale else entity.summary,
             "group_id": entity.group_id,
-            "attributes": bare
-            if stale
-            else entity.model_dump(include={"attributes"})["attributes"],
+            "attributes": attributes,
             **({"withheld": withheld} if withheld else {}),
         }
 
@@ -336,3 +337,26 @@ def find_fact(call: Call, uuid: str) -> Held:
     if owner and owner[0] not in call.groups:
         call.subjects, call.reasons = (owner[0],), ("no_role",)
     raise NotFound("edge not found: no fact that you may read has that UUID; search for it first")
+
+
+def in_brief(item: Json) -> Json:
+    """A listed proposal, cut down to its ID, group and text."""
+    return {key: item[key] for key in ("id", "domain", "text")}
+
+
+def waiting(serving: Serving, group: str) -> list[Json]:
+    """The newest pending proposals. Their text is unapproved, so only a reviewer gets it."""
+    call = serving.call
+    newest = call.queue.filed(group, "pending")[-_SHOWN_WITH_ANSWERS:]
+    reviewer = newest and call.trial(permissions.QUEUE).decide(group).allow
+    items = []
+    for _, each in newest:
+        try:
+            proposal = call.queue.get(each, [group])
+            if proposal and proposal.status == "pending":
+                bare = {"id": proposal.id, "domain": group}
+                items.append(in_brief(describing.listed(call, proposal)) if reviewer else bare)
+        except Tampered:
+            # Damage to a proposal must not keep approved facts from being served.
+            serving.report_damage(each)
+    return items

@@ -6,15 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from kgguard._features.propose.proposing import rejection_content
 from kgguard._features.review.reviewing import open_proposal
-from kgguard._features.shared import describing, permissions, revisions
+from kgguard._features.shared import approvals, describing, permissions
 from kgguard._features.shared.requests import Ids, Text
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.findings import Findings
-from kgguard._policy.similarity import fingerprint
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._remote import Remote
 from kgguard._store.append import Draft
 from kgguard._store.queries.queue import Proposal
 from kgguard.audit import _rules
@@ -52,7 +50,7 @@ def _ends_nothing(proposal: Proposal) -> InvalidInput:
         f"{proposal.id} is meant to end a fact but ends none, so the old fact would still be "
         "served; `kg workspace show` lists the nearest facts. Reject it and have it proposed again "
         "with --operation revise --supersedes UUID, or approve it as it is with --ends-nothing",
-        code=revisions.ENDS_NO_FACT,
+        code=approvals.ENDS_NO_FACT,
     )
 
 
@@ -94,7 +92,7 @@ def approve(call: Call, request: Approve) -> Outcome:
             )
         _rules.check_approver(name, entry, call.roster)
         require_shown(proposal, request.shown)
-        informed = revisions.informed_approvals(call, proposal)
+        informed = approvals.informed_approvals(call, proposal)
         before = {each.principal for each in _rules.counted(entry, informed, call.roster)}
         change_set = call.queue.change_set(entry)
         about = describing.for_policy(proposal.kind, change_set, entry.principal, before)
@@ -105,10 +103,10 @@ def approve(call: Call, request: Approve) -> Outcome:
         if name in before and status == proposal.status:
             return call.draft(proposal.group, ids=[proposal.id], reasons=("already_approved",))
         items = [("reason", "", request.reason.encode())] if request.reason else []
-        if revisions.ends_nothing(call, proposal):
+        if approvals.ends_nothing(call, proposal):
             if not request.ends_nothing:
                 raise _ends_nothing(proposal)
-            items.append(revisions.ACKNOWLEDGEMENT)
+            items.append(approvals.ACKNOWLEDGEMENT)
         content = call.seal(items) if items else None
         return call.step("approved", entry, data={"status": status}, content=content)
 
@@ -125,14 +123,14 @@ def reject(call: Call, request: Reject) -> Outcome:
 
     def sign(proposal: Proposal) -> Draft:
         require_shown(proposal, request.shown)
-        items = [("reason", "", request.reason.encode())]
+        facts = []
         # To turn down an import is not to call each of its facts false. And a proposal whose
         # text was damaged must still be able to leave the queue.
         with suppress(Tampered):
             if proposal.kind != "import" or describing.is_refusal(proposal.entry):
                 facts = call.queue.change_set(proposal.entry).facts
-                items += [("fingerprint", f.uuid, fingerprint(f.fact).encode()) for f in facts]
-        return call.step("rejected", proposal.entry, content=call.seal(items))
+        content = rejection_content(call, request.reason, facts)
+        return call.step("rejected", proposal.entry, content=content)
 
     counts, drafts = _each(call, request, sign)
     return Outcome({"status": "rejected", **counts}, drafts)

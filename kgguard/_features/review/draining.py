@@ -4,23 +4,22 @@ from contextlib import suppress
 from functools import partial
 
 from kgguard._change_set import ChangeSet, Ending
+from kgguard._document_part import is_superseded
+from kgguard._features.admin.changes import audit_seq
 from kgguard._features.erasure import erasure
 from kgguard._features.erasure.scrubbing import expect, outstanding, scrub
 from kgguard._features.review.reviewing import open_proposal
-from kgguard._features.review.versions import check_versions
 from kgguard._features.shared import describing, permissions, targets
-from kgguard._features.shared.auto_approval import meets
+from kgguard._features.shared.approvals import informed_approvals, meets
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import Id, Ids
-from kgguard._features.shared.revisions import informed_approvals
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.detect import Detector
 from kgguard._policy.faults import FAULTS
 from kgguard._projections.projections import projections_of
-from kgguard._records import Entity, Fact
-from kgguard._remote import (
-    Remote,
-)
+from kgguard._records import Entity, Episode, Fact
+from kgguard._remote import Remote
+from kgguard._store.queries.documents import Documents, versions_in
 from kgguard._store.queries.queue import Proposal
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 from kgguard.audit import _rules
@@ -161,7 +160,7 @@ def apply(call: Call, request: Apply) -> Outcome:
     approvals = _quorum(call, proposal)
     if approvals is None:
         reopened = call.step("reopened", proposal.entry, reasons=("no_quorum",))
-        return Outcome({"error": _SHORT, "code": "no_quorum"}, [reopened], _its_entry)
+        return Outcome({"error": _SHORT, "code": "no_quorum"}, [reopened], audit_seq)
     change_set = _recheck(call, proposal, approvals)
     result: Json = {
         "facts": [fact.uuid for fact in change_set.facts],
@@ -176,11 +175,7 @@ def apply(call: Call, request: Apply) -> Outcome:
         wordings = erasure.wordings(call, proposal.group, change_set)
         prepare = partial(expect, call.workspace, proposal.id, wordings)
     applied = call.step("applied", proposal.entry, approvals, **fields)
-    return Outcome(result, [applied], _its_entry, prepare)
-
-
-def _its_entry(entries: list[Entry]) -> Json:
-    return {"audit_seq": entries[0].seq}
+    return Outcome(result, [applied], audit_seq, prepare)
 
 
 def _quorum(call: Call, proposal: Proposal) -> list[Entry] | None:
@@ -202,7 +197,7 @@ def _recheck(call: Call, proposal: Proposal, approvals: list[Entry]) -> ChangeSe
     approvers = [each.principal for each in approvals]
     about = describing.for_policy(proposal.kind, change_set, entry.principal, approvers)
     call.require(proposal.group, findings, about)
-    check_versions(call, proposal, change_set)
+    _check_versions(call, proposal, change_set)
     _check_fit(call, proposal, change_set)
     return change_set
 
@@ -232,3 +227,41 @@ def _check_fit(call: Call, proposal: Proposal, change_set: ChangeSet) -> None:
                 "make it again from what the graph holds now",
                 code="conflict",
             )
+
+
+def _check_versions(call: Call, proposal: Proposal, change_set: ChangeSet) -> None:
+    """Raises Failed unless each version follows the newest, and agrees with other documents."""
+    if not (proposal.entry.data or {}).get("documents"):
+        return
+    documents = Documents(call.view, call.records, proposal.group)
+    episodes = [each for each in change_set.parts if isinstance(each, Episode)]
+    proposed = versions_in(episodes)
+    for later in documents.waiting:
+        other = later.seq > proposal.entry.seq and call.queue.get(later.proposal, [proposal.group])
+        if other and other.status == "approved":
+            parts = call.queue.change_set(other.entry).parts
+            theirs = versions_in(each for each in parts if isinstance(each, Episode))
+            if all(
+                n in theirs and theirs[n].about.folder == v.about.folder
+                for n, v in proposed.items()
+            ):
+                raise Failed(
+                    f"{other.id} is approved, and holds newer versions of the same documents; "
+                    f"reject {proposal.id}",
+                    code="conflict",
+                )
+    rewritten = {each.uuid for each in episodes if is_superseded(each)}
+    ended = {each.uuid for each in change_set.endings}
+    stated = (uuid for version in proposed.values() for uuid in version.fact_uuids)
+    dropped = (held.ended and held.ended.ending.by_version for _, held in documents.facts(stated))
+    if any(dropped) or any(
+        any(each.uuid not in rewritten for each in newest.episodes)
+        if name in proposed
+        else not ended.isdisjoint(newest.fact_uuids)
+        for name, newest in documents.newest.items()
+    ):
+        raise Failed(
+            f"another version of a document has landed since {proposal.id} was made; reject the "
+            "proposal, and ingest the files again",
+            code="conflict",
+        )

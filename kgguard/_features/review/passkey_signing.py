@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from kgguard._auth.passkeys import ceremony
-from kgguard._auth.passkeys.tickets import tickets
 from kgguard._features.admin.passkeys import SCREENED_LATER, Answer
 from kgguard._features.review import deciding, draining
 from kgguard._features.review.reviewing import open_proposal
@@ -48,7 +47,7 @@ def prepare(gate: Gate, arguments: Mapping[str, Any]) -> Json:
 
 def decide(gate: Gate, arguments: Mapping[str, Any]) -> Json:
     """Record the prepared statements under the passkey's answer, if nothing has changed."""
-    held = tickets(gate.workspace).peek(arguments.get("ticket"))
+    held = ceremony.tickets(gate.workspace).peek(arguments.get("ticket"))
     meant = _operation(held.request.meaning if isinstance(held, _Prepared) else None)
     answered = replace(meant, request=Answer, handler=_decide, screens_itself=SCREENED_LATER)
     return gate.run(answered, arguments)
@@ -110,13 +109,13 @@ def _prepare(call: Call, request: _Prepare) -> Outcome:
     return Outcome(
         {"options": ceremony.request_options(prepared.challenge()[0], origin, allowed)},
         [*noted, *(draft for draft in drafts if draft.outcome != "allow")],
-        lambda _: {"ticket": tickets(call.workspace).issue(name, prepared)},
+        lambda _: {"ticket": ceremony.tickets(call.workspace).issue(name, prepared)},
     )
 
 
 def _decide(call: Call, answer: Answer) -> Outcome:
     name = call.caller.name
-    prepared = tickets(call.workspace).take(name, answer.ticket, _Prepared)
+    prepared = ceremony.tickets(call.workspace).take(name, answer.ticket, _Prepared)
     if prepared.roster != call.roster.hash:
         raise _try_again("the roster or the policy")
     key = ceremony.named(answer.credential, call.roster.passkeys_of(name)).key
@@ -153,6 +152,5 @@ def _substance(step: Draft) -> object:
 
 def _try_again(what: str) -> InvalidInput:
     return InvalidInput(
-        f"{what} changed while you were signing, so nothing was signed; try again",
-        code="try_again",
+        f"{what} changed while you were signing, so nothing was signed; try again", code="try_again"
     )

@@ -1,17 +1,14 @@
 """Operations that show the queue."""
 
 from dataclasses import replace
-from typing import Annotated
-
-from pydantic import Field
 
 from kgguard._features.erasure import erasure
 from kgguard._features.propose import review_help
 from kgguard._features.propose.review_help import ReviewHelp
-from kgguard._features.read.waiting import in_brief
+from kgguard._features.read.serving import in_brief
 from kgguard._features.shared import describing, permissions
 from kgguard._features.shared.permissions import REVIEWERS
-from kgguard._features.shared.requests import Ids, InGroups, Limit
+from kgguard._features.shared.requests import Ids, InGroups, Limit, NonNegative
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.detect import Detector
 from kgguard._records import Fact
@@ -23,7 +20,7 @@ class _Listing(InGroups):
     approved: bool = False
     # With either, the result also has `total`.
     limit: Limit | None = None
-    offset: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    offset: NonNegative = 0
 
 
 class _Review(Request):

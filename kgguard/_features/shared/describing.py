@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from kgguard._change_set import ChangeSet, Details, Part
-from kgguard._features.shared.auto_approval import rule_name
-from kgguard._features.shared.revisions import ENDS_NO_FACT, informed_approvals, means_to_end
+from kgguard._features.shared import approvals
 from kgguard._kernel import Call, Json
 from kgguard._kernel.findings import Findings
 from kgguard._records import RECORD_TYPES
@@ -115,10 +114,10 @@ def listed(call: Call, proposal: Proposal) -> Json:
         text = " | ".join(fact.fact for fact in change_set.facts) or change_set.details.reason
     details, facts = change_set.details, [fact.fact for fact in change_set.facts]
     edges = [each.uuid for each in change_set.endings] + change_set.erased_facts
-    approvals = _rules.counted(entry, informed_approvals(call, proposal), call.roster)
+    counted = _rules.counted(entry, approvals.informed_approvals(call, proposal), call.roster)
     flags = flags_of(entry)
-    if means_to_end(proposal.kind, details) and not change_set.endings:
-        flags = sorted({*flags, ENDS_NO_FACT})
+    if approvals.means_to_end(proposal.kind, details) and not change_set.endings:
+        flags = sorted({*flags, approvals.ENDS_NO_FACT})
     item = {
         "id": proposal.id,
         "created_at": iso(entry.time),
@@ -134,7 +133,7 @@ def listed(call: Call, proposal: Proposal) -> Json:
         "status": proposal.status,
         "proposer": entry.principal,
         "flags": flags,
-        "approvals": [signed_by(each) for each in approvals],
+        "approvals": [signed_by(each) for each in counted],
         "quorum": call.roster.settings.quorum[proposal.group],
     }
     if proposal.status == "rejected" and proposal.closed_by:
@@ -145,7 +144,7 @@ def listed(call: Call, proposal: Proposal) -> Json:
         digest = f"sha256:{entry.content.root}"
         decided = _decided(proposal.approvals[-1] if proposal.approvals else entry)
         if entry.said.rule and not proposal.approvals:
-            decided["decided_by"] = rule_name(entry.said.rule)
+            decided["decided_by"] = approvals.rule_name(entry.said.rule)
         return {**item, **decided, "approved_digest": digest}
     return item
 

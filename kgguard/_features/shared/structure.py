@@ -54,16 +54,7 @@ class Structure:
                 entity_edges=(fact.uuid,),
             ),
             fact,
-            *(
-                Mention(
-                    uuid=call.new_uuid(),
-                    group_id=group,
-                    created_at=now,
-                    source_node_uuid=episode,
-                    target_node_uuid=entity,
-                )
-                for entity in dict.fromkeys((source, target))
-            ),
+            *mentions(call, fact, episode),
         ]
         return fact
 
@@ -86,6 +77,20 @@ class Structure:
         return self._entities[name.lower()]
 
 
+def mentions(call: Call, fact: Fact, episode: str) -> list[Mention]:
+    """New links from the episode with this UUID to each of the fact's entities."""
+    return [
+        Mention(
+            uuid=call.new_uuid(),
+            group_id=fact.group_id,
+            created_at=call.now,
+            source_node_uuid=episode,
+            target_node_uuid=entity,
+        )
+        for entity in dict.fromkeys((fact.source_node_uuid, fact.target_node_uuid))
+    ]
+
+
 def cited_by(details: Details) -> Citation | None:
     """The source that a proposer gave."""
     if not (details.source or details.link):
@@ -94,11 +99,8 @@ def cited_by(details: Details) -> Citation | None:
 
 
 def _triple(text: str, subject: str, predicate: str, thing: str) -> Triple:
-    given = {
-        "subject": subject,
-        "predicate": predicate and relation_name(predicate),
-        "object": thing,
-    }
+    relation = predicate and relation_name(predicate)
+    given = {"subject": subject, "predicate": relation, "object": thing}
     return replace(derive(text), **{part: value for part, value in given.items() if value})
 
 

@@ -11,8 +11,7 @@ from pydantic import Field
 from kgguard._features.review.draining import project
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import Name
-from kgguard._features.transfer.provenance import Provenance
-from kgguard._features.transfer.restoring import Restore, restore_snapshot
+from kgguard._features.transfer.restoring import Provenance, Restore, restore_snapshot
 from kgguard._graph.ladybug.reader import Stray
 from kgguard._graph.servers.reader import rows
 from kgguard._graph.servers.rows import OWNER, snapshot_fields
@@ -146,10 +145,8 @@ def adopt_discard(call: Call, request: _Discard) -> Outcome:
             server.discard(request.group)
         else:
             projections_of(call.workspace).rebuild()
-        return {
-            "audit_seq": entries[0].seq,
-            "warnings": project(call.workspace).get("warnings", []),
-        }
+        warnings = project(call.workspace).get("warnings", [])
+        return {"audit_seq": entries[0].seq, "warnings": warnings}
 
     data: Json = {"rows": count, **({} if request.apply else {"dry_run": True})}
     result = {"applied": request.apply, "groups": [request.group], "discarded": count}

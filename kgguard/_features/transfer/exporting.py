@@ -12,10 +12,7 @@ from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.shared.requests import InGroups
 from kgguard._kernel import Call, Json, Outcome, operation
 from kgguard._records import RECORD_TYPES
-from kgguard._remote import (
-    FileArgument,
-    Remote,
-)
+from kgguard._remote import FileArgument, Remote
 from kgguard._snapshot import snapshot_lines
 from kgguard._store.queries.records import Accounted
 from kgguard._store.view import View
@@ -54,12 +51,8 @@ class _Revealing:
             self.needed.update(by.seqs)
         item = self._items[seq][index]
         body = {"body": item.body.decode()} if with_body else {}
-        self._revealed[seq, index] = {
-            "kind": item.kind,
-            "id": item.id,
-            "salt": item.salt.hex(),
-            **body,
-        }
+        shown = {"kind": item.kind, "id": item.id, "salt": item.salt.hex()}
+        self._revealed[seq, index] = {**shown, **body}
         return item.body
 
     def change_sets(self) -> list[Json]:
@@ -93,12 +86,8 @@ def export(call: Call, request: _Export) -> Outcome:
     held = [each for group in groups for each in call.records.changed_since(group)]
     held.sort(key=lambda each: kinds.index(each.record.kind))
     provider = workspace.config.database.provider
-    header, lines = snapshot_lines(
-        [revealing.line(each) for each in held],
-        groups=groups,
-        provider=provider,
-        created_at=call.now,
-    )
+    records = [revealing.line(each) for each in held]
+    header, lines = snapshot_lines(records, groups=groups, provider=provider, created_at=call.now)
     digest = sha256(header)
     for line in lines:
         digest.update(line)

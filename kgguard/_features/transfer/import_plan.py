@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
@@ -110,13 +111,7 @@ class Plan:
         return free
 
     def _rename(self, name: Callable[[str, str], str]) -> None:
-        known: dict[tuple[str, str], str] = {}
-
-        def once(uuid: str, kind: str) -> str:
-            if (uuid, kind) not in known:
-                known[uuid, kind] = name(uuid, kind)
-            return known[uuid, kind]
-
+        once = cache(name)
         self.records = {key: _renamed(r, self.group, once) for key, r in self.records.items()}
 
     def _fit_fact(

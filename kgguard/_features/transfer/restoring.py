@@ -1,13 +1,14 @@
 """Restoring a snapshot: an import that passes the gate, and that someone signs for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
-from kgguard._change_set import ChangeSet, Details
-from kgguard._features.evidence.offline import proof_path
+from kgguard._change_set import ChangeSet, Details, Part, Source
+from kgguard._features.evidence.offline import has_proof, proof_path, read_proof
 from kgguard._features.propose.proposing import Drafted, new_proposal_id, proposed
 from kgguard._features.review.draining import project
 from kgguard._features.shared import describing, permissions
@@ -15,26 +16,71 @@ from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.outputs import check_output, write_output
 from kgguard._features.transfer.import_plan import Plan, Trace
 from kgguard._features.transfer.import_signing import own_approval
-from kgguard._features.transfer.provenance import Provenance, provenance
-from kgguard._features.transfer.review_files import approved_path, group_of, promote
-from kgguard._features.transfer.staged_refusals import file_refusals
-from kgguard._files import BadLine, decode_text, json_object, numbered_lines, read_bytes
+from kgguard._features.transfer.review_files import approved_path, file_refusals, group_of, promote
+from kgguard._files import BadLine, decode_text, json_object, numbered_lines, read_bytes, shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._kernel.admission import admit_groups
 from kgguard._kernel.detect import Detector
-from kgguard._kernel.findings import NOTHING, Findings, refusal, secrets_in
+from kgguard._kernel.findings import NOTHING, Findings, refusal, refuse_secrets, secrets_in
 from kgguard._limits import GROUPS, SNAPSHOT_BYTES
-from kgguard._records import Record
-from kgguard._remote import (
-    FileArgument,
-    Remote,
-)
+from kgguard._records import Fact, Record
+from kgguard._remote import FileArgument, Remote
 from kgguard._snapshot import Snapshot, parse_snapshot
+from kgguard.audit._application import Signatures
+from kgguard.audit._encoding import sha256_hex
 from kgguard.audit._entry import NO_HASH, Entry
-from kgguard.errors import InvalidInput, KgguardError
+from kgguard.audit._snapshot_proof import check_snapshot
+from kgguard.errors import InvalidInput, KgguardError, Tampered, Unverifiable
 
 _REFUSAL_ORDER = (7, 6, 2, 4, 5)
 _DANGLING = "the edge names a node that is neither in the snapshot nor in its group"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a snapshot's proof shows: `none`, `untrusted` or `trusted`."""
+
+    proof: str
+    log: str = ""
+    snapshot: str = ""
+    signatures: Mapping[tuple[str, object], Signatures] = field(default_factory=dict)
+
+    def report(self) -> Json:
+        """The fields for the result of an import."""
+        return {"proof": self.proof, **({"source_log": self.log} if self.log else {})}
+
+    def sources(self, parts: Sequence[Part], original: Mapping[str, str]) -> tuple[Source, ...]:
+        """One for each run of facts with the same signatures. `original` undoes any remapping."""
+        signed = [
+            (index, self.signatures.get((original.get(part.uuid, ""), part.fact)))
+            for index, part in enumerate(parts, 1)
+            if isinstance(part, Fact) and self.signatures
+        ]
+        runs = ((key, [i for i, _ in run]) for key, run in groupby(signed, lambda each: each[1]))
+        return tuple(
+            Source(log=self.log, snapshot=self.snapshot, signatures=key, first=run[0], last=run[-1])
+            for key, run in runs
+            if key
+        )
+
+
+def _provenance(call: Call, snapshot: Path, data: bytes) -> Provenance:
+    """A proof that lies beside a snapshot must hold, even if its log is not trusted."""
+    if not has_proof(snapshot):
+        return Provenance("none")
+    try:
+        proof = read_proof(snapshot, len(data))
+        own = proof.log == call.roster.log
+        root = call.view.head.authority.trust_root() if own else call.roster.trusted.get(proof.log)
+        checked = check_snapshot(data, proof, root)
+    except (Tampered, Unverifiable) as fault:
+        advice = f"to sign for it as a fresh import, move {shown(proof_path(snapshot))} away"
+        raise type(fault)(f"{fault}. Get a good copy; or, {advice}", code=fault.code) from None
+    if root is None:
+        return Provenance("untrusted", checked.log)
+    names = {s.name for each in set(checked.signatures.values()) for s in each.signers}
+    refuse_secrets(sorted(names))
+    return Provenance("trusted", checked.log, sha256_hex(data), checked.signatures)
 
 
 class Restore(Request):
@@ -97,7 +143,7 @@ _FILES = Remote(
 def restore(call: Call, request: Restore) -> Outcome:
     """Import a snapshot through the gate, or say what that would do."""
     data = read_bytes(request.file, SNAPSHOT_BYTES, "the snapshot")
-    proved = provenance(call, request.file, data)
+    proved = _provenance(call, request.file, data)
     if request.review_decisions is None:
         if request.approved_output:
             raise InvalidInput("--approved-output needs --review-decisions; give both or neither")
@@ -159,9 +205,7 @@ def restore_snapshot(
     by_group = _by_group(snapshot, request.group)
     by_group |= {group: {} for group in sorted(also_in) if group not in by_group}
     _admit(call, by_group, source)
-    lines = {
-        record.uuid: line for record, line in zip(snapshot.records, snapshot.lines, strict=True)
-    }
+    lines = {each.uuid: line for each, line in zip(snapshot.records, snapshot.lines, strict=True)}
     faults = _Faults(request.skip_invalid, lines, place)
     for bad in snapshot.invalid:
         if (found := secrets_in(malformed.get(bad.line, {}))).secrets:
@@ -191,9 +235,8 @@ def restore_snapshot(
 def _drafted(plan: Plan, details: Details, proved: Provenance) -> Drafted:
     parts = plan.parts()
     sources = proved.sources(parts, {record.uuid: key for key, record in plan.records.items()})
-    return Drafted(
-        new_proposal_id(plan.call), plan.group, "import", ChangeSet(details, parts, sources)
-    )
+    change_set = ChangeSet(details, parts, sources)
+    return Drafted(new_proposal_id(plan.call), plan.group, "import", change_set)
 
 
 def _parse(data: bytes) -> tuple[Snapshot, dict[int, Json]]:

@@ -9,7 +9,7 @@ from authenticator import ORIGIN, PRESENT, Authenticator
 from kernel.samples import fake_secret, refused, settle
 from world import DENY_ALL
 
-from kgguard._auth.passkeys import tickets
+from kgguard._auth.passkeys import ceremony
 from kgguard.errors import LogUnwritable
 
 
@@ -124,8 +124,8 @@ def test_a_ticket_is_one_persons_and_is_used_once(world, console, bo, passkey, w
 def test_tickets_expire_and_are_bounded(world, console, bo, passkey, waiting, monkeypatch):
     held = [passkey.prepare(bo, "approved", waiting) for _ in range(17)]
     refused(world, 2, answer(bo, passkey, held[0]), "ticket_expired")
-    login, issued = console.login_options(ORIGIN), tickets.tickets(console._workspace)
-    later = datetime.now(UTC) + tickets.LIFETIME
+    login, issued = console.login_options(ORIGIN), ceremony.tickets(console._workspace)
+    later = datetime.now(UTC) + ceremony.LIFETIME
     with monkeypatch.context() as patch:
         for each in (issued, issued.logins):
             patch.setattr(each, "_sources", replace(each._sources, now=lambda: later))

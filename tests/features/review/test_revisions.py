@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from kgguard._features.shared import revisions
+from kgguard._features.shared import approvals
 from kgguard.cli import _workspace
 from kgguard.errors import InvalidInput
 
@@ -59,7 +59,7 @@ def test_it_is_approved_only_knowingly(world, old, operation):
 def test_an_earlier_releases_approval_does_not_land_it(world, old, monkeypatch):
     made = revise(world.local)["proposed"]
     with monkeypatch.context() as earlier:
-        earlier.setattr(revisions, "ends_nothing", lambda *_: False)
+        earlier.setattr(approvals, "ends_nothing", lambda *_: False)
         world.ada.approve(made)
     assert world.ada.drain(apply=True)["failed"][0]["code"] == "no_quorum"
     assert world.ada.queue()["pending"][0]["approvals"] == []

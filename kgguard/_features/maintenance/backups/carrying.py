@@ -1,20 +1,22 @@
 """The steps that follow a rollback, and make again what had ended since its backup."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from kgguard._change_set import ChangeSet, Details, Ending, Tombstone
-from kgguard._features.maintenance.backups.erasures import erased_again
-from kgguard._features.propose.proposing import new_proposal_id
+from kgguard._change_set import ERASED_TEXT, ChangeSet, Details, Ending, Erasure, Tombstone
+from kgguard._document_part import part_of, version_metadata
+from kgguard._features.propose.proposing import new_proposal_id, rejection_content
+from kgguard._features.shared.erased_text import ErasedText
 from kgguard._kernel import Call, Json
-from kgguard._policy.similarity import fingerprint
-from kgguard._records import Fact
+from kgguard._records import RECORD_TYPES, Entity, Episode, Fact, Record
 from kgguard._store.append import Draft
+from kgguard._store.erasing import ERASABLE
 from kgguard._store.queries.queue import Proposal, Queue
-from kgguard._store.queries.records import Records
+from kgguard._store.queries.records import Accounted, Records
 from kgguard._store.recovery.steps import CheckedStep
 from kgguard._store.view import View
 from kgguard.audit._entry import Entry, Meaning, ProposalKind
@@ -24,6 +26,123 @@ _OVERTAKEN = (
     "Closed when the ledger went back to a backup: since then, a fact that it states or ends has "
     "ended. Propose what is still true again."
 )
+
+
+@dataclass
+class Erased:
+    """What one group's carried erasure holds."""
+
+    erasures: list[Erasure] = field(default_factory=list)
+    replacements: list[Record] = field(default_factory=list)
+    tombstones: list[Tombstone] = field(default_factory=list)
+    # The UUID of every record that had been served and was removed, in the backup or not.
+    removed: set[str] = field(default_factory=set)
+
+
+def _erased_again(backup: View, group: str, steps: Sequence[CheckedStep]) -> Erased:
+    """The erasures made since the backup, fitted to the records that it holds.
+
+    The backup is a prefix of the ledger that was erased, so the same places hold the text.
+    """
+    records = Records(backup)
+    named = [each for step in steps for each in step.erasures]
+    applied = {seq for seq, status, _ in Queue(backup).history(group) if status == "applied"}
+    named += (
+        each
+        for step in steps
+        for each in step.swept
+        if not each.whole and not (each.of in RECORD_TYPES and each.seq in applied)
+    )
+    here = {(e.seq, e.item): e for e in named if _is_stored(backup, group, e)}
+    current = {
+        held.record.uuid: held
+        for place, each in here.items()
+        if each.of in RECORD_TYPES
+        and (held := records.get(each.record, [group]))
+        and (held.by.proposal.seq, held.item) == place
+    }
+    found = Erased(removed={each.record for each in named if each.whole})
+    gone = _gone(records, current, found.removed)
+    facts = [
+        Fact.model_validate_json(backup.item(backup.entry(each.seq), each.item).body)
+        for each in here.values()
+        if each.of == "entity_edge"
+    ]
+    # The text of a fact that came after the backup is not known, so any name may quote it.
+    erased_facts = {each.record for each in named if each.of == "entity_edge"}
+    text = ErasedText(facts) if erased_facts <= {fact.uuid for fact in facts} else None
+    for place, each in sorted(here.items()):
+        held = current.get(each.record) if each.record in gone else None
+        whole = held is not None and (held.by.proposal.seq, held.item) == place
+        fields: dict[str, object] = {"whole": whole, "since": None, "episodes": ()}
+        if held and whole:
+            fields["since"] = held.first
+            if isinstance(held.record, Fact):
+                fields["episodes"] = records.episodes_of(held.record)
+        found.erasures.append(each.model_copy(update=fields))
+    for uuid, held in current.items():
+        if uuid not in gone and isinstance(node := held.record, Entity | Episode):
+            found.replacements.append(_without_text(node, text, found.removed | gone))
+    for each in (each for each in named if (each.seq, each.item) not in here):
+        whole = each.whole and records.owner(each.record) is None
+        if whole or each.words:
+            words = (each.words,) if each.words else ()
+            found.tombstones.append(
+                Tombstone(of="erased", record=each.record, whole=whole, words=words)
+            )
+    found.tombstones += (t for step in steps for t in step.tombstones if t.of == "erased")
+    found.tombstones = list(dict.fromkeys(found.tombstones))
+    found.removed |= gone | {each.record for each in found.tombstones if each.whole}
+    return found
+
+
+def _is_stored(backup: View, group: str, erasure: Erasure) -> bool:
+    entry = backup.entry(erasure.seq) if erasure.seq < backup.head.size else None
+    if entry is None or entry.content is None or erasure.item >= entry.content.size:
+        return False
+    item = backup.item(entry, erasure.item)
+    ours = entry.group == group or item.kind == "query"
+    named = (item.kind, item.id) == (erasure.of, erasure.record)
+    return ours and named and item.kind in ERASABLE and not item.erased
+
+
+def _gone(records: Records, current: dict[str, Accounted], removed: set[str]) -> set[str]:
+    """A node goes as it first did, unless in the backup something that stays is tied to it."""
+    nodes = {uuid for uuid, held in current.items() if isinstance(held.record, Entity | Episode)}
+    edges = current.keys() - nodes
+    return edges | {
+        node
+        for node in nodes & removed
+        if all(e in edges or not records.owner(e) for e in records.linked(node, sys.maxsize))
+    }
+
+
+def _without_text(node: Entity | Episode, text: ErasedText | None, removed: set[str]) -> Record:
+    """Its first replacement holds text from after the backup, so none was kept."""
+
+    def may_quote(value: object) -> bool:
+        return text is None or text.quotes.within(value)
+
+    if isinstance(node, Entity):
+        derived = {k: v for k, v in node.attributes.items() if (k, v) == ("derived", True)}
+        name = ERASED_TEXT if node.uuid in removed else node.name
+        return node.model_copy(update={"name": name, "summary": "", "attributes": derived})
+    metadata = version_metadata(node)
+    if metadata and (part := part_of(node)):
+        places = {
+            uuid: citation
+            for uuid, citation in part.places.items()
+            if uuid not in removed and not may_quote(citation.plain())
+        }
+        metadata |= part.model_copy(update={"places": places}).as_metadata()
+    names = (name for name in ("name", "source_description") if may_quote(getattr(node, name)))
+    return node.model_copy(
+        update={
+            **dict.fromkeys(("content", *names), ""),
+            "episode_metadata": metadata,
+            "entity_edges": tuple(uuid for uuid in node.entity_edges if uuid not in removed),
+        }
+    )
 
 
 @dataclass(frozen=True)
@@ -71,7 +190,7 @@ class _GroupPlan:
     def __init__(self, backup: View, group: str, steps: list[CheckedStep], now: datetime) -> None:
         self._group, self._steps, self._now = group, steps, now
         self._records, self._queue = Records(backup), Queue(backup)
-        self._erased = erased_again(backup, group, steps)
+        self._erased = _erased_again(backup, group, steps)
         self._endings = {e.uuid: (e, step) for step in steps for e in step.endings}
 
     def add_to(self, carried: Carried) -> None:
@@ -190,9 +309,8 @@ def sign(call: Call, carried: Carried) -> Iterator[Draft]:
         return signed(meaning, said.group or "", says, basis=[proposal], **fields)
 
     for rejection in carried.rejections:
-        items = [("reason", "", rejection.reason.encode())]
-        items += [("fingerprint", f.uuid, fingerprint(f.fact).encode()) for f in rejection.facts]
-        yield step("rejected", rejection.proposal, content=call.seal(items))
+        content = rejection_content(call, rejection.reason, rejection.facts)
+        yield step("rejected", rejection.proposal, content=content)
     for group, kind, change_set in carried.change_sets:
         parts = (*change_set.parts, *change_set.tombstones)
         says = {"proposal": new_proposal_id(call), "kind": kind}

@@ -8,12 +8,7 @@ from pathlib import Path
 from kgguard._store.recovery.digests import WordDigests
 from kgguard._store.recovery.record import Span, closings
 from kgguard._store.recovery.record_files import LATEST, span_files
-from kgguard._store.recovery.steps import (
-    CheckedStep,
-    check_step,
-    keep_step,
-    places_that_end,
-)
+from kgguard._store.recovery.steps import CheckedStep, check_step, keep_step, places_that_end
 from kgguard._store.view import View
 from kgguard.audit._control import Authority
 from kgguard.audit._entry import Entry
@@ -64,10 +59,8 @@ def read_history(
     if last and (found.last is None or found.last.seq <= last.seq):
         found.source, found.last, found.whole = "ledger", last, True
     elif found.last and found.last.seq < head.size - 1:
-        found.whole &= (found.last.last_control, found.last.marks) == (
-            live.roster.seq,
-            head.invalidations,
-        )
+        standing = (live.roster.seq, head.invalidations)
+        found.whole &= (found.last.last_control, found.last.marks) == standing
     return found
 
 

@@ -12,7 +12,6 @@ from kgguard._features.maintenance.backups import carrying
 from kgguard._features.maintenance.backups.backup import BAD_BACKUP, GoBack, check, verified_backup
 from kgguard._features.maintenance.backups.carrying import Carried
 from kgguard._features.maintenance.backups.history import SinceBackup, read_history
-from kgguard._features.maintenance.backups.revocations import revoked_since
 from kgguard._features.review.draining import project
 from kgguard._files import private_dir
 from kgguard._kernel import Call, Json, Operation, Outcome
@@ -20,10 +19,11 @@ from kgguard._keys import key_files
 from kgguard._store.pins import PIN_DAMAGED
 from kgguard._store.view import View
 from kgguard._workspace.workspace import Workspace
+from kgguard.audit import _changes, _sshsig
 from kgguard.audit._amend import origin
-from kgguard.audit._changes import EVERY_GROUP, Abandoned, Hold, Revoke, Rollback, SetGrants, SetKey
+from kgguard.audit._changes import EVERY_GROUP, ROLES, Abandoned, Change
 from kgguard.audit._note import Checkpoint, VerifierKey
-from kgguard.audit._roster import Roster
+from kgguard.audit._roster import Principal, Roster
 from kgguard.errors import Denied, InvalidInput, KgguardError, LogUnwritable, Tampered
 
 Run = Callable[[Workspace, Operation, Json], Json]
@@ -52,24 +52,28 @@ class _Rollback:
         private = key_files.generate(random)
         new_origin = f"{origin(roster.log)}/{random(4).hex()}"
         key = VerifierKey(new_origin, key_files.public_bytes(private))
-        rollback = Rollback(
+        rollback = _changes.Rollback(
             op="rollback",
             vkey=str(key),
             abandons=tuple(dict.fromkeys(self.abandons)),
             carries=carried.entries or None,
         )
-        again = list(revoked_since(roster, latest, name))
+        again = list(_revoked_since(roster, latest, name))
         reason = call.seal([("reason", "", request.reason.encode())])
         _, draft = administer(call, [rollback, *again], reason)
-        rekeyed = [each.principal for each in again if isinstance(each, SetKey)]
+        rekeyed = [each.principal for each in again if isinstance(each, _changes.SetKey)]
         self.signed, self.unproved = True, bool(carried.entries) or name in rekeyed
         result = {
             "applied": True,
             "vkey": str(key),
-            "revoked_again": [each.principal for each in again if isinstance(each, Revoke)],
-            "narrowed_again": [each.principal for each in again if isinstance(each, SetGrants)],
+            "revoked_again": [
+                each.principal for each in again if isinstance(each, _changes.Revoke)
+            ],
+            "narrowed_again": [
+                each.principal for each in again if isinstance(each, _changes.SetGrants)
+            ],
             "rekeyed_again": rekeyed,
-            "held_again": sum(isinstance(each, Hold) for each in again),
+            "held_again": sum(isinstance(each, _changes.Hold) for each in again),
         }
         current = self.live.log_key if self.live else None
         stage = partial(call.privileged.log_key.stage, private, current)
@@ -188,7 +192,7 @@ def _abandoned_before(view: View) -> Iterator[Abandoned]:
     """Someone may still hold a checkpoint of a history that an earlier rollback gave up."""
     for rolled in view.roster.rollbacks:
         for change in view.entry(rolled.seq).said.changes or ():
-            if isinstance(change, Rollback):
+            if isinstance(change, _changes.Rollback):
                 yield from change.abandons
 
 
@@ -249,3 +253,38 @@ def _install(workspace: Workspace, staged: Workspace) -> Json:
         workspace.ledger.replace(view.db, aside, settle)
         workspace.recorder.extend(view)
     return {"abandoned": str(aside) if aside.exists() else None, "next": _ADVICE}
+
+
+def _revoked_since(backup: Roster, live: Roster, signer: str) -> Iterator[Change]:
+    """The changes that leave nobody in `backup` a role, key or token that they lack in `live`."""
+    for token in sorted(backup.tokens.keys() - live.tokens.keys()):
+        yield _changes.RevokeToken(op="revoke_token", id=token)
+    for passkey in sorted(backup.passkeys.keys() - live.passkeys.keys()):
+        yield _changes.RevokePasskey(op="revoke_passkey", id=passkey)
+    for name, then in backup.principals.items():
+        now = live.principals.get(name)
+        if then.revoked or now is None:
+            continue
+        if now.revoked:
+            yield _changes.Revoke(op="revoke", principal=name)
+            continue
+        if then.key and now.key and _sshsig.key_bytes(now.key.public) not in backup.used_keys:
+            # For the signer this is a rotation, which cannot change who made the key.
+            made_by = (then if name == signer else now).key or now.key
+            key = now.key.model_copy(update={"made_by": made_by.made_by})
+            yield _changes.SetKey(op="key", principal=name, key=key)
+        yield from _narrowed(then, now)
+    for log in sorted(backup.trusted.keys() - live.trusted.keys()):
+        yield _changes.Distrust(op="distrust", log=log)
+    # Nor may going back lift a hold.
+    for group, fact in live.legal_holds:
+        if (group, fact) not in backup.legal_holds and backup.holds(signer, "admin", group):
+            yield _changes.Hold(op="hold", group=group, fact=fact)
+
+
+def _narrowed(then: Principal, now: Principal) -> Iterator[_changes.SetGrants]:
+    groups = sorted({EVERY_GROUP, *then.grants, *now.grants})
+    if any(then.roles(group) - now.roles(group) for group in groups):
+        kept = {group: then.roles(group) & now.roles(group) for group in groups}
+        grants = {g: tuple(role for role in ROLES if role in roles) for g, roles in kept.items()}
+        yield _changes.SetGrants(op="grants", principal=then.id, grants=grants)

@@ -1,4 +1,7 @@
-"""The old graph as snapshots: the one given, or those made from copies of its Ladybug files."""
+"""What graphiti-local holds: its queue and archive, line by line, and its graph as snapshots.
+
+The snapshots are the one given, or those made from copies of its Ladybug files.
+"""
 
 import os
 import shutil
@@ -8,15 +11,25 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from kgguard._features.migration.old_config import OldConfig
-from kgguard._files import read_bytes, shown, write_private
+from kgguard._files import (
+    BadLine,
+    json_object,
+    numbered_lines,
+    read_bytes,
+    read_text,
+    shown,
+    write_private,
+)
 from kgguard._graph.ladybug import schema
 from kgguard._graph.ladybug.graph import LadybugGraph, Stray
 from kgguard._graph.ladybug.session import data_files, opened
 from kgguard._kernel import Json
 from kgguard._limits import SNAPSHOT_BYTES
 from kgguard._records import UUID, Record
+from kgguard._settings.redirects import QUEUE_FILES
 from kgguard._snapshot import parse_snapshot, snapshot_lines
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
@@ -25,6 +38,49 @@ _EXPORT = (
     "with graphiti-local's own `kg`, run `kg export --output old.jsonl` under the old "
     "configuration, then pass --snapshot old.jsonl"
 )
+
+
+@dataclass(frozen=True)
+class Line:
+    """Where `problem` is set, the line is no JSON object, and `fields` has only its text."""
+
+    file: str
+    number: int
+    fields: dict[str, Any]
+    problem: str = ""
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Where the user finds the line."""
+        return {"file": self.file, "line": self.number}
+
+
+def read_queue(workspace: Path) -> list[Line]:
+    """Every item of the queue and the archive, each once."""
+    lines = [line for name in QUEUE_FILES for line in _read(workspace / name)]
+    # An item is appended to the archive before it leaves the queue, so a crash leaves it in both.
+    archived = {str(line.fields.get("id")) for line in lines if line.file == "archive.jsonl"}
+    archived.discard("None")
+    return [
+        line
+        for line in lines
+        if line.file == "archive.jsonl" or str(line.fields.get("id")) not in archived
+    ]
+
+
+def _read(path: Path) -> list[Line]:
+    if not os.path.lexists(path):
+        return []
+    lines = []
+    for number, line in numbered_lines(read_text(path, SNAPSHOT_BYTES, path.name)):
+        try:
+            fields = {key: value for key, value in json_object(line).items() if value is not None}
+            lines.append(Line(path.name, number, fields))
+        except BadLine as bad:
+            problem = "the line is cut short; restore it from a backup" if bad.ends_early else bad
+            text = line.decode(errors="replace")
+            lines.append(Line(path.name, number, {"text": text}, str(problem)))
+    return lines
 
 
 @dataclass(frozen=True)
