@@ -27,6 +27,26 @@ class _Recorded(TypedDict):
     audit_seq: int
 
 
+class _Applied(TypedDict):
+    applied: bool
+    audit_seq: NotRequired[int]
+
+
+class _Logged(TypedDict):
+    seq: int
+    time: str
+
+
+class _Act(_Logged):
+    principal: str
+
+
+class Written(TypedDict):
+    """The file that was written."""
+
+    output: str
+
+
 class Failure(TypedDict):
     """A refusal that a result reports, where it does not end the call."""
 
@@ -410,14 +430,11 @@ class ProposedErasure(Proposed):
     items: int
 
 
-class Signature(TypedDict):
+class Signature(_Act):
     """Who signed a step, and in which entry."""
 
-    principal: str
     name: str
     meaning: str
-    time: str
-    seq: int
     signed: bool
 
 
@@ -532,15 +549,12 @@ class Approved(Decided):
     proposals: list[ApprovalCount]
 
 
-class Disclosure(TypedDict):
+class Disclosure(_Act):
     """An entry that served a fact, or wrote it to a file."""
 
-    principal: str
-    time: str
     via: str
     operation: str
     through: str
-    seq: int
     certain: NotRequired[bool]
 
 
@@ -777,10 +791,9 @@ class Ingested(_Ingest):
     warnings: list[str]
 
 
-class Snapshot(TypedDict):
+class Snapshot(Written):
     """A snapshot file, and what it holds."""
 
-    output: str
     provider: str
     sha256: str
     groups: list[str]
@@ -797,10 +810,9 @@ class Exported(Snapshot, _Recorded):
     proof: str
 
 
-class DecisionsFile(TypedDict):
+class DecisionsFile(Written):
     """The file in which a reviewer accepts or refuses each staged fact."""
 
-    output: str
     snapshot_sha256: str
     facts: int
 
@@ -833,10 +845,9 @@ class SkippedRecord(Failure):
     uuid: NotRequired[str | None]
 
 
-class ReviewReceipt(TypedDict):
+class ReviewReceipt(Written):
     """The snapshot of the facts that a review accepted."""
 
-    output: str
     sha256: str
     source_sha256: str
     decisions_sha256: str
@@ -890,13 +901,11 @@ class Adopted(Restored):
     not_imported: int
 
 
-class Discarded(_Warned):
+class Discarded(_Warned, _Applied):
     """How many rows that kgguard did not write were deleted, or would be."""
 
-    applied: bool
     groups: list[str]
     discarded: int
-    audit_seq: NotRequired[int]
 
 
 class MigratedGraph(_Import):
@@ -950,10 +959,7 @@ class Migrated(TypedDict):
 # The log and its evidence
 
 
-class _Decision(TypedDict):
-    seq: int
-    time: str
-    principal: str
+class _Decision(_Act):
     action: str
     operation: str
     policy: str
@@ -1085,12 +1091,6 @@ class Receipt(_Claim):
     record: dict[str, Any]
     entries: list[dict[str, Any]]
     witnessed: NotRequired[dict[str, Any]]
-
-
-class Written(TypedDict):
-    """The file that was written."""
-
-    output: str
 
 
 class WrittenReceipt(_Claim, Written):
@@ -1323,11 +1323,9 @@ class UnusedGrants(_InGroups):
     unused: list[Grant]
 
 
-class SignedStep(TypedDict):
+class SignedStep(_Logged):
     """One signature. An approval also lists the facts that rest on it."""
 
-    seq: int
-    time: str
     meaning: str
     group: str | None
     key: str | None
@@ -1373,11 +1371,9 @@ class Activity(_InGroups):
 # Health and maintenance
 
 
-class Event(TypedDict):
+class Event(_Logged):
     """An entry, and how long ago it was written."""
 
-    seq: int
-    time: str
     age_seconds: int
 
 
@@ -1393,12 +1389,10 @@ class LastVerdict(_Verdict, Event):
     by: NotRequired[str]
 
 
-class Verdict(_Verdict, _Warned):
+class Verdict(_Verdict, _Warned, _Logged):
     """A verification that was just recorded, in the entry `seq`."""
 
     log: str
-    time: str
-    seq: int
     reason: NotRequired[str]
 
 
@@ -1429,12 +1423,9 @@ class GroupHealth(TypedDict):
     drift: LastDrift | None
 
 
-class Activation(TypedDict):
+class Activation(_Act):
     """Who activated a policy, and in which entry."""
 
-    principal: str
-    time: str
-    seq: int
     age_seconds: NotRequired[int]
 
 
@@ -1499,14 +1490,12 @@ class Drift(TypedDict):
     next: NotRequired[str]
 
 
-class Rebuilt(_Scrubbed):
+class Rebuilt(_Scrubbed, _Applied):
     """The derived tables that were wrong, and the records written again, by kind."""
 
-    applied: bool
     groups: list[str]
     wrong_tables: list[str]
     rebuilt: NotRequired[dict[str, int]]
-    audit_seq: NotRequired[int]
 
 
 class Backup(Written, _Recorded, _Warned):
@@ -1525,10 +1514,9 @@ class RecoveryRecord(TypedDict):
     whole: bool
 
 
-class WentBack(_Scrubbed):
+class WentBack(_Scrubbed, _Applied):
     """What going back to a backup ends, erases and revokes again, or would."""
 
-    applied: bool
     backup_entries: int
     ended_again: int
     erased_again: int
@@ -1540,22 +1528,19 @@ class WentBack(_Scrubbed):
     narrowed_again: NotRequired[list[str]]
     rekeyed_again: NotRequired[list[str]]
     held_again: NotRequired[int]
-    audit_seq: NotRequired[int]
     vkey: NotRequired[str]
     next: NotRequired[str]
     abandoned: NotRequired[str | None]
 
 
-class Moved(TypedDict):
+class Moved(_Applied):
     """The ledger's move to PostgreSQL. `next` says what is left to do."""
 
-    applied: bool
     schema: str
     entries: int
     root: NotRequired[str]
     old_ledger: NotRequired[str]
     next: NotRequired[str]
-    audit_seq: NotRequired[int]
 
 
 # Policy
@@ -1649,12 +1634,9 @@ class Explanation(_Decision):
     why: str
 
 
-class ChangedDecision(TypedDict):
+class ChangedDecision(_Act):
     """A past decision that a draft policy would have made differently."""
 
-    seq: int
-    time: str
-    principal: str
     operation: str
     group: str | None
     was: Outcome
@@ -1823,11 +1805,9 @@ class AddedPasskey(_Passkey, _Recorded):
     """A passkey that was just enrolled."""
 
 
-class Passkey(_Passkey):
+class Passkey(_Passkey, _Logged):
     """An enrolled passkey. `id` and `fingerprint` are the same."""
 
-    seq: int
-    time: str
     added_by: str
 
 
@@ -1879,15 +1859,12 @@ class HoldChange(_Recorded):
     held: bool
 
 
-class Hold(TypedDict):
+class Hold(_Act):
     """A legal hold in force, and who placed it."""
 
     group: str
-    principal: str
-    time: str
     reason: str
     edge: str | None
-    seq: int
 
 
 class Holds(TypedDict):

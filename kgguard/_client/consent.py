@@ -234,10 +234,8 @@ class _RosterChange:
 
     def _of_principal_revoke(self) -> list[Change]:
         name = self._text("principal")
-        roles, groups = (
-            _listed(self._arguments.get("roles")),
-            _listed(self._arguments.get("groups")),
-        )
+        roles = _listed(self._arguments.get("roles"))
+        groups = _listed(self._arguments.get("groups"))
         if not (roles or groups):
             return [ops.Revoke(op="revoke", principal=name)]
         taken, everywhere = set(roles or ROLES), not groups or EVERY_GROUP in groups
@@ -292,9 +290,8 @@ class _RosterChange:
         return [ops.Hold(op="hold", group=self._text("group"), fact=self._text("edge") or None)]
 
     def _of_hold_release(self) -> list[Change]:
-        return [
-            ops.Release(op="release", group=self._text("group"), fact=self._text("edge") or None)
-        ]
+        fact = self._text("edge") or None
+        return [ops.Release(op="release", group=self._text("group"), fact=fact)]
 
     def _of_trust_add(self) -> list[Change]:
         from kgguard._features.evidence.offline import read_trust_root

@@ -48,10 +48,8 @@ class Link:
         try:
             connection.request("POST", wire.PATH, body, {"Content-Type": wire.MEDIA_TYPE})
             response = connection.getresponse()
-            length = response.length
-            if response.getheader("Content-Type") != wire.MEDIA_TYPE:
-                raise self._foreign(response.status)
-            if length is None or length > wire.REPLY_BYTES:
+            kind, length = response.getheader("Content-Type"), response.length
+            if kind != wire.MEDIA_TYPE or length is None or length > wire.REPLY_BYTES:
                 raise self._foreign(response.status)
             reply = wire.unframe(response.read())
         except BaseException as error:

@@ -1,21 +1,25 @@
 """An ASGI application around another: it answers the probes, and counts and logs the rest."""
 
 import hmac
+import json
+import logging
 import os
+import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.util import find_spec
+from queue import Full, Queue
 from typing import TYPE_CHECKING
 
+import anyio
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kgguard import errors
 from kgguard._addresses import is_loopback
-from kgguard._server.json_log import JsonLog
-from kgguard._server.readiness import Readiness
 from kgguard._server.server import BODY_SECONDS, Server
 from kgguard._settings.sections import Tls
 from kgguard._version import __version__
@@ -31,6 +35,15 @@ _PROXIED = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
 _NOTES = "kgguard.notes"
 _FAULTS = errors.Failed, errors.LogUnwritable, errors.TimedOut, errors.Tampered, errors.Unverifiable
 _NO_EXTRA = "metrics need the extra `metrics`, as in `pip install '.[metrics]'`"
+_LOG_BACKLOG = 10_000
+_SECONDS_TO_FLUSH = 2.0
+_STDERR = 2
+READY_FRESH_SECONDS = 1.0
+READY_TIMEOUT_SECONDS = 2.0
+_POLL_SECONDS = 0.01
+
+# Told a check's name, and why it now fails, or None when it passes again.
+_Changed = Callable[[str, KgguardError | None], None]
 
 
 def note(scope: Scope, error: KgguardError | None = None, **fields: str | None) -> None:
@@ -61,6 +74,117 @@ def _is_local(request: Request) -> bool:
     host = request.headers.get("host", "")
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     return is_loopback(request.client.host) and is_loopback(name)
+
+
+class JsonLog(logging.Handler):
+    """One JSON object a line on stderr. It is not the audit log, so a call never waits for it.
+
+    `dropped` is called for each line lost because nobody is reading stderr.
+    Not `QueueListener` and `StreamHandler`: with stderr full, the process could not exit.
+    """
+
+    def __init__(self, server: str, dropped: Callable[[], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._server = server
+        self._dropped = dropped
+        self._lines: Queue[bytes | None] = Queue(_LOG_BACKLOG)
+
+    def write(self, level: str, event: str, **fields: object) -> None:
+        """Queue a line, without the fields that are None. It never blocks."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        line = {"time": now, "level": level, "event": event, "server": self._server}
+        known = {key: value for key, value in fields.items() if value is not None}
+        try:
+            self._lines.put_nowait(json.dumps(line | known).encode() + b"\n")
+        except Full:
+            self._dropped()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Write kgguard's own message, but only the place of a library's."""
+        level = "error" if record.levelno >= logging.ERROR else "warning"
+        if record.name.partition(".")[0] == "kgguard":
+            self.write(level, "fault", error=record.getMessage().removeprefix("kgguard: "))
+        else:
+            # A library's message may quote a query or a password.
+            self.write(level, "library", logger=record.name, at=record.funcName)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """While this is entered, what Python's `logging` and `warnings` say comes here too."""
+        thread = threading.Thread(target=self._drain, name="kgguard-log", daemon=True)
+        thread.start()
+        logging.root.addHandler(self)
+        logging.captureWarnings(True)
+        try:
+            yield
+        finally:
+            logging.captureWarnings(False)
+            logging.root.removeHandler(self)
+            with suppress(Full):
+                self._lines.put(None, timeout=_SECONDS_TO_FLUSH)
+                thread.join(_SECONDS_TO_FLUSH)
+
+    def _drain(self) -> None:
+        while line := self._lines.get():
+            try:
+                # Not through sys.stderr, whose lock a blocked thread would hold at exit.
+                while line:
+                    line = line[os.write(_STDERR, line) :]
+            except OSError:
+                self._dropped()
+
+
+class _Check:
+    """At most one run at a time, so a backend that hangs holds one thread however many ask."""
+
+    def __init__(self, name: str, run: Callable[[], object], changed: _Changed) -> None:
+        self._name, self._run, self._changed = name, run, changed
+        self._fault: KgguardError | None = None
+        self._reported: str | None = None
+        self._running = False
+        self._began = self._ended = float("-inf")
+
+    def refresh(self) -> None:
+        """Start a run, unless one is running or the last result is fresh."""
+        if not self._running and time.monotonic() - self._ended >= READY_FRESH_SECONDS:
+            self._running, self._began = True, time.monotonic()
+            threading.Thread(target=self._probe, name="kgguard-ready", daemon=True).start()
+
+    async def passes(self) -> bool:
+        """Wait for any run, up to the timeout."""
+        while self._running and time.monotonic() - self._began < READY_TIMEOUT_SECONDS:
+            await anyio.sleep(_POLL_SECONDS)
+        fault = self._fault
+        if self._running:
+            fault = KgguardError(f"no answer within {READY_TIMEOUT_SECONDS:g} s", code="timeout")
+        if (code := fault.code if fault else None) != self._reported:
+            self._reported = code
+            self._changed(self._name, fault)
+        return fault is None
+
+    def _probe(self) -> None:
+        try:
+            self._run()
+            self._fault = None
+        except KgguardError as error:
+            self._fault = error
+        except Exception as error:
+            # A driver's own message may hold a credential.
+            self._fault = KgguardError(f"an unexpected {type(error).__name__}", code="internal")
+        self._ended, self._running = time.monotonic(), False
+
+
+class Readiness:
+    """Whether each backend answers. Anyone may ask, so the work is shared and its result kept."""
+
+    def __init__(self, checks: Mapping[str, Callable[[], object]], changed: _Changed) -> None:
+        self._checks = {name: _Check(name, run, changed) for name, run in checks.items()}
+
+    async def results(self) -> dict[str, bool]:
+        """Whether each check passes. One that is late has failed."""
+        for check in self._checks.values():
+            check.refresh()
+        return {name: await check.passes() for name, check in self._checks.items()}
 
 
 class Monitor:

@@ -20,13 +20,7 @@ from kgguard._kernel import Call, Operation, Outcome, Request
 from kgguard._kernel.caller import Authenticator, Caller
 from kgguard._kernel.gate import Gate
 from kgguard._kernel.scope import Scope, named_groups
-from kgguard._service.auth import (
-    ClientAuthenticator,
-    ClientKeys,
-    KeyNeeded,
-    ProofNeeded,
-    proved_head,
-)
+from kgguard._service import auth
 from kgguard._service.conversation import CLIENT_SECONDS, Conversation
 from kgguard._service.separation import exposure
 from kgguard._service.staging import Staging
@@ -78,8 +72,10 @@ class _ClientCall(Authenticator):
         self.workspace, self.via = service.workspace, request.via
         self._gate = Gate(self.workspace, self)
         self._service, self._request, self._client = service, request, client
-        self._keys = ClientKeys(client, settings.signing_seconds)
-        self._login = ClientAuthenticator(self.workspace, client, service.challenges, self._keys)
+        self._keys = auth.ClientKeys(client, settings.signing_seconds)
+        self._login = auth.ClientAuthenticator(
+            self.workspace, client, service.challenges, self._keys
+        )
         self._name = "ingest" if request.method == "ingest" else str(request.operation)
         files = wire.files_of(request.method, self._name, request.arguments)
         self._staging = Staging(*files, settings.upload_dir)
@@ -95,7 +91,7 @@ class _ClientCall(Authenticator):
         """The call's last reply. `noted` is for the service's own log."""
         try:
             reply = self._answer()
-        except ProofNeeded as needed:
+        except auth.ProofNeeded as needed:
             return self._challenge(needed)
         except KgguardError as error:
             reply = {"error": self._error_fields(error)}
@@ -104,7 +100,7 @@ class _ClientCall(Authenticator):
         noted = {"operation": self._operation, "principal": self._caller and self._caller.name}
         return {**reply, "noted": noted}
 
-    def _challenge(self, needed: ProofNeeded) -> Json:
+    def _challenge(self, needed: auth.ProofNeeded) -> Json:
         with self.workspace.ledger.view() as view:
             root = view.head.authority.trust_root().encode().decode()
         login = {"principal": needed.principal, "public": needed.public, "root": root}
@@ -121,12 +117,12 @@ class _ClientCall(Authenticator):
             try:
                 result = self._result()
                 break
-            except KeyNeeded as needed:
+            except auth.KeyNeeded as needed:
                 self._keys.fetch(needed)
         self._staging.deliver(self._client)
         reply = {"result": self._staging.renamed(result)}
         with self.workspace.ledger.view() as view:
-            reply["head"] = proved_head(view, self._request.seen)
+            reply["head"] = auth.proved_head(view, self._request.seen)
             if remote_of(self._operation or "").shows_proposals:
                 queue, reply["proofs"] = Queue(view), {}
                 for each in result["proposals"]:

@@ -13,27 +13,23 @@ import typer
 import kgguard
 from kgguard._version import __version__
 from kgguard._visible import visible
-from kgguard.cli import _collector
-from kgguard.cli._session import As, ConfigFile, Human, Session, new_app
+from kgguard.cli._session import As, ConfigFile, Human, Session, collect_seldom, new_app
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Failed, InvalidInput, KgguardError
 
 # Each module's commands. Only the one that is asked for is loaded.
 _MODULES = {
-    "_setup": ("init", "demo", "serve", "service"),
-    "_proposing": ("propose", "bundle", "retire", "pending"),
-    "_workspace": ("workspace",),
-    "_console": ("console",),
-    "_reading": ("ask", "nodes", "episodes", "edge", "status"),
-    "_exploring": ("timeline", "trace", "subgraph", "brief", "agents-md"),
-    "_documents": ("export", "ingest", "documents"),
-    "_migrating": ("migrate", "adopt"),
-    "_audit": ("audit",),
-    "_erasing": ("erase", "retention", "hold"),
-    "_roster": ("principal", "key", "token", "passkey"),
-    "_policy": ("policy",),
-    "_health": ("doctor", "verify", "duplicates", "setup"),
-    "_operating": ("rebuild", "backup", "trust", "ledger"),
+    "_setup": "init demo serve service",
+    "_proposing": "propose bundle retire pending",
+    "_workspace": "workspace",
+    "_console": "console",
+    "_reading": "ask nodes episodes edge status timeline trace subgraph brief agents-md",
+    "_documents": "export ingest documents migrate adopt",
+    "_audit": "audit",
+    "_erasing": "erase retention hold",
+    "_roster": "principal key token passkey",
+    "_policy": "policy",
+    "_operating": "doctor verify duplicates setup rebuild backup trust ledger",
 }
 # What Typer returns in place of raising KeyboardInterrupt.
 _INTERRUPTED = 130
@@ -64,12 +60,14 @@ def build(first_word: str = "") -> Any:
     """The root command. If the first word names a command, only that one is built."""
     app = new_app(_HELP)
     app.callback()(_root)
-    asked = [module for module, commands in _MODULES.items() if first_word in commands]
+    asked = [module for module, commands in _MODULES.items() if first_word in commands.split()]
     # --version exits before any command is looked up.
     for module in [] if first_word == "--version" else asked or _MODULES:
         its = import_module(f"kgguard.cli.{module}").app
         if named := [each for each in its.registered_commands if each.name == first_word]:
             app.registered_commands += named
+        elif groups := [each for each in its.registered_groups if each.name == first_word]:
+            app.registered_groups += groups
         else:
             app.add_typer(its)
     return typer.main.get_command(app)
@@ -131,7 +129,7 @@ def _option(words: Sequence[str], name: str) -> str | None:
 
 def run(words: Sequence[str]) -> NoReturn:
     """Run a command line as the whole process, and exit."""
-    _collector.for_a_command()
+    collect_seldom()
     # Looking for plugins reads every installed package, and one would be shown callers' text.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     code = execute(words)

@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 import kgguard
-from kgguard.cli import _collector
-from kgguard.cli._session import Session, command
+from kgguard.cli._session import Session, collect_often, command
 from kgguard.cli._terminal import as_json, write
 from kgguard.errors import Denied
 
@@ -30,7 +29,7 @@ def console(
 ) -> None:
     """Serve the review console, and print a link that opens it once."""
     from kgguard.console import serve_console
-    from kgguard.console._server import is_localhost
+    from kgguard.console._app import is_localhost
 
     # The key is unlocked twice, and the passphrase is typed once.
     prompt = cache(session.prompt) if session.prompt else None
@@ -38,7 +37,7 @@ def console(
     # With no link, no session is the launcher's, so their key stays locked.
     name = _launcher(opener, session.principal) if is_localhost(host) else "local"
     with opener(principal=name) as guard:
-        _collector.for_a_server()
+        collect_often()
         serve_console(
             guard,
             lambda ready: write(sys.stdout, as_json(ready)),

@@ -45,19 +45,16 @@ def table(rows: Sequence[Json], columns: Sequence[str]) -> list[str]:
 
 def fields(result: Json) -> list[str]:
     """The plain form: one line for each key that has something to say."""
-
-    def lines() -> Iterator[str]:
-        shown = {key: value for key, value in result.items() if value not in (None, "", [], {})}
-        width = max(map(len, shown), default=0) + 2
-        for key, value in shown.items():
-            if isinstance(value, list) and isinstance(value[0], Mapping):
-                yield f"{visible(key)}:"
-                columns = list(dict.fromkeys(name for row in value for name in row))
-                yield from (f"  {line}" for line in table(value, columns))
-            else:
-                yield f"{visible(key) + ':':<{width}}{cell(value)}"
-
-    return list(lines())
+    shown = {key: value for key, value in result.items() if value not in (None, "", [], {})}
+    width = max(map(len, shown), default=0) + 2
+    lines: list[str] = []
+    for key, value in shown.items():
+        if isinstance(value, list) and isinstance(value[0], Mapping):
+            columns = list(dict.fromkeys(name for row in value for name in row))
+            lines += [f"{visible(key)}:", *(f"  {line}" for line in table(value, columns))]
+        else:
+            lines.append(f"{visible(key) + ':':<{width}}{cell(value)}")
+    return lines
 
 
 def listing(key: str, *columns: str, empty: str) -> Form:

@@ -1,11 +1,16 @@
-"""kg ask, nodes, episodes, edge and status."""
+"""The commands that search and walk the approved facts, with their -H forms."""
 
+import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from kgguard.cli import _human
-from kgguard.cli._session import Groups, Session, command, given
+import kgguard
+from kgguard._visible import visible
+from kgguard.cli._human import Json, answer, approved, cell, footnotes, listing, table
+from kgguard.cli._session import Groups, InGroups, Session, command, given
+from kgguard.cli._terminal import write
 
 app = typer.Typer()
 
@@ -15,11 +20,10 @@ AsOf = Annotated[str | None, "What was true at this time (ISO 8601)."]
 KnownAt = Annotated[str | None, "As the ledger knew it at this time."]
 MaxChars = Annotated[
     int | None,
-    typer.Option(
-        help="The most characters of JSON, up to 2000000. By default, 10000 for a search and "
-        "40000 for other reads."
-    ),
+    "The most characters of JSON, up to 2000000. By default, 10000 for a search and 40000 for "
+    "other reads.",
 ]
+Entity = Annotated[str, typer.Argument(help="An entity's name or UUID.")]
 
 
 @command(app, "ask", "ask", 'kg ask "where are invoices stored"')
@@ -37,7 +41,7 @@ def ask(
     """Search the approved facts."""
     options = given(history=history, as_of=as_of, known_at=known_at, max_chars=max_chars)
     result = session.guard.ask(query, groups, limit=limit, keyword=keyword, **options)
-    session.emit(result, _human.answer)
+    session.emit(result, answer)
 
 
 @command(app, "nodes", "nodes", "kg nodes billing")
@@ -52,7 +56,7 @@ def nodes(
     max_chars: MaxChars = None,
 ) -> None:
     """Search the entities."""
-    form = _human.listing("nodes", "uuid", "group_id", "name", empty="No entity matches.")
+    form = listing("nodes", "uuid", "group_id", "name", empty="No entity matches.")
     options = given(keyword=keyword, as_of=as_of, known_at=known_at, max_chars=max_chars)
     session.emit(session.guard.nodes(query, groups, limit=limit, **options), form)
 
@@ -63,7 +67,7 @@ def episodes(
 ) -> None:
     """List the newest episodes, which are the sources of facts."""
     columns = ("uuid", "group_id", "valid_at", "name")
-    form = _human.listing("episodes", *columns, empty="There are no episodes.")
+    form = listing("episodes", *columns, empty="There are no episodes.")
     session.emit(session.guard.episodes(groups, limit=limit, max_chars=max_chars), form)
 
 
@@ -77,3 +81,170 @@ def edge(session: Session, uuid: str, max_chars: MaxChars = None) -> None:
 def status(session: Session) -> None:
     """Count the nodes in each of your groups."""
     session.emit(session.guard.status())
+
+
+@command(app, "timeline", "timeline", "kg timeline Billing -H")
+def timeline(
+    session: Session,
+    subject: Annotated[str, typer.Argument(help="A fact's UUID, or an entity's name or UUID.")],
+    group: InGroups = None,
+    known_at: KnownAt = None,
+    max_chars: MaxChars = None,
+) -> None:
+    """Show what held when, what superseded what, why, and who approved."""
+    result = session.guard.timeline(subject, group, known_at=known_at, max_chars=max_chars)
+    session.emit(result, _timeline)
+
+
+@command(app, "trace", "trace", "kg trace Billing Frankfurt -H")
+def trace(
+    session: Session,
+    source: Entity,
+    target: Entity,
+    group: InGroups = None,
+    max_hops: Annotated[int, "The longest path to look for, up to 20."] = 8,
+    as_of: AsOf = None,
+    known_at: KnownAt = None,
+    max_chars: MaxChars = None,
+) -> None:
+    """Find a shortest chain of facts between two entities, each step with its approvers."""
+    options = given(max_hops=max_hops, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    session.emit(session.guard.trace(source, target, group, **options), _trace)
+
+
+@command(app, "subgraph", "subgraph", "kg subgraph Billing --depth 2 --format mermaid")
+def subgraph(
+    session: Session,
+    entity: Entity,
+    group: InGroups = None,
+    depth: Annotated[int, "How many hops to go, up to 6."] = 2,
+    format_: Annotated[str, "json or mermaid.", "--format"] = "json",
+    as_of: AsOf = None,
+    known_at: KnownAt = None,
+    max_chars: MaxChars = None,
+) -> None:
+    """Give the facts around an entity, as JSON or as a Mermaid flowchart."""
+    options = given(format=format_, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    result = session.guard.subgraph(entity, group, depth=depth, **options)
+    if "mermaid" in result:
+        write(sys.stdout, "\n".join(_diagram(result)))
+    else:
+        session.emit(result, _subgraph)
+
+
+@command(app, "brief", "brief", "kg brief example -H")
+def brief(
+    session: Session,
+    groups: Groups = None,
+    limit: Annotated[int, "How many of each group's newest facts."] = 20,
+    as_of: AsOf = None,
+    known_at: KnownAt = None,
+    max_chars: MaxChars = None,
+) -> None:
+    """Sum up a group: its size, its main entities and its newest facts."""
+    options = given(limit=limit, as_of=as_of, known_at=known_at, max_chars=max_chars)
+    session.emit(session.guard.brief(groups, **options), _brief)
+
+
+@command(app, "agents-md", None, "kg agents-md")
+def agents_md(session: Session) -> None:
+    """Print instructions to paste into an agent's prompt. It needs no workspace."""
+    write(sys.stdout, kgguard.Guard.agents_md())
+
+
+def _when(moment: str) -> str:
+    return moment[:16].replace("T", " ")
+
+
+def _limits(result: Json) -> list[str]:
+    parts = result.get("groups", [result])
+    bounded = not all(each["complete"] for each in parts) and "message" not in result
+    return [*(["The walk met its limits, so there may be more."] * bounded), *footnotes(result)]
+
+
+def _cause(step: Json) -> Iterator[str]:
+    if step["why"]:
+        yield f"why: {visible(step['why'])}"
+    yield f"proposed by {step['proposer']}, {approved(step)}, recorded {_when(step['known_from'])}"
+
+
+def _timeline(result: Json) -> list[str]:
+    subject, facts = result["subject"], result["facts"]
+    numbers = {fact["uuid"]: f"[{number}]" for number, fact in enumerate(facts, 1)}
+    events: list[tuple[str, int, str, list[str]]] = []
+    for fact in facts:
+        number, text = numbers[fact["uuid"]], visible(fact["fact"])
+        earlier = ", ".join(numbers.get(uuid, uuid) for uuid in fact["supersedes"])
+        notes = [*([f"supersedes {earlier}"] if earlier else []), *_cause(fact), fact["uuid"]]
+        still = "  (current)" if fact["status"] == "current" else ""
+        began = fact["valid_at"] or fact["created_at"]
+        events.append((began, 1, f"+ {number} {text}{still}", notes))
+        if end := fact["invalid_at"] or fact["expired_at"]:
+            successor = fact.get("superseded_by")
+            how = f"superseded by {numbers.get(successor, successor)}" if successor else "ended"
+            # A successor's own lines say why, unless another proposal ended this one.
+            ending = fact.get("ended")
+            told = any(
+                each["uuid"] == successor and ending and each["entry"] == ending["entry"]
+                for each in facts
+            )
+            notes = list(_cause(ending)) if ending and not told else []
+            events.append((max(end, began), 0 if end > began else 2, f"- {number} {how}", notes))
+    title = cell(subject.get("name") or subject.get("fact_uuid"))
+    lines = [f"{title}, in {result['group']} (times in UTC)", ""]
+    for moment, _, headline, notes in sorted(events, key=lambda event: event[:2]):
+        lines += [f"{_when(moment)}  {headline}", *(f"{'':20}{note}" for note in notes)]
+    return [*lines, *([] if facts else ["No fact is shown."]), *_limits(result)]
+
+
+def _trace(result: Json) -> list[str]:
+    start, end = cell(result["from"]["name"]), cell(result["to"]["name"])
+    if result["answer"] == "unknown":
+        return [f"Unknown: for {start} and {end}, {result['message']}.", *footnotes(result)]
+    lines = [start]
+    for step in result["steps"]:
+        lines += [
+            f"  |  {visible(step['fact'])}",
+            f"  |  {approved(step)}  {step['uuid']}",
+            cell(step["to"]["name"]),
+        ]
+    return [*lines, *_limits(result)]
+
+
+def _subgraph(result: Json) -> list[str]:
+    names = {node["uuid"]: cell(node["name"]) for node in result["nodes"]}
+    size = f"{len(result['edges'])} fact(s) within {result['depth']} hop(s)"
+    lines, hop = [f"{cell(result['center']['name'])}, in {result['group']}: {size}"], 0
+    for edge in result["edges"]:
+        if edge["hop"] != hop:
+            hop = edge["hop"]
+            lines += ["", f"Hop {hop}"]
+        lines += [
+            f"  {names[edge['source_node_uuid']]} -> {names[edge['target_node_uuid']]}",
+            f"      {visible(edge['fact'])}",
+            f"      {approved(edge)}  {edge['uuid']}",
+        ]
+    return [*lines, *_limits(result)]
+
+
+def _diagram(result: Json) -> list[str]:
+    warnings = (f"    %% warning: {each}" for each in result.get("warnings", ()))
+    return [visible(line) for line in (*result["mermaid"].split("\n"), *warnings)]
+
+
+def _brief(result: Json) -> list[str]:
+    lines: list[str] = []
+    for counts in result["groups"]:
+        group = counts["group"]
+        waiting = f", {counts['pending']} proposal(s) waiting" if counts.get("pending") else ""
+        lines += [f"{group}: {counts['current']} current fact(s), {counts['ended']} ended{waiting}"]
+        if entities := [each for each in result["entities"] if each["group_id"] == group]:
+            lines += ["", "  Mostly about"]
+            lines += (f"    {line}" for line in table(entities, ("facts", "name")))
+        if facts := [each for each in result["facts"] if each["group_id"] == group]:
+            lines += ["", "  Newest"]
+            for fact in facts:
+                lines.append(f"    {visible(fact['fact'])}")
+                lines.append(f"        {approved(fact)}  {fact['uuid']}")
+        lines.append("")
+    return [*lines[:-1], *_limits(result)]

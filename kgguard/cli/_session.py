@@ -1,6 +1,7 @@
 """What every command shares: the common options, the guard, and how a result is printed."""
 
 import functools
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -25,6 +26,21 @@ InGroups = Annotated[list[str] | None, "Only this group. Repeatable."]
 Since = Annotated[str | None, "From this time on (ISO 8601)."]
 Until = Annotated[str | None, "Before this time."]
 NoPassphrase = Annotated[bool, "Leave the new key unencrypted, on the record."]
+
+# The command owns the process, so it may choose when Python's garbage collector runs.
+_USUAL = gc.get_threshold()
+_SELDOM = 200_000
+
+
+def collect_seldom() -> None:
+    """For a command. Start-up makes many objects and frees almost none, so a search is wasted."""
+    gc.set_threshold(_SELDOM)
+
+
+def collect_often() -> None:
+    """For a server. It skips what start-up made, so that no call meets a long pause."""
+    gc.freeze()
+    gc.set_threshold(*_USUAL)
 
 
 @dataclass

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 import kgguard
-from kgguard.cli import _collector
-from kgguard.cli._session import NoPassphrase, Session, command, given
+from kgguard.cli._session import NoPassphrase, Session, collect_often, command, given
 from kgguard.cli._terminal import as_json, is_terminal, write
 from kgguard.errors import InvalidInput, KgguardError
 
@@ -55,7 +54,7 @@ def serve(
     guard.preload()
     from kgguard.mcp import serve_http, serve_stdio
 
-    _collector.for_a_server()
+    collect_often()
     if http or guard.config.server.transport == "streamable-http":
         serve_http(guard, port, lambda ready: write(sys.stderr, as_json(ready)))
         return
@@ -78,5 +77,5 @@ def service(session: Session) -> None:
     from kgguard._service.serving import serve
     from kgguard.config import load_config
 
-    _collector.for_a_server()
+    collect_often()
     serve(load_config(session.config), os.environ, lambda ready: write(sys.stderr, as_json(ready)))

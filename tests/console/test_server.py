@@ -15,8 +15,8 @@ from world import program
 
 import kgguard.console
 from kgguard import Guard
-from kgguard.console._api import Console
-from kgguard.console._app import App, endpoints
+from kgguard.console._api import ENDPOINTS, Console
+from kgguard.console._app import App
 from kgguard.console._sessions import LINK_SECONDS, LONGEST_SECONDS, Sessions
 
 LANDED = "Zanzibar stores invoices in Quokkabase."
@@ -57,7 +57,7 @@ def gives_data(response):
 
 def test_only_the_shell_and_signing_in_need_no_session(world):
     app = App(Console(world.ada, "http://localhost:1", Sessions(60)))
-    guarded = {each.path for each in endpoints() if not each.is_open}
+    guarded = {each.path for each in ENDPOINTS if not each.is_open}
     assert {route.path for route in app.routes} - guarded == {
         *("/", "/open/{token}", "/icon.svg", "/static"),
         *("/api/login", "/api/login/options"),
@@ -67,11 +67,11 @@ def test_only_the_shell_and_signing_in_need_no_session(world):
 def test_with_no_session_no_route_gives_data_and_each_refusal_is_recorded(world, serve, visit):
     served = serve("--as", "ada")
     client = served.stranger()
-    guarded = [each for each in endpoints() if not each.is_open]
+    guarded = [each for each in ENDPOINTS if not each.is_open]
     for endpoint in guarded:
         response = visit(client, endpoint)
         assert (response.status_code, response.json()["code"]) == (401, "no_session"), endpoint
-    for endpoint in set(endpoints()) - set(guarded):
+    for endpoint in set(ENDPOINTS) - set(guarded):
         assert not gives_data(visit(client, endpoint))
     assert client.get("/").status_code == 401
     assert not client.cookies
@@ -89,7 +89,7 @@ def test_a_cookie_alone_or_a_key_alone_neither_reads_nor_acts(world, serve, visi
     key, before = owner.headers["x-session-key"], len(world.entries())
     with_cookie = served.stranger(cookies=dict(owner.cookies))
     with_key = served.stranger(headers=owner.headers)
-    guarded = [each for each in endpoints() if not each.is_open]
+    guarded = [each for each in ENDPOINTS if not each.is_open]
     for client, code in ((with_cookie, "no_session_key"), (with_key, "no_session")):
         for endpoint in guarded:
             response = visit(client, endpoint)
@@ -112,7 +112,7 @@ def test_with_another_groups_role_no_route_gives_data_and_each_refusal_is_record
     world, serve, visit
 ):
     world.enrol("eve", *ROLES, groups=["finance"])
-    walked = [each for each in endpoints() if not each.is_open and each.path != "/api/logout"]
+    walked = [each for each in ENDPOINTS if not each.is_open and each.path != "/api/logout"]
     owner, outsider = serve("--as", "ada").launcher(), serve("--as", "eve").launcher()
     shown, refused = set(), set()
     for endpoint in walked:

@@ -90,6 +90,8 @@ def check_every_result(patch, found):
             found.extend(faults(result, hint, f"{function.__name__}()"))
             return result
 
+        # A static method reads its defaults from the class's attribute, which this replaces.
+        method.__kwdefaults__ = function.__kwdefaults__
         return method
 
     for name, method in METHODS.items():

@@ -19,7 +19,7 @@ from real_servers import running
 from servers.opa import Opa
 from world import DENY_ALL, program
 
-from kgguard._server import readiness
+from kgguard._server import monitor
 
 SCRAPER = "a-token-for-the-scraper"
 
@@ -76,14 +76,14 @@ def test_a_gateway_without_the_logs_key_is_not_ready_and_tells_only_its_operator
 
 
 def test_many_probes_share_one_check_even_of_a_backend_that_hangs(monkeypatch):
-    monkeypatch.setattr(readiness, "TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr(readiness, "FRESH_SECONDS", 600)
+    monkeypatch.setattr(monitor, "READY_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(monitor, "READY_FRESH_SECONDS", 600)
     runs, free, changes = [], threading.Event(), []
     checks = {
         "quick": lambda: runs.append("quick"),
         "hung": lambda: (runs.append("hung"), free.wait()),
     }
-    ready = readiness.Readiness(checks, lambda name, fault: changes.append((name, fault.code)))
+    ready = monitor.Readiness(checks, lambda name, fault: changes.append((name, fault.code)))
     results = [anyio.run(ready.results) for _ in range(20)]
     free.set()
     assert results == [{"quick": True, "hung": False}] * 20
@@ -118,7 +118,7 @@ def test_the_log_and_the_metrics_count_each_request_and_hold_none_of_its_text(wo
 
 def test_a_librarys_message_is_not_logged_and_an_unread_log_holds_nothing_up():
     script = (
-        "import logging\nfrom kgguard._server.json_log import JsonLog\nlost = []\n"
+        "import logging\nfrom kgguard._server.monitor import JsonLog\nlost = []\n"
         "log = JsonLog('gateway', lambda: lost.append(1))\nwith log.writing():\n"
         "    for _ in range(30000): logging.getLogger('driver').error('invoices')\n"
         "print(len(lost))"
