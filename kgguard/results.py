@@ -1162,24 +1162,28 @@ class _Valid(TypedDict):
     log: str
     entries: int
     first_bad_seq: None
-    rollbacks: list[Rollback]
 
 
 class Verified(_Valid):
-    """A ledger that passed every check. `kept` is the size of the newest checkpoint held."""
+    """A ledger that passed every check. `kept` is the size of the newest checkpoint held.
 
-    root: str
+    A service gives the details only to an auditor, operator or admin of every group.
+    """
+
     kept: int
     witnessed: int
     unwitnessed: int
-    witnesses: list[Cosignature]
-    timestamp: Moment | None
-    silences: list[Silence]
-    warnings: list[str]
+    root: NotRequired[str]
+    rollbacks: NotRequired[list[Rollback]]
+    witnesses: NotRequired[list[Cosignature]]
+    timestamp: NotRequired[Moment | None]
+    silences: NotRequired[list[Silence]]
+    warnings: NotRequired[list[str]]
     replayed_by: NotRequired[Literal["service"]]
 
 
 class _Checked(_Valid):
+    rollbacks: list[Rollback]
     witnesses: list[str]
 
 
