@@ -21,8 +21,7 @@ from search_recall import GROUP, load
 from kgguard._features.read.evidence import least_score
 from kgguard._graph.embedder import Embedder, builtin_embedder
 from kgguard._graph.index import SearchIndex, record_vectors
-from kgguard._graph.models.onnx_embedder import OnnxEmbedder
-from kgguard._graph.models.source import Source
+from kgguard._graph.models.local import OnnxEmbedder, Source
 from kgguard._records import Entity, Fact
 
 # The facts in a group, and how many such groups are drawn.

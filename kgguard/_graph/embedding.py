@@ -34,8 +34,7 @@ def configured_embedder(config: Config) -> Embedder:
         timeout = config.graph.query_timeout_seconds
         return RemoteEmbedder(settings.api_url, key, model, settings.dimensions, timeout)
     if settings.chosen == "onnx":
-        from kgguard._graph.models.onnx_embedder import OnnxEmbedder
-        from kgguard._graph.models.source import Source
+        from kgguard._graph.models.local import OnnxEmbedder, Source
 
         source = Source("embedder", settings.model or _ONNX_MODEL, settings.path)
         return OnnxEmbedder(source, stated or _ONNX_DIMENSIONS)

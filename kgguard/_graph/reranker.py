@@ -32,8 +32,7 @@ def configured_reranker(config: Config) -> Reranker | None:
         kind = OpenAiReranker if settings.provider == "openai" else GeminiReranker
         key = settings.api_key.get_secret_value().strip()
         return kind(settings.api_url, key, model, config.graph.query_timeout_seconds)
-    from kgguard._graph.models.cross_encoder import CrossEncoder
-    from kgguard._graph.models.source import Source
+    from kgguard._graph.models.local import CrossEncoder, Source
 
     return CrossEncoder(Source("reranker", model, settings.path))
 

@@ -10,12 +10,12 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from kgguard._store import sqlite
 from kgguard._store.append import Appender, Draft, Sources
 from kgguard._store.head import check_continues, load_head
 from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
 from kgguard._store.sql import Db, Storage
-from kgguard._store.sqlite import database
 from kgguard._store.view import Head, View
 from kgguard.audit._entry import Entry
 from kgguard.audit._trust import TrustRoot
@@ -105,7 +105,7 @@ class Ledger:
     def __init__(
         self, workspace: Path, storage: Storage, key: LogKey, pin: Pin, sources: Sources
     ) -> None:
-        self.path = workspace / database.LEDGER_FILE
+        self.path = workspace / sqlite.LEDGER_FILE
         self.storage = storage
         self._key = key
         self._pin = pin
@@ -227,14 +227,14 @@ class Ledger:
 
     def explain(self, error: Exception) -> KgguardError | None:
         """What an error of SQLite's means for a caller. None for any other error."""
-        return database.explain(error, self.path) if isinstance(error, sqlite3.Error) else None
+        return sqlite.explain(error, self.path) if isinstance(error, sqlite3.Error) else None
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise database.explain(error, self.path) from None
+            raise sqlite.explain(error, self.path) from None
 
     def close(self) -> None:
         """Wait for a running commit, and close the connections."""

@@ -15,8 +15,7 @@ from kgguard._store.head import stored_note
 from kgguard._store.indexes import entry_index
 from kgguard._store.invalidations import NO_INVALIDATIONS, Invalidations
 from kgguard._store.sql import Db, stream
-from kgguard._store.sqlite.copies import copy_table
-from kgguard._store.sqlite.database import checking_file
+from kgguard._store.sqlite import checking_file, copy_table
 from kgguard._store.trees import StoredTree
 from kgguard._store.view import ITEM_COLUMNS, stored_body, stored_items
 from kgguard.audit import _merkle, _rules

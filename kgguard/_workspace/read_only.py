@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kgguard._policy.rego import Engine
+from kgguard._store import sqlite
 from kgguard._store.append import Sources
 from kgguard._store.ledger import LedgerReader
-from kgguard._store.sqlite import database
 from kgguard.config import Config
 from kgguard.errors import InvalidInput, TimedOut
 
@@ -76,5 +76,5 @@ class ReadOnlyWorkspace:
                     "when it ends, or raise graph.writer_lock_timeout_seconds"
                 ) from None
             except OSError as error:
-                raise database.explain(error, self.ledger.path) from None
+                raise sqlite.explain(error, self.ledger.path) from None
             yield

@@ -14,7 +14,7 @@ from kgguard._store.log_key import LogKey
 from kgguard._store.pins import Pin
 from kgguard._store.recovery.recorder import Recorder
 from kgguard._store.sql import Storage
-from kgguard._store.sqlite.storage import SqliteStorage
+from kgguard._store.sqlite import SqliteStorage
 from kgguard._workspace.engines import configured_engine
 from kgguard._workspace.read_only import ReadOnlyWorkspace, Services
 from kgguard.config import Config

@@ -12,7 +12,7 @@ import pytest
 from anchors.servers import LiteWitness, configure, run, serving, witness_vkey
 from store.insider import Insider
 
-from kgguard._anchors import latest_witnessed
+from kgguard._anchors.files import latest_witnessed
 from kgguard.audit._note import Checkpoint, cosigned
 from kgguard.errors import Denied, Failed, Tampered
 

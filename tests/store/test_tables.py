@@ -8,11 +8,10 @@ from store import story as told
 from store.insider import Insider
 from store.story import answers, verdict
 
-from kgguard._store import schema
+from kgguard._store import schema, sqlite
 from kgguard._store.head import load_head
 from kgguard._store.queries.queue import Queue
 from kgguard._store.queries.records import Records
-from kgguard._store.sqlite import database
 from kgguard._store.verify import verify
 from kgguard._store.view import View
 from kgguard.audit._trust import TrustRoot
@@ -71,7 +70,7 @@ def test_verify_catches_any_changed_column_and_any_deleted_or_added_row(story, t
             insider.append()
         insider.commit()
     root, missed, tried = TrustRoot.parse(story.trust.read_text()), [], 0
-    with closing(database.connect(story.ledger, 5)) as db:
+    with closing(sqlite.connect(story.ledger, 5)) as db:
         verify(db, root, [])
         for edit in edited(db, table):
             tried += 1
@@ -99,7 +98,7 @@ def test_after_any_edit_a_record_or_proposal_is_read_as_it_was_or_not_at_all(sto
 
     uuids = [story.current, story.retired, story.finance, "portal"]
     closed = [story.applied["proposed"], story.rejected["proposed"]]
-    with closing(database.connect(story.ledger, 5)) as db:
+    with closing(sqlite.connect(story.ledger, 5)) as db:
         head = load_head(db, None, None)
         truth = read(db, head)
         assert set(truth) == {*uuids, *closed} - {story.finance}
@@ -164,9 +163,9 @@ def test_verify_catches_hashes_moved_between_rows(story):
     verdict(story)
 
 
-@pytest.mark.parametrize("large_pages", [0, database.LARGE_PAGES])
+@pytest.mark.parametrize("large_pages", [0, sqlite.LARGE_PAGES])
 def test_verify_catches_an_index_that_hides_rows(story, monkeypatch, large_pages):
-    monkeypatch.setattr(database, "LARGE_PAGES", large_pages)
+    monkeypatch.setattr(sqlite, "LARGE_PAGES", large_pages)
     with closing(sqlite3.connect(story.ledger)) as db:
         query = "SELECT sql FROM sqlite_master WHERE name = 'records_by_change'"
         (honest,) = db.execute(query).fetchone()

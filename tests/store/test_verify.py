@@ -13,7 +13,7 @@ import pytest
 from store.insider import Insider
 from store.story import verdict
 
-from kgguard._store.sqlite import database
+from kgguard._store import sqlite
 from kgguard._store.verify import verify
 from kgguard.audit._trust import TrustRoot
 from kgguard.errors import Tampered, Unverifiable
@@ -48,7 +48,7 @@ DAMAGE = {
 def test_damage_to_any_entry_is_tampered_with_its_place(story, damage, stored_as):
     story.sql(f"UPDATE entries SET body = CAST(body AS {stored_as})")
     root = TrustRoot.parse(story.trust.read_text())
-    with closing(database.connect(story.ledger, 5)) as db:
+    with closing(sqlite.connect(story.ledger, 5)) as db:
         verify(db, root, [])
         for seq in range(story.size):
             db.execute("BEGIN")

@@ -12,9 +12,9 @@ from kgguard._kernel.scope import NAME_YOURSELF, closed_groups
 from kgguard._remote import ADMINISTERS
 from kgguard._store.append import Draft
 from kgguard._validation import describe_validation
-from kgguard.audit._amend import changed
 from kgguard.audit._changes import EVERY_GROUP, LOCAL, Change
 from kgguard.audit._content import Content
+from kgguard.audit._control import changed
 from kgguard.audit._entry import Entry
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied, InvalidInput

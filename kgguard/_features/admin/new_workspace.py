@@ -17,14 +17,14 @@ from kgguard._keys.keyring import Keyring, home_folder
 from kgguard._keys.new_keys import NewKey, make_key
 from kgguard._keys.passphrases import Passphrases
 from kgguard._policy.shipped import default_policy
+from kgguard._store import sqlite
 from kgguard._store.append import Draft
-from kgguard._store.sqlite import database
 from kgguard._workspace.engines import publish
 from kgguard._workspace.workspace import REAL_SOURCES, Workspace
-from kgguard.audit._amend import origin
 from kgguard.audit._base import PrincipalName, Tree
 from kgguard.audit._changes import EVERY_GROUP, LOCAL, ROLES, Change, Enrol, SetGrants, SetLogKey
 from kgguard.audit._content import Content
+from kgguard.audit._control import origin
 from kgguard.audit._encoding import timestamp
 from kgguard.audit._entry import NO_HASH, Statement
 from kgguard.audit._merkle import EMPTY_ROOT
@@ -108,7 +108,7 @@ def _require_unused(workspace: Workspace, request: _Init) -> None:
             "another ledger.schema_name",
             code="already_initialised",
         )
-    if (workspace.folder / database.ELSEWHERE).exists():
+    if (workspace.folder / sqlite.ELSEWHERE).exists():
         raise InvalidInput(
             f"{shown(workspace.folder)} holds the key of a ledger in PostgreSQL, which init never "
             "replaces; check the ledger section, or run init in another folder",

@@ -15,8 +15,8 @@ from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY
 from kgguard._store.indexes.entry_index import EntryFilter
 from kgguard.audit import _passkey
-from kgguard.audit._amend import with_passkey
 from kgguard.audit._changes import EVERY_GROUP, ROLES, AddPasskey, Passkey, RevokePasskey
+from kgguard.audit._control import with_passkey
 from kgguard.audit._encoding import canonical, timestamp
 from kgguard.audit._entry import Entry
 from kgguard.errors import Denied, NotFound

@@ -22,7 +22,7 @@ from kgguard._graph.ladybug.session import data_files
 from kgguard._kernel import Json
 from kgguard._projections.projections import projections_of
 from kgguard._store.queries.queue import Queue
-from kgguard._store.sqlite.copies import SIDE_FILES
+from kgguard._store.sqlite import SIDE_FILES
 from kgguard._store.view import View
 from kgguard._workspace.read_only import ReadOnlyWorkspace
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from kgguard._anchors import latest_witnessed
+from kgguard._anchors.files import latest_witnessed
 from kgguard._kernel import Call, Json
 from kgguard._store.view import View
 from kgguard.audit._encoding import sha256_hex

@@ -10,9 +10,9 @@ from kgguard._anchors.silences import HEARTBEAT, Silences
 from kgguard._features.evidence.trust_files import read_checkpoint, read_trust
 from kgguard._files import shown
 from kgguard._kernel import Json
+from kgguard._store import sqlite
 from kgguard._store.head import check_continues, load_head, stored_note
 from kgguard._store.sql import Db
-from kgguard._store.sqlite import database
 from kgguard._store.verify import verify
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit._note import VerifierKey, witness_key
@@ -112,7 +112,7 @@ def _unreadable(
     workspace: Workspace, error: sqlite3.Error | OSError, root: TrustRoot | None
 ) -> Exception:
     path = workspace.ledger.path
-    if isinstance(error, FileNotFoundError) or isinstance(database.explain(error, path), Tampered):
+    if isinstance(error, FileNotFoundError) or isinstance(sqlite.explain(error, path), Tampered):
         with suppress(Unverifiable):
             _ = root or _pinned(workspace, None)
             return Tampered(f"{shown(path)} is missing or damaged; put back a good copy", seq=0)

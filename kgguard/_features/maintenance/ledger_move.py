@@ -9,9 +9,8 @@ from kgguard._features.maintenance.backups.rollback import Run
 from kgguard._files import shown, sync_folder
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY
-from kgguard._store import schema
+from kgguard._store import schema, sqlite
 from kgguard._store.sql import Db
-from kgguard._store.sqlite import copies, database
 from kgguard._store.verify import verify
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit._entry import Entry
@@ -63,22 +62,22 @@ def _check(target: Workspace, call: Call, request: _Move) -> Outcome:
 
 def _copy_over(source: Workspace, target: Workspace) -> Json:
     live = source.ledger.path
-    moving, moved = live.with_name(database.MOVING), live.with_name(_MOVED)
+    moving, moved = live.with_name(sqlite.MOVING), live.with_name(_MOVED)
     with source.ledger.exclusively(), source.ledger.view() as view:
         head = view.head
 
         def fill(db: Db) -> None:
             assert isinstance(view.db, sqlite3.Connection)
             for table in schema.TABLES:
-                copies.copy_table(table, view.db, db)
+                sqlite.copy_table(table, view.db, db)
             # It is the copy that is verified, so whatever the way there did to it shows too.
             verify(db, head.authority.trust_root(), [head.checkpoint])
 
         def retire_the_file(_: None) -> None:
             # A running process notices that its file is gone, and commits no more to it.
-            copies.save_copy(view.db, moving, journal="WAL")
+            sqlite.save_copy(view.db, moving, journal="WAL")
             live.unlink()
-            copies.remove_side_files(live)
+            sqlite.remove_side_files(live)
             sync_folder(live.parent)
 
         target.ledger.storage.create(fill, retire_the_file)
@@ -95,7 +94,7 @@ def _copy_over(source: Workspace, target: Workspace) -> Json:
 def _settle_interrupted(workspace: Workspace) -> None:
     """The file was retired. Whether the server committed says which way to go from there."""
     live = workspace.ledger.path
-    moving = live.with_name(database.MOVING)
+    moving = live.with_name(sqlite.MOVING)
     if not moving.exists():
         return
     with workspace.lock("change"), workspace.ledger.storage.mending():
@@ -106,6 +105,6 @@ def _settle_interrupted(workspace: Workspace) -> None:
         elif live.exists():
             moving.unlink()
         else:
-            copies.remove_side_files(live)
+            sqlite.remove_side_files(live)
             moving.replace(live)
         sync_folder(live.parent)

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from kgguard._files import file_lock, private_dir, shown, write_private
 from kgguard._settings.sections import Ledger
-from kgguard._store import schema
+from kgguard._store import schema, sqlite
 from kgguard._store.postgres import dialect
 from kgguard._store.postgres.connection import Busy, Connection, Pool, Unreachable, milliseconds
 from kgguard._store.sql import Db, T
-from kgguard._store.sqlite import copies, database
 from kgguard.errors import InvalidInput, LogUnwritable, Tampered
 
 # A writer that stalls for this long, with the log locked, is cut off by the server.
@@ -51,7 +50,7 @@ class PostgresStorage:
             db.check_version()
             self._found = True
             return
-        if self._file.exists() or self._file.with_name(database.MOVING).exists():
+        if self._file.exists() or self._file.with_name(sqlite.MOVING).exists():
             raise LogUnwritable(
                 f"ledger.provider is postgresql, but the ledger is still in {shown(self._file)}; "
                 "have an operator run `kg ledger move --apply`",
@@ -95,7 +94,7 @@ class PostgresStorage:
 
     def _mark_workspace(self) -> None:
         with suppress(OSError):
-            write_private(self._file.with_name(database.ELSEWHERE), _NOTICE)
+            write_private(self._file.with_name(sqlite.ELSEWHERE), _NOTICE)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -196,7 +195,7 @@ class PostgresStorage:
             if not db.tables():
                 db.create_tables()
             elif db.is_ours():
-                copies.save_copy(db, aside)
+                sqlite.save_copy(db, aside)
             else:
                 raise Tampered(
                     f"the schema {db.schema} in PostgreSQL does not have kgguard's tables alone; "
@@ -204,7 +203,7 @@ class PostgresStorage:
                 )
             for table in schema.TABLES:
                 db.execute(f"DELETE FROM {table}")
-                copies.copy_table(table, source, db)
+                sqlite.copy_table(table, source, db)
             self.commit(db)
         self._mark_workspace()
         then()

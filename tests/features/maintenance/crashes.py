@@ -29,8 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 import snapshot_files
 from world import World
 
-from kgguard._store import pins
-from kgguard._store.sqlite import database
+from kgguard._store import pins, sqlite
 from kgguard.errors import KgguardError
 
 # Each operation, and the statement that is its effect.
@@ -107,7 +106,7 @@ def die():
 
 def at_commit(number, entering, left):
     """Watch the ledger's commits in this process, without changing what they do."""
-    connect, remember, commits = database.connect, pins.Pin.remember, []
+    connect, remember, commits = sqlite.connect, pins.Pin.remember, []
 
     def trace(statement):
         if statement == "COMMIT":
@@ -125,7 +124,7 @@ def at_commit(number, entering, left):
             left()
         remember(*arguments, **options)
 
-    database.connect, pins.Pin.remember = watched, after
+    sqlite.connect, pins.Pin.remember = watched, after
 
 
 def in_worker(operation, arm, kill_after=None):

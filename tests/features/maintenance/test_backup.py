@@ -9,7 +9,7 @@ from contextlib import closing
 
 from mcp_wire import Wire
 
-from kgguard._store.sqlite import database
+from kgguard._store import sqlite
 from kgguard._store.verify import verify
 from kgguard.audit._trust import TrustRoot
 
@@ -42,7 +42,7 @@ def test_a_backup_is_whole_while_a_server_and_writers_run(world):
     live = world.sql("SELECT body FROM entries ORDER BY seq")
     assert len(live) > sizes[0][1] + 3 * 2
     for path, size in sizes:
-        with database.read_only(path) as db:
+        with sqlite.read_only(path) as db:
             assert verify(db, root, []).checkpoint.size == size
             assert db.execute("SELECT body FROM entries ORDER BY seq").fetchall() == live[:size]
         assert path.stat().st_mode & 0o777 == 0o600

@@ -9,7 +9,7 @@ from mcp_wire import Wire
 from snapshot_files import fake_secret
 
 from kgguard import Guard
-from kgguard._store.sqlite import copies
+from kgguard._store import sqlite
 from kgguard.errors import Denied
 
 KEPT, LOST = "Billing stores invoices in PostgreSQL.", "Billing prints invoices on Fridays."
@@ -215,14 +215,14 @@ def test_an_interrupted_rollback_leaves_one_valid_history(world, monkeypatch, re
     backup = backed_up(world)
     world.ada.key_rotate(log=True)
     world.local.audit_verify(pin=True)
-    put_in_place = copies.put_in_place
+    put_in_place = sqlite.put_in_place
 
     def interrupted(*arguments):
         if replaced:
             put_in_place(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(copies, "put_in_place", interrupted)
+    monkeypatch.setattr(sqlite, "put_in_place", interrupted)
     with pytest.raises(KeyboardInterrupt):
         world.ada.go_back(backup, reason="bad import", apply=True)
     world.close()

@@ -8,9 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from kgguard._graph.embedder import probe
-from kgguard._graph.models.cross_encoder import CrossEncoder
-from kgguard._graph.models.onnx_embedder import OnnxEmbedder
-from kgguard._graph.models.source import Source
+from kgguard._graph.models.local import CrossEncoder, OnnxEmbedder, Source
 from kgguard.errors import InvalidInput
 
 # The example on the model's card, with the logits that it gives there.

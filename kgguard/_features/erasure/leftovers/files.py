@@ -21,7 +21,7 @@ from kgguard._features.erasure.leftovers.traces import Traces, moment
 from kgguard._kernel import Json
 from kgguard._store.schema import PLACE_BITS, place
 from kgguard._store.sql import Db
-from kgguard._store.sqlite.copies import SIDE_FILES
+from kgguard._store.sqlite import SIDE_FILES
 from kgguard._store.view import ITEM_COLUMNS
 from kgguard.audit._content import Item
 from kgguard.audit._pack import FACT_LINE_BYTES, FACTS, PROOF

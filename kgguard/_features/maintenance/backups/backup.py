@@ -10,9 +10,9 @@ from kgguard._features.shared.requests import Reason
 from kgguard._files import shown
 from kgguard._kernel import Call, Json, Outcome, Request, operation
 from kgguard._remote import HOST_ONLY, WRITES_OUTPUT
+from kgguard._store import sqlite
 from kgguard._store.head import stored_note
 from kgguard._store.pins import Pin, root_before
-from kgguard._store.sqlite import copies, database
 from kgguard._store.verify import verify
 from kgguard.audit._changes import EVERY_GROUP
 from kgguard.audit._entry import Entry
@@ -59,10 +59,10 @@ def backup(call: Call, request: _Backup) -> Outcome:
             root = view.head.authority.trust_root()
             try:
                 # A copy that could not be restored must not replace one that can.
-                copies.save_copy(view.db, output, check=lambda db: verify(db, root, []))
+                sqlite.save_copy(view.db, output, check=lambda db: verify(db, root, []))
             except (sqlite3.Error, OSError) as error:
-                if database.is_damage(error):
-                    raise database.explain(error, call.workspace.ledger.path) from None
+                if sqlite.is_damage(error):
+                    raise sqlite.explain(error, call.workspace.ledger.path) from None
                 raise Failed(
                     f"{shown(output)} cannot be written ({error}); check the free space"
                 ) from None
@@ -100,9 +100,9 @@ def verified_backup(pin: Pin, request: GoBack, copy_to: Path | None = None) -> C
         if not request.file.is_file():
             raise OSError("there is no such file")
         if copy_to:
-            with database.read_only(request.file) as db:
-                copies.save_copy(db, copy_to, journal="WAL")
-        with database.read_only(copy_to or request.file) as db:
+            with sqlite.read_only(request.file) as db:
+                sqlite.save_copy(db, copy_to, journal="WAL")
+        with sqlite.read_only(copy_to or request.file) as db:
             note, last_seq = stored_note(db)
             name = note.partition("\n")[0]
             root = read_trust(request.trust) if request.trust else pin.trust_root(name)

@@ -20,8 +20,8 @@ from kgguard._store.pins import PIN_DAMAGED
 from kgguard._store.view import View
 from kgguard._workspace.workspace import Workspace
 from kgguard.audit import _changes, _sshsig
-from kgguard.audit._amend import origin
 from kgguard.audit._changes import EVERY_GROUP, ROLES, Abandoned, Change
+from kgguard.audit._control import origin
 from kgguard.audit._note import Checkpoint, VerifierKey
 from kgguard.audit._roster import Principal, Roster
 from kgguard.errors import Denied, InvalidInput, KgguardError, LogUnwritable, Tampered
