@@ -1,7 +1,7 @@
 """Waits that a signal can end.
 
 The kernel may hand a signal to any thread, and Python runs the handler only on the main one, when
-that next wakes. So a wait that SIGTERM or Ctrl-C should end is made in short spells.
+that next wakes. So a wait that SIGTERM or Ctrl-C should end is made in short intervals.
 """
 
 import math

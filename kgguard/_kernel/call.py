@@ -34,7 +34,7 @@ _IDS_PER_ENTRY = 800
 
 @dataclass
 class Call:
-    """What a handler is given. Nothing in it appends to the ledger, or holds a private key."""
+    """What a handler is given. It cannot append to the ledger, and signs only as the caller."""
 
     workspace: ReadOnlyWorkspace
     view: View

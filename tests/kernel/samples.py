@@ -1,4 +1,4 @@
-"""Arguments with which each operation succeeds, for the tests that walk the registry.
+"""Arguments with which each operation succeeds, for the tests that walk the catalog.
 
 A new operation needs a line in `samples`, and is then covered by every walk.
 """

@@ -1,4 +1,4 @@
-"""Promises that hold for each operation in the registry, those yet to be written included."""
+"""Promises that hold for each operation in the catalog, those yet to be written included."""
 
 import os
 import stat

@@ -47,7 +47,7 @@ def test_every_operation_works_through_the_service_or_says_that_it_is_for_the_ho
     assert world.local.audit_verify()["verdict"] == "valid"
 
 
-def test_every_path_in_the_registry_is_carried_or_its_operation_is_for_the_host():
+def test_every_path_in_the_catalog_is_carried_or_its_operation_is_for_the_host():
     models = {name: each.request for name, each in operations().items()}
     paths = {
         name: path_fields(model) for name, model in models.items() if not remote_of(name).host_only

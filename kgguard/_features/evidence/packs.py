@@ -111,12 +111,12 @@ class _Members:
                     yield ApprovedFact(by, item.id, fact.fact, "")
 
     def _is_replaced(self, by: Applied, item: Item) -> bool:
-        mark = self._view.invalidations.get("replaced", item.id)
-        return mark is not None and mark.seq > by.entry.seq
+        found = self._view.invalidations.get("replaced", item.id)
+        return found is not None and found.seq > by.entry.seq
 
     def _is_erased(self, by: Applied, item: Item) -> bool:
-        mark = self._view.invalidations.get("erased", item.id)
-        named = mark is not None and mark.seq > by.entry.seq
+        found = self._view.invalidations.get("erased", item.id)
+        named = found is not None and found.seq > by.entry.seq
         if item.erased and not named and not self._is_replaced(by, item):
             raise tampered(by.entry.seq, "a fact's text is gone, but no erasure names it")
         return named or item.erased

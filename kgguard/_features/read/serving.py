@@ -309,7 +309,7 @@ class Serving:
         return list(dict.fromkeys((*episode.entity_edges, *linked)))
 
     def _marked_stale(self, node: Entity | Episode) -> bool:
-        """The tables could be edited to hide that a fact has ended, but a mark could not."""
+        """Edited tables could hide that a fact has ended, but not its invalidation."""
         return self.call.endings.touched(node.uuid, node.group_id)
 
     def _fact_counts(self, entity: Entity) -> tuple[int, int]:
