@@ -1584,6 +1584,9 @@ class TokenChange(TypedDict):
     change: str
     id: str
     principal: str
+    # Only for a newly enrolled OAuth subject.
+    issuer: NotRequired[str]
+    subject: NotRequired[str]
 
 
 class Activated(_Policy, _Recorded):
