@@ -16,7 +16,7 @@ NOT_RUN = {
     r"scripts/(demo|test|services)|\.ci/run|pip install": "it installs; .ci/run does the same",
     r"scripts/benchmark|python benchmarks/": "it is a benchmark; tests/benchmarks runs small ones",
     r".*tests/(fuzz/|features/maintenance/crashes)": "it is slow; tests beside it run a short one",
-    r"kg (console|serve --http)": "it serves until stopped; tests/console and http_server do that",
+    r"kg (console|serve --http)": "it serves until stopped; tests/console and mcp_server do that",
     r"kg passkey add": "it needs a browser; tests/auth/passkeys has a software passkey",
     r"useradd|usermod|install -d|\$?host|cp config/systemd|systemctl|journalctl": (
         "it changes the machine; tests/service runs a service as another user"

@@ -96,7 +96,7 @@ def test_no_entry_holds_user_text(story):
         lambda: ada.retire("example", reason=word, proposal=word),
         lambda: ada.ask(word),
         lambda: ada.ask(word, [word]),
-        lambda: ada.ask(f"{word}\ud800", limit=2**70, **{word: word}),
+        lambda: ada.call("ask", {"query": f"{word}\ud800", "limit": 2**70, word: word}),
         lambda: ada.edge(word),
         lambda: ada.who(word),
         lambda: ada.approve(word),
