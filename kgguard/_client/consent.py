@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ class Consent:
     # The proposals that file one of those facts, each with its reason.
     _refusals: dict[str | None, tuple[Statement, str]] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def _declared(self) -> Remote:
         return remote_of(self.operation)
 

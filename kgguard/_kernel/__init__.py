@@ -27,6 +27,15 @@ The kernel trusts `audit` for what makes an entry valid, `_store` for durability
 """
 
 from kgguard._kernel.call import Call, operation
-from kgguard._kernel.declaration import Json, Operation, Outcome, Permission, Request
+from kgguard._kernel.declaration import Json, Operation, Outcome, Permission, Request, audit_seq
 
-__all__ = ["Call", "Json", "Operation", "Outcome", "Permission", "Request", "operation"]
+__all__ = [
+    "Call",
+    "Json",
+    "Operation",
+    "Outcome",
+    "Permission",
+    "Request",
+    "audit_seq",
+    "operation",
+]

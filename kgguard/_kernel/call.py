@@ -271,6 +271,11 @@ class Call:
         return self.signed(meaning, proposed.group, says, basis=[proposal, *approvals], **fields)
 
 
+def record_only(call: Call, request: Request) -> Outcome:
+    """The handler of an operation whose whole effect is its entry."""
+    return Outcome({}, [call.draft(None)])
+
+
 _Request = TypeVar("_Request", bound=Request)
 
 

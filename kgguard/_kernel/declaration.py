@@ -37,6 +37,11 @@ class Outcome:
     prepare: Callable[[], object] | None = None
 
 
+def audit_seq(entries: Sequence[Entry]) -> Json:
+    """As an `Outcome.act`, it adds the number of the call's first entry to the result."""
+    return {"audit_seq": entries[0].seq}
+
+
 class Permission(NamedTuple):
     """What the policy is asked about an operation. Any one of the roles in `needs` will do."""
 

@@ -16,7 +16,7 @@ from kgguard.audit._roster import RuleBroken
 from kgguard.errors import Denied, Failed, InvalidInput, KgguardError, LogUnwritable
 
 # The exit codes that are recorded as denials. Any other is recorded as an error.
-_REFUSALS = (2, 4, 5, 6, 7)
+REFUSAL_EXITS = (2, 4, 5, 6, 7)
 # The roster's rules that the input breaks. Breaking any other is a denial.
 _INPUT_RULES = {"name_taken", "key_reused", "not_human", "not_signed", "unknown_principal"}
 
@@ -131,7 +131,7 @@ class Gate:
     def _refused(self, call: Call, cause: Exception, after_commit: bool = False) -> KgguardError:
         """Record a refusal or a failure, and return the error to raise."""
         error = self._as_error(cause)
-        denied = error.exit_code in _REFUSALS or "no_role" in call.reasons
+        denied = error.exit_code in REFUSAL_EXITS or "no_role" in call.reasons
         fields: Json = {
             "outcome": "deny" if denied else "error",
             "reasons": call.reasons or (error.code,),

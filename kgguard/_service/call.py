@@ -16,7 +16,8 @@ from kgguard._client.proofs import item_rows
 from kgguard._client.wire import Json
 from kgguard._features.catalog import operation_named, remote_of
 from kgguard._features.evidence.verification import verify_workspace
-from kgguard._kernel import Call, Operation, Outcome, Request
+from kgguard._kernel import Operation, Request
+from kgguard._kernel.call import record_only
 from kgguard._kernel.caller import Authenticator, Caller
 from kgguard._kernel.gate import Gate
 from kgguard._kernel.scope import Scope, named_groups
@@ -53,13 +54,9 @@ class Service:
         self.diagnosing = threading.Lock()
 
 
-def _record_only(call: Call, request: Request) -> Outcome:
-    return Outcome({}, [call.draft(None)])
-
-
 # Neither asks the policy, which could otherwise keep its own faults from being found.
 _DIAGNOSTICS = {
-    method: Operation(name, "audit", ROLES, Request, _record_only, "log", asks_policy=False)
+    method: Operation(name, "audit", ROLES, Request, record_only, "log", asks_policy=False)
     for method, name in (("verify", "audit_verify"), ("doctor", "doctor"))
 }
 

@@ -81,6 +81,6 @@ class Workspace(ReadOnlyWorkspace):
         return self.on_file_in(folder, Pin(folder, folder))
 
     def close(self) -> None:
-        """Close the services, which may still record, and then the ledger."""
+        """Close the services, and then the ledger."""
         self.services.close()
         self.ledger.close()

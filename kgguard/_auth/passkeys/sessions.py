@@ -7,7 +7,8 @@ from typing import Any
 from kgguard._auth.keys import refuse_decisions
 from kgguard._auth.passkeys import ceremony
 from kgguard._auth.refusals import Refusals
-from kgguard._kernel import Call, Json, Operation, Outcome, Request
+from kgguard._kernel import Json, Operation, Request
+from kgguard._kernel.call import record_only
 from kgguard._kernel.caller import Authenticator, Caller, Signatory
 from kgguard._kernel.gate import Gate
 from kgguard._store.view import View
@@ -17,12 +18,7 @@ from kgguard.audit._entry import INVALID_NAME, Meaning
 from kgguard.audit._roster import EnrolledPasskey
 from kgguard.errors import Denied, InvalidInput, KgguardError
 
-
-def _note(call: Call, request: Request) -> Outcome:
-    return Outcome({}, [call.draft(None)])
-
-
-_LOGIN = Operation("login", "auth", ROLES, Request, _note, grouping="log")
+_LOGIN = Operation("login", "auth", ROLES, Request, record_only, grouping="log")
 
 
 def login_options(workspace: Workspace, refusals: Refusals, origin: str) -> Json:

@@ -15,7 +15,6 @@ from kgguard._validation import describe_validation
 from kgguard.audit._changes import EVERY_GROUP, LOCAL, Change
 from kgguard.audit._content import Content
 from kgguard.audit._control import changed
-from kgguard.audit._entry import Entry
 from kgguard.audit._roster import Roster
 from kgguard.errors import Denied, InvalidInput
 
@@ -23,11 +22,6 @@ _Request = TypeVar("_Request", bound=Request)
 
 # Declares an operation that is of no group, runs under the change lock, and signs as an admin.
 roster_change = partial(operation, grouping="log", exclusive=True, remote=ADMINISTERS)
-
-
-def audit_seq(entries: Sequence[Entry]) -> Json:
-    """As an `Outcome.act`, it adds the number of the call's first entry to the result."""
-    return {"audit_seq": entries[0].seq}
 
 
 def administer(

@@ -1,8 +1,8 @@
 """Legal holds, which block erasure and retention until an admin releases them."""
 
-from kgguard._features.admin.changes import administer, audit_seq, roster_change
+from kgguard._features.admin.changes import administer, roster_change
 from kgguard._features.shared.requests import Id, InGroups, Reason
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard._records import Fact
 from kgguard.audit._changes import Hold, Release
 from kgguard.audit._roster import LegalHold

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from kgguard._auth.keys import KeySignatory
 from kgguard._auth.passkeys import ceremony
-from kgguard._features.admin.changes import administer, audit_seq, roster_change
+from kgguard._features.admin.changes import administer, roster_change
 from kgguard._features.admin.principals import PrintedName
 from kgguard._features.shared.requests import Id, NonNegative
-from kgguard._kernel import Call, Json, Operation, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Operation, Outcome, Request, audit_seq, operation
 from kgguard._remote import HOST_ONLY
 from kgguard._store.indexes.entry_index import EntryFilter
 from kgguard.audit import _passkey

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kgguard._auth.tokens.config import enrolment, not_activated
-from kgguard._features.admin.changes import administer, audit_seq, closing_notices, roster_change
+from kgguard._features.admin.changes import administer, closing_notices, roster_change
 from kgguard._features.shared import permissions
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard._kernel.findings import NOTHING, secrets_in
 from kgguard._policy.modules import read_modules
 from kgguard._policy.rego import WASM, CompiledPolicy, Modules

@@ -10,13 +10,12 @@ from pydantic import AfterValidator, Field
 
 from kgguard._features.admin.changes import (
     administer,
-    audit_seq,
     closing_warnings,
     require_full_admin,
     roster_change,
 )
 from kgguard._features.shared.requests import Groups, Name
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard._kernel.scope import closed_groups
 from kgguard._keys import key_files
 from kgguard._keys.new_keys import KeyChange, Keys, OwnKeys, read_public_key

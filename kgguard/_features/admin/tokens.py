@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from kgguard._auth.tokens.config import configured, new_id, subjects_in
 from kgguard._auth.tokens.hashes import digest_of, expired, hash_item, issued
 from kgguard._auth.tokens.oauth import PREFIX, terms_in
-from kgguard._features.admin.changes import administer, audit_seq, closing_warnings, roster_change
+from kgguard._features.admin.changes import administer, closing_warnings, roster_change
 from kgguard._features.shared.requests import Id, Name
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard.audit._base import PrincipalName
 from kgguard.audit._changes import LOCAL, IssueToken, RevokeToken
 from kgguard.audit._encoding import timestamp

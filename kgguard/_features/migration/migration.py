@@ -24,6 +24,7 @@ from kgguard._files import private_dir, shown, write_private
 from kgguard._kernel import Json, Request
 from kgguard._kernel.caller import os_user
 from kgguard._kernel.findings import refuse_secrets, secrets_in
+from kgguard._kernel.gate import REFUSAL_EXITS
 from kgguard._keys.passphrases import Passphrases
 from kgguard._policy.faults import FAULTS
 from kgguard._records import Fact
@@ -32,8 +33,6 @@ from kgguard._validation import describe_validation
 from kgguard.config import Config, find_config, load_config
 from kgguard.errors import InvalidInput, KgguardError
 
-# Any other failure would meet the next item too, and so stops the run.
-_REFUSALS = (2, 4, 5, 6, 7)
 _ABOUT_ENDINGS = ("ends_no_fact", "ends_fewer_facts")
 _STRAY = "this row is not an entity, episode, fact or mention that Graphiti could export"
 Env = Mapping[str, str]
@@ -90,7 +89,8 @@ class Importer:
             try:
                 self._file(line)
             except KgguardError as error:
-                if error.exit_code not in _REFUSALS or error.code in FAULTS:
+                # Any other failure would meet the next item too, and so stops the run.
+                if error.exit_code not in REFUSAL_EXITS or error.code in FAULTS:
                     raise
                 self.left_behind.append({**line.place, "code": error.code, "error": str(error)})
         names = ("facts", "items", "drained", "left_behind", "warnings")

@@ -17,7 +17,7 @@ from kgguard._features.shared.approvals import ENDS_NO_FACT, approving_rule, rul
 from kgguard._features.shared.requests import FactText, Ids, Name, Reason, Text, When
 from kgguard._features.shared.structure import Structure
 from kgguard._files import json_lines, read_text, shown
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard._kernel.admission import admit
 from kgguard._kernel.detect import Detector
 from kgguard._kernel.findings import Findings
@@ -196,7 +196,7 @@ def queue_drafted(call: Call, drafted: Drafted) -> Outcome:
             draft = replace(draft, ids=review_help.shown_ids(result))
     if draft.statement and draft.statement.rule:
         result |= {"status": "approved", "decided_by": rule_name(draft.statement.rule)}
-    return Outcome(result, [draft], lambda e: {"audit_seq": e[0].seq})
+    return Outcome(result, [draft], audit_seq)
 
 
 @operation(

@@ -5,7 +5,6 @@ from functools import partial
 
 from kgguard._change_set import ChangeSet, Ending
 from kgguard._document_part import is_superseded
-from kgguard._features.admin.changes import audit_seq
 from kgguard._features.erasure import erasure
 from kgguard._features.erasure.scrubbing import expect, outstanding, scrub
 from kgguard._features.review.reviewing import open_proposal
@@ -13,7 +12,7 @@ from kgguard._features.shared import describing, permissions, targets
 from kgguard._features.shared.approvals import informed_approvals, meets
 from kgguard._features.shared.embedder import require_embedder
 from kgguard._features.shared.requests import Id, Ids
-from kgguard._kernel import Call, Json, Outcome, Request, operation
+from kgguard._kernel import Call, Json, Outcome, Request, audit_seq, operation
 from kgguard._kernel.detect import Detector
 from kgguard._policy.faults import FAULTS
 from kgguard._projections.projections import projections_of

@@ -7,14 +7,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kgguard._features.admin.changes import administer, audit_seq, validated
+from kgguard._features.admin.changes import administer, validated
 from kgguard._features.maintenance.backups import carrying
 from kgguard._features.maintenance.backups.backup import BAD_BACKUP, GoBack, check, verified_backup
 from kgguard._features.maintenance.backups.carrying import Carried
 from kgguard._features.maintenance.backups.history import SinceBackup, read_history
 from kgguard._features.review.draining import project
 from kgguard._files import private_dir
-from kgguard._kernel import Call, Json, Operation, Outcome
+from kgguard._kernel import Call, Json, Operation, Outcome, audit_seq
 from kgguard._keys import key_files
 from kgguard._store.pins import PIN_DAMAGED
 from kgguard._store.view import View
